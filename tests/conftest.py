@@ -1,0 +1,8 @@
+import os
+
+from hypothesis import HealthCheck, settings
+
+quick = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+settings.register_profile("quick", quick, max_examples=40)
+settings.register_profile("long", quick, max_examples=3000, derandomize=False)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))

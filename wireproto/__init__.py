@@ -1,0 +1,63 @@
+"""Declare a TCP protocol once, in construct; get typed messages, a fast codec, a server and clients."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from .codec.codec import Codec
+from .codec.decoder import Decoder
+from .codec.wire import Channel, Wire
+from .errors import (
+    ConnectionClosed,
+    DeclarationError,
+    DecodeError,
+    EncodeError,
+    StateError,
+    UnexpectedMessage,
+    WireError,
+    printable,
+)
+from .schema.constructs import BoundedVarInt, Members, Nested
+from .schema.framing import FRAME, Duplex, Frames, Lines, Prose
+from .schema.layout import HEADER
+from .schema.message import Message, Record, Unknown
+from .schema.protocol import Protocol
+from .schema.states import ANY, CLOSED, SAME
+from .schema.template import Form
+from .schema.text import Characters, Choice, Grid, Letter, Number, Run, Text, TextField, Word
+from .schema.values import to_plain
+
+if TYPE_CHECKING:
+    from .net.async_client import AsyncClient
+    from .net.client import Client
+    from .net.server import Server
+    from .session.handler import Fault, Handler, Reason
+    from .session.limits import Limits
+    from .session.lobby import Lobby, Table
+else:
+    # Imported on first use, so that a codec alone loads neither asyncio nor sockets.
+    _LATE = {
+        "AsyncClient": "net.async_client",
+        "Client": "net.client",
+        "Server": "net.server",
+        "Fault": "session.handler",
+        "Handler": "session.handler",
+        "Reason": "session.handler",
+        "Limits": "session.limits",
+        "Lobby": "session.lobby",
+        "Table": "session.lobby",
+    }
+
+    def __getattr__(name):
+        if name not in _LATE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f".{_LATE[name]}", __name__), name)
+
+
+__all__ = [
+    "ANY", "CLOSED", "FRAME", "HEADER", "SAME", "AsyncClient", "BoundedVarInt", "Channel", "Characters",
+    "Choice", "Client", "Codec", "ConnectionClosed", "DeclarationError", "DecodeError", "Decoder", "Duplex",
+    "EncodeError", "Fault", "Form", "Frames", "Grid", "Handler", "Letter", "Limits", "Lines", "Lobby",
+    "Members", "Message", "Nested", "Number", "Prose", "Protocol", "Reason", "Record", "Run", "Server",
+    "StateError", "Table", "Text", "TextField", "UnexpectedMessage", "Unknown", "Wire", "WireError", "Word",
+    "printable", "to_plain",
+]  # fmt: skip

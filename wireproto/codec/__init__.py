@@ -1,0 +1,1 @@
+"""Python generated from schemas, with construct's interpreter behind it, and the streaming decoders."""

@@ -1,0 +1,181 @@
+"""Generate a frame and its messages as one piece of code."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..schema import nodes as n
+from ..schema.constructs import Nested
+from ..schema.describe import describe
+from ..schema.framing import Frames
+from ..schema.message import Message
+from ..schema.reads import Steps
+from .cursor import ALL
+from .cutter import STRAY_SYNC, TOO_LARGE, UNDECIDED, Scan
+from .output import Output
+from .reader import Reader
+from .scope import Value
+from .source import Source, plus
+from .text import attribute
+from .writer import Writer
+
+
+def generate_scan(frames: Frames, messages: Sequence[type[Message]], only_known: bool, once: bool) -> Scan:
+    source, lead = Source(), margins(frames)[0]
+    with source.block("def scan(data, frame, deliver):"):
+        source.add(f"{ALL} = len(data)")
+        with source.block("try:"), source.block(f"while frame + {lead} <= {ALL}:"):
+            tags = frozenset(cls.__tag__ for cls in messages) if only_known else None
+            reader = _FrameReader(source, frames, "frame", streaming=True, tags=tags)
+            end = reader.read_frame()
+            reader.read_message(messages, "deliver({})")
+            source.add(f"return {end}, {UNDECIDED}" if once else f"frame = {end}")
+        source.add(f"except (Exception, Unsure): return frame, {UNDECIDED}")
+        source.add(f"return frame, {UNDECIDED if frames.sync else f'frame + {lead}'}")
+    return source.compile("scan")  # type: ignore[no-any-return]
+
+
+def generate_decode(frames: Frames, messages: Sequence[type[Message]], otherwise: Any) -> Any:
+    source = Source()
+    with source.block("def decode(data):"):
+        source.add("if type(data) is not bytes: data = memoryview(data).tobytes()")
+        with source.block("try:"):
+            source.add(f"{ALL} = len(data)")
+            reader = _FrameReader(source, frames, "0", streaming=False)
+            source.reject_if(f"{reader.read_frame()} != {ALL}")
+            reader.read_message(messages, "return {}")
+        source.add("except (Exception, Unsure): pass")
+        source.add(f"return {source.bind(otherwise, 'otherwise')}(data)")
+    return source.compile("decode")
+
+
+def generate_frame(source: Source, frames: Frames, cls: type[Message]) -> str:
+    header = {name: Value(attribute(source, "message", name)) for name in cls.__layout__.header}
+    body = Writer(source, header)
+    body.write_all(describe(Nested(cls)), Value("message"), [])
+    size = source.simple(body.output.size, "length")
+    if not size.isdigit() or int(size) > frames.max_size:
+        source.reject_if(f"{size} > {frames.max_size}")
+    payload = Value(f"({body.output.joined_bytes()})", length=size)
+    given = nest(frames, {"type": Value(source.bind(cls.__tag__, "tag")), "payload": payload, **header})
+    writer = _FrameWriter(source, body.output, size)
+    writer.write_all(frames.node, _as_value(writer, given), [])
+    return writer.output.joined_bytes()
+
+
+def nest(frames: Frames, values: dict[str, Any]) -> dict[str, Any]:
+    """Values by field name, arranged as the frame's construct takes them."""
+    tree: dict[str, Any] = {}
+    for name in values.keys() & frames.paths.keys():
+        *parents, last = frames.paths[name]
+        branch = tree
+        for parent in parents:
+            branch = branch.setdefault(parent, {})
+        branch[last] = values[name]
+    return tree
+
+
+def margins(frames: Frames) -> tuple[int, int]:
+    """The fewest bytes of a frame that come before its length is known, and that follow its extent."""
+
+    def before(node: n.Node) -> int:
+        if node is frames.extent:
+            return n.min_size(node.prefix) if isinstance(node, n.Prefixed) else 0
+        total = 0
+        for child in n.children(node):
+            if any(part is frames.extent for part in n.walk(child)):
+                return total + before(child)
+            total += n.min_size(child)
+        return total
+
+    lead = before(frames.node)
+    from_extent = n.min_size(frames.extent) - before(frames.extent)
+    return lead, max(0, n.min_size(frames.node) - lead - from_extent)
+
+
+def _as_value(writer: Writer, given: Any) -> Value:
+    if isinstance(given, Value):
+        return given
+    return writer.container({name: _as_value(writer, member) for name, member in given.items()})
+
+
+class _FrameReader(Reader):
+    def __init__(
+        self, source: Source, frames: Frames, start: str, streaming: bool, tags: frozenset[Any] | None = None
+    ) -> None:
+        super().__init__(source, start, ALL, {})
+        self.frames, self.streaming, self.tags = frames, streaming, tags
+        self.header: dict[str, Value] = {}
+        self.payload_span = "", ""
+        self._extent_stop = ""
+
+    def read(self, node: n.Node, watched: list[Steps]) -> Value:
+        value = super().read(node, watched)
+        self.header.update((name, value) for name, field in self.frames.fields.items() if field.node is node)
+        return value
+
+    def read_frame(self) -> str:
+        """Generate code that finds the header's values and the payload. Gives code for where the frame ends."""
+        self.read(self.frames.node, [])
+        self.cursor.flush()
+        if self.cursor.here != self._extent_stop:
+            self.cursor.check_bounds()
+        return self.cursor.mark("stop")
+
+    def read_message(self, messages: Sequence[type[Message]], delivery: str) -> None:
+        tag = self.header["type"].code if "type" in self.header else "None"
+        tags = [cls.__tag__ if "type" in self.header else None for cls in messages]
+        for index in self.source.choose(tag, tags):
+            if index == len(messages):
+                self.source.add("raise Unsure")
+                continue
+            with self.source.temporary_names():
+                header = {name: self.header[name] for name in messages[index].__layout__.header}
+                body = Reader(self.source, *self.payload_span, header)
+                self.source.add(delivery.format(body.read_all(describe(Nested(messages[index])), []).code))
+
+    def extent(self, node: n.Node, length: str) -> str:
+        stop = super().extent(node, length)
+        if node is self.frames.extent:
+            self._extent_stop = stop
+            self._check_length(node, length, stop)
+        return stop
+
+    def _check_length(self, node: n.Node, length: str, stop: str) -> None:
+        source, frames = self.source, self.frames
+        limit = frames.max_size + (n.min_size(node.inner) if isinstance(node, n.Wrapper) else 0)
+        prefix = node.prefix if isinstance(node, n.Prefixed) else None
+        always_fits = isinstance(prefix, n.Integer) and 256**prefix.size - 1 <= limit
+        doubts = [] if always_fits else [f"{length} > {limit}"]
+        if not self.streaming:
+            source.reject_if(" or ".join([*doubts, f"{stop} > {ALL}"]))
+            return
+        if frames.sync and self.tags and "type" in self.header:
+            doubts.append(f"{self.header['type'].code} not in {source.bind(self.tags, 'tags')}")
+        if frames.sync and doubts:
+            inside = f"data.find({source.bind(frames.sync, 'sync')}, frame + 1, {self.cursor.here}) >= 0"
+            source.add(f"if ({' or '.join(doubts)}) and {inside}: return frame, {STRAY_SYNC}")
+        if not always_fits:
+            source.add(f"if {doubts[0]}: return frame, {TOO_LARGE}")
+        end = plus(stop, margins(frames)[1])
+        source.add(f"if {end} > {ALL}: return frame, {end}")
+
+    def _payload(self, node: n.Payload, watched: list[Steps]) -> Value:
+        if node.length is None:
+            self.cursor.check_bounds()
+        stop = self.cursor.end if node.length is None else self.extent(node, self.count(node.length))
+        start = self.cursor.mark()
+        self.payload_span = start, stop
+        self.cursor.move_to(stop)
+        return Value(f"data[{start}:{stop}]", length=f"{stop} - ({start})")
+
+
+class _FrameWriter(Writer):
+    def __init__(self, source: Source, payload: Output, size: str) -> None:
+        super().__init__(source, {})
+        self.payload, self.size = payload, size
+
+    def _payload(self, node: n.Payload, value: Value, watched: list[Steps]) -> Value:
+        if node.length is not None:
+            self.source.reject_if(f"{self.size} != {self.scope.evaluate(node.length)}")
+        self.output.pieces += self.payload.pieces
+        return value

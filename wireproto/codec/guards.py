@@ -1,0 +1,229 @@
+"""A copy of a schema for the interpreter, which refuses what construct lets slip and says where it failed."""
+
+import copy
+import io
+import zlib
+from functools import lru_cache
+from typing import Any
+
+import construct as c
+from construct.core import BytesIOWithOffsets as Window
+
+from ..schema import nodes as n
+from ..schema.constructs import MAX_VARINT_BYTES, BoundedVarInt
+from ..schema.describe import describe, is_prefixed_array, map_parts
+from .runtime import find_end
+
+MAX_NESTING = 64  # levels of a recursive schema
+MAX_EXPANSION = 64 << 20  # bytes from one compressed field
+SPARE_ITEMS = 256  # how many items of an array may take no bytes
+
+
+class Refused(c.ExplicitError):  # type: ignore[misc]
+    """Explicit, so that `Optional` does not turn our refusal into a value that construct would not give."""
+
+
+def guarded(construct: Any) -> Any:
+    kind = type(construct)
+    if kind is c.Compiled:
+        return guarded(construct.defersubcon)
+    if construct is c.VarInt or construct is c.ZigZag:
+        return _Varint(construct)
+    if kind is c.LazyBound:
+        return _Recursion(construct)
+    parts = map_parts(construct, guarded)
+    if not parts:
+        return construct
+    twin = copy.copy(construct)
+    vars(twin).update(parts)
+    if is_prefixed_array(construct):
+        for part in twin.subcons:
+            part.subcon = part.subcon.subcon  # "count" and "items" are no names of the user's
+    elif kind is c.Renamed and construct.name != construct.subcon.name:
+        twin.subcon = _Located(twin.subcon, construct.name)
+    elif isinstance(construct, c.Array | c.GreedyRange | c.RepeatUntil):
+        twin.subcon = _Item(twin.subcon, backed=type(getattr(construct, "count", None)) is not int)
+    elif kind is c.Prefixed:
+        twin.subcon = whole(construct.subcon, twin.subcon)
+    elif kind is c.Switch and construct.default is c.Pass:
+        twin.default = _NoCase(construct.keyfunc)
+    elif kind is c.Select and construct.subcons[1:] == [c.Pass]:
+        twin.__class__ = _Optional
+    elif kind in _STRICTER:
+        twin.__class__ = _STRICTER[kind]
+    return twin
+
+
+def whole(original: Any, twin: Any) -> Any:
+    """`twin`, made to use up its stream, unless it may have read some of it from elsewhere."""
+    return twin if n.roams(describe(original)) else _Whole(twin)
+
+
+def _note(error: Exception, step: str | int, stream: Any, start: int | None, value: Any = None) -> None:
+    notes = vars(error)
+    notes.setdefault("trail", []).insert(0, step)
+    notes.setdefault("culprit", value)
+    if isinstance(stream, Window):  # other streams count bits, or bytes that were never on the wire
+        notes.setdefault("byte", start)
+
+
+class _Guard(c.Subconstruct):  # type: ignore[misc]
+    def _actualsize(self, stream: Any, context: Any, path: str) -> Any:
+        return self.subcon._actualsize(stream, context, path)
+
+
+class _Located(_Guard):
+    def __init__(self, subcon: Any, step: str) -> None:
+        super().__init__(subcon)
+        self.step = step
+
+    def _step(self, context: Any) -> str | int:
+        return self.step
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        step, start = self._step(context), stream.tell()
+        try:
+            return self.subcon._parsereport(stream, context, path)
+        except Exception as error:
+            _note(error, step, stream, start)
+            raise
+
+    def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
+        step = self._step(context)
+        try:
+            return self.subcon._build(value, stream, context, path)
+        except Exception as error:
+            _note(error, step, None, None, value)
+            raise
+
+
+class _Item(_Located):
+    def __init__(self, subcon: Any, backed: bool) -> None:
+        super().__init__(subcon, f"_start_{id(self)}")
+        self.backed = backed
+
+    def _step(self, context: Any) -> int:
+        return int(context._index)
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        if self.backed and context._index == 0:
+            context[self.step] = stream.tell()
+        elif self.backed and context._index > abs(stream.tell() - context[self.step]) + SPARE_ITEMS:
+            raise Refused("more items than the input has bytes for")
+        return super()._parse(stream, context, path)
+
+
+class _Whole(_Guard):
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        value = self.subcon._parsereport(stream, context, path)
+        position = stream.tell()
+        if left := len(stream.read()):
+            error = Refused(f"{left} byte{'s' * (left != 1)} left unread")
+            error.byte = position
+            raise error
+        return value
+
+
+class _Varint(_Guard):
+    limit = BoundedVarInt(MAX_VARINT_BYTES)
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        try:
+            number = self.limit._parse(stream, context, path)
+        except c.IntegerError as error:
+            raise Refused(str(error)) from None
+        return number >> 1 ^ -(number & 1) if self.subcon is c.ZigZag else number
+
+    def _build(self, number: Any, stream: Any, context: Any, path: str) -> Any:
+        if len(self.subcon.build(number)) > MAX_VARINT_BYTES:
+            raise Refused(f"a varint of more than {MAX_VARINT_BYTES} bytes")
+        return self.subcon._build(number, stream, context, path)
+
+
+class _NoCase(_Guard):
+    def __init__(self, key: Any) -> None:
+        super().__init__(c.Pass)
+        self.key = key
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        key = c.evaluate(self.key, context)
+        raise Refused(f"the Switch has no case for {key!r} (to allow that, give it default=Computed(None))")
+
+    def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
+        return self._parse(stream, context, path)
+
+
+class _Recursion(_Guard):
+    def __init__(self, lazy: Any) -> None:
+        super().__init__(lazy)
+        self.target = lambda: _guarded_once(lazy.subconfunc())
+
+    def _descend(self, path: str) -> str:
+        if path.count("\0") >= MAX_NESTING:  # the path is the one thing that every construct passes down
+            raise Refused(f"nested more than {MAX_NESTING} deep")
+        return path + "\0"
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        return self.target()._parsereport(stream, context, self._descend(path))
+
+    def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
+        return self.target()._build(value, stream, context, self._descend(path))
+
+
+_guarded_once = lru_cache(256)(guarded)
+
+
+class _Optional(c.Select):  # type: ignore[misc]
+    def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
+        if value is None:
+            return super()._build(value, stream, context, path)
+        stream.write(self.subcons[0].build(value, **context))  # construct would drop a value that fails here
+        return value
+
+
+class _Terminated(c.NullTerminated):  # type: ignore[misc]
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        if not (isinstance(stream, io.BytesIO) and self.term and self.consume and not self.include):
+            return super()._parse(stream, context, path)
+        start, data = stream.tell(), stream.getvalue()  # construct's own search takes quadratic time
+        first = io.BytesIO.tell(stream)
+        if (stop := find_end(data, self.term, first, None)) < 0:
+            if self.require:
+                stream.read(len(data) - first + 1)  # so that a stream still arriving can say so
+                raise c.StreamError(f"no {self.term!r} ends the field")
+            return super()._parse(stream, context, path)
+        stream.read(stop - first + len(self.term))
+        return self.subcon._parsereport(Window(data[first:stop], stream, start), context, path)
+
+    def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
+        if not (isinstance(stream, io.BytesIO) and self.term and not self.include):
+            return super()._build(value, stream, context, path)
+        first = io.BytesIO.tell(stream)
+        result = super()._build(value, stream, context, path)
+        data = bytes(stream.getbuffer()[first : io.BytesIO.tell(stream)])
+        if find_end(data, self.term, 0, None) != len(data) - len(self.term):
+            raise Refused(f"the value holds its own terminator, {self.term!r}")
+        return result
+
+
+class _Stripped(c.NullStripped):  # type: ignore[misc]
+    def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
+        if self.subcon is c.GreedyBytes and isinstance(value, bytes | bytearray) and value.endswith(self.pad):
+            raise Refused(f"the value ends in its own padding, {self.pad!r}")
+        return super()._build(value, stream, context, path)
+
+
+class _Compressed(c.Compressed):  # type: ignore[misc]
+    def _decode(self, data: bytes, context: Any, path: str) -> Any:
+        if self.encoding == "zlib":
+            start = zlib.decompressobj().decompress(data, MAX_EXPANSION + 1)
+        elif self.encoding in ("gzip", "bzip2", "lzma"):
+            start = self.lib.open(io.BytesIO(data)).read(MAX_EXPANSION + 1)
+        else:
+            start = b""
+        if len(start) > MAX_EXPANSION:
+            raise Refused(f"expands to more than {MAX_EXPANSION} bytes")
+        return super()._decode(data, context, path)
+
+
+_STRICTER = {c.NullTerminated: _Terminated, c.NullStripped: _Stripped, c.Compressed: _Compressed}

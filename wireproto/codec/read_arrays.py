@@ -1,0 +1,139 @@
+"""Generate the code that decodes an array, at C speed where its items allow."""
+
+from typing import TYPE_CHECKING
+
+from ..schema import nodes as n
+from ..schema.reads import EVERYTHING
+from .cursor import Run
+from .generator import byte_order, number_format, pieces
+from .guards import SPARE_ITEMS
+from .runtime import Formats
+from .scope import Value
+from .source import plus
+
+if TYPE_CHECKING:
+    from .reader import Reader
+
+_CONVERTERS = (n.Group, n.Labelled, n.FlagSet, n.Const, n.Default, n.Rebuild, n.Adapted, n.Validated, n.String)
+
+
+def read_array(reader: "Reader", node: n.Repeat, watched: bool) -> Value:
+    source, cursor, item = reader.source, reader.cursor, node.inner
+    if reader.in_bits:
+        unrolled = []
+        for index in range(node.count or 0):
+            with reader.item(str(index)):
+                unrolled.append(reader.read(item, EVERYTHING))
+        return reader.sequence(unrolled)
+    if node.prefix:
+        count = reader.prefix(node.prefix)
+    elif node.count is not None:
+        count = reader.count(node.count)
+    elif all(isinstance(part, n.Integer | n.Float | n.Boolean | n.Group) for part in n.walk(item)):
+        cursor.check_bounds()  # such items fail only for want of bytes, so their count is known
+        count = source.assign(f"({cursor.end} - ({cursor.here})) // {n.min_size(item)}", "count")
+    else:
+        count = None
+    cursor.flush()
+    if node.prefix:  # PrefixedArray has a context of its own, with the count in it
+        with reader.inner_scope() as scope:
+            scope.values["count"] = Value(str(count))
+            items, frozen = _items(reader, node, count, watched)
+    else:
+        items, frozen = _items(reader, node, count, watched)
+    if not frozen:
+        seen = source.assign(f"ListContainer({items})")
+        return Value(f"freeze({seen})", seen)
+    return Value(items, f"ListContainer({items})", length=f"len({items})")
+
+
+def _items(reader: "Reader", node: n.Repeat, count: str | None, watched: bool) -> tuple[str, bool]:
+    """The local that holds the items, and whether it is a tuple of final values."""
+    source, cursor, item = reader.source, reader.cursor, node.inner
+    size = n.fixed_size(item)
+    if count is None or not size or not _is_one_run(reader, item) or reader.uses_index(item):
+        return _loop(reader, node, count, watched)
+    start = cursor.mark()
+    stop = reader.extent(node, count if size == 1 else f"{count} * {size}")
+    source.reject_if(f"{stop} > {cursor.end}")
+    if single := number_format(item):
+        formats = source.bind(Formats(single[0] or ">", single[1]), "formats")
+        code = f"tuple(data[{start}:{stop}])" if single[1] == "B" else f"{formats}[{count}].unpack_from(data, {start})"
+        cursor.move_to(stop)
+        return source.assign(code), True
+    items, first_line = source.assign("[]", "items"), len(source.lines) - 1
+    cursor.run = run = Run(source.reserve(), start)
+    source.depth += 1
+    with reader.item("None"):
+        value = reader.read(item, EVERYTHING if watched else [])
+    code = value.seen if watched else value.code
+    source.add(f"{items}.append({code})")
+    source.depth -= 1
+    cursor.run = None
+    cursor.move_to(stop)
+    rows, names = f"{source.bind(run.format.iter_unpack, 'rows')}(data[{start}:{stop}])", ", ".join(run.names)
+    maker, _, arguments = code.partition("(")
+    if len(source.lines) == first_line + 3 and maker and arguments == names + ")":
+        del source.lines[first_line:]
+        return source.assign(f"tuple(starmap({maker}, {rows}))"), code == value.code
+    source.fill(run.place, f"for {names + ',' if names else '_'} in {rows}:")
+    return source.assign(f"tuple({items})"), code == value.code
+
+
+def _is_one_run(reader: "Reader", item: n.Node) -> bool:
+    """Whether one `struct` format reads all of an item."""
+    orders: set[str] = set()
+
+    def fits(node: n.Node) -> bool:
+        match node:
+            case _ if not reader.can_generate(node) or reader.source.depth > 60:
+                return False
+            case n.Integer():
+                orders.update(byte_order(piece) for piece, _ in pieces(node))
+            case n.Float():
+                orders.add(byte_order(node))
+            case n.Bitwise():
+                orders.add(">" if n.min_size(node) > 1 else "")
+            case n.Sized():
+                return isinstance(node.inner, n.Stripped) and reader.can_generate(node.inner)
+            case n.Padded():
+                return isinstance(node.inner, n.Nothing)
+            case _ if isinstance(node, _CONVERTERS):
+                return all(map(fits, n.children(node)))
+            case _:
+                return isinstance(node, n.Boolean | n.Blob | n.Nothing | n.Computed | n.Check)
+        return True
+
+    return fits(item) and len(orders - {""}) <= 1
+
+
+def _loop(reader: "Reader", node: n.Repeat, count: str | None, watched: bool) -> tuple[str, bool]:
+    source, cursor, least = reader.source, reader.cursor, n.min_size(node.inner)
+    cursor.settle()
+    items = source.assign("[]", "items")
+
+    def read_item(index: str) -> bool:
+        with reader.item(index):
+            value = reader.read(node.inner, EVERYTHING if watched else [])
+        cursor.settle()
+        if count is None:
+            cursor.check_bounds()
+        source.add(f"{items}.append({value.seen if watched else value.code})")
+        return not watched or value.seen == value.code
+
+    if count is None:
+        with source.block(f"while {plus('at', least)} <= {cursor.end}:"):
+            start = cursor.mark()
+            with source.block("try:"):
+                frozen = read_item(f"len({items})")
+            source.add("except DECISIVE: raise Unsure")
+            source.add(f"except Exception: at = {start}; break")
+    else:
+        may_be_empty = not least and not count.isdigit()
+        start, index = cursor.mark() if may_be_empty else "", source.name("index")
+        source.reject_if(f"at + {count}{f' * {least}' if least != 1 else ''} > {cursor.end}")
+        with source.block(f"for {index} in range({count}):"):
+            if may_be_empty:
+                source.defer_if(f"at > {cursor.end} or {index} > at - {start} + {SPARE_ITEMS}")
+            frozen = read_item(index)
+    return source.assign(f"tuple({items})"), frozen

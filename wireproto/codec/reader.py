@@ -1,0 +1,327 @@
+"""Generate the code that decodes a node from the local `data`.
+
+Each method takes `watched`, the paths into the value that an adapter or an expression will look at.
+"""
+
+import codecs
+
+from construct.core import EnumInteger
+
+from ..schema import nodes as n
+from ..schema.reads import EVERYTHING, Steps
+from ..schema.values import BOOKKEEPING, Frozen, record_type
+from .cursor import Cursor
+from .generator import Generator, is_rest, number_format, pieces
+from .guards import guarded
+from .read_arrays import read_array
+from .scope import NONE, Value, dict_of, narrow
+from .source import Source, as_tuple, plus
+from .text import instantiate, text_codec
+
+
+class Reader(Generator):
+    building = False
+
+    def __init__(self, source: Source, start: str, end: str, parameters: dict[str, Value]) -> None:
+        super().__init__(source, parameters)
+        self.cursor = Cursor(source, start, end)
+        self._word, self._word_size, self._bits_left = "", 0, 0
+
+    def read(self, node: n.Node, watched: list[Steps]) -> Value:
+        return self.method_for(node)(node, watched)
+
+    def read_all(self, node: n.Node, watched: list[Steps]) -> Value:
+        """Read a node that must use up the present region."""
+        value = self.read(node, watched)
+        self.cursor.flush()
+        if n.roams(node):
+            self.cursor.check_bounds()
+        elif self.cursor.here != self.cursor.end:
+            self.source.defer_if(f"{self.cursor.here} != {self.cursor.end}")
+        return value
+
+    def extent(self, node: n.Node, length: str) -> str:
+        """Where `node` ends, if it takes `length` bytes from here."""
+        return self.source.assign(plus(self.cursor.anchor, self.cursor.offset, length), "stop")
+
+    def _local(self, code: str) -> Value:
+        return Value(self.source.assign(code))
+
+    def _made_by_user(self, name: str) -> Value:
+        return Value(f"(freeze({name}) if type({name}) in CONTAINERS else {name})", name)
+
+    def _interpreted(self, node: n.Node, *arguments: object) -> Value:
+        cursor, name = self.cursor, self.source.name()
+        cursor.check_bounds()
+        construct, offset = self.source.bind(guarded(node.construct), "field"), f"{cursor.here} - {cursor.origin}"
+        self.source.add(f"{name}, at = parse_field({construct}, {cursor.window()}, {offset}, {self.scope.seen})")
+        self.source.add(f"at += {cursor.origin}")
+        cursor.move_to("at")
+        return self._made_by_user(name)
+
+    # Numbers
+
+    def _float(self, node: n.Node, watched: list[Steps]) -> Value:
+        return Value(self.cursor.take(*number_format(node) or ()))
+
+    def _integer(self, node: n.Integer, watched: list[Steps]) -> Value:
+        terms = [(self._float(piece, []).code, shift) for piece, shift in pieces(node)]
+        return Value(self.source.simple(" | ".join(f"{v} << {shift}" if shift else v for v, shift in terms)))
+
+    def _boolean(self, node: n.Boolean, watched: list[Steps]) -> Value:
+        if not self.in_bits:
+            return self._float(node, watched)
+        self._bits_left -= 1
+        return Value(f"({self._word} & {1 << self._bits_left} != 0)")
+
+    def _bitwise(self, node: n.Bitwise, watched: list[Steps]) -> Value:
+        self._word = self._integer(n.Integer(None, n.min_size(node), False, False), []).code
+        self._bits_left = self._word_size = 8 * n.min_size(node)
+        self.in_bits = True
+        value = self.read(node.inner, watched)
+        self.in_bits = False
+        return value
+
+    def _bits(self, node: n.Bits, watched: list[Steps]) -> Value:
+        mask = "" if self._bits_left == self._word_size else f" & {(1 << node.size) - 1}"
+        self._bits_left -= node.size
+        code = f"({self._word}{f' >> {self._bits_left}' if self._bits_left else ''}{mask})"
+        sign = 1 << node.size - 1
+        return Value(f"(({code} ^ {sign}) - {sign})" if node.signed else code)
+
+    def _varint(self, node: n.Varint, watched: list[Steps]) -> Value:
+        name = self.cursor.take("", "B")
+        self.cursor.settle()
+        self.source.add(f"if {name} > 127: {name}, at = read_varint(data, at - 1, {node.max_bytes})")
+        return Value(f"({name} >> 1 ^ -({name} & 1))" if node.zigzag else name)
+
+    # Bytes and text
+
+    def _slice(self, stop: str) -> str:
+        code = f"data[{self.cursor.here}:{stop}]"
+        self.cursor.move_to(stop)
+        return code
+
+    def _rest(self) -> str:
+        self.cursor.check_bounds()
+        return self._slice(self.cursor.end)
+
+    def _blob(self, node: n.Blob, watched: list[Steps]) -> Value:
+        if node.length is None:
+            return self._local(self._rest())
+        if (size := n.fixed_size(node)) is not None:
+            return Value(self.cursor.take("", f"{size}s"))
+        return self._local(self._slice(self.extent(node, self.count(node.length))))
+
+    def _string(self, node: n.String, watched: list[Steps]) -> Value:
+        encoding = "" if codecs.lookup(node.encoding).name == "utf-8" else self.source.bind(node.encoding)
+        return self._local(f"{self.source.inline(self.read(node.inner, []).code)}.decode({encoding})")
+
+    def _stripped(self, node: n.Stripped, watched: list[Steps]) -> Value:
+        return self._local(f"{self._rest()}.rstrip({self.source.bind(node.pad, 'pad')})")
+
+    def _text(self, node: n.Text, watched: list[Steps]) -> Value:
+        name = self.source.assign(text_codec(node.record).reading(self.source, self.source.assign(self._rest())))
+        self.source.reject_if(f"{name} is None")
+        return Value(name)
+
+    # Regions
+
+    def _within(self, stop: str, inner: n.Node, watched: list[Steps], exactly: bool) -> Value:
+        cursor = self.cursor
+        if is_rest(inner):
+            return self._local(self._slice(stop))
+        if not isinstance(inner, n.Payload):
+            self.source.reject_if(f"{stop} > {cursor.end}")
+        with cursor.region(stop):
+            value = self.read_all(inner, watched) if exactly else self.read(inner, watched)
+            if not exactly:
+                cursor.check_bounds()
+        cursor.move_to(stop)
+        return value
+
+    def prefix(self, node: n.Node, less: int = 0) -> str:
+        """Read a length or a count."""
+        code = self.read(node, []).code
+        count = self.source.simple(f"{code} - {less}" if less else code, "count")
+        if less or not isinstance(node, n.Integer | n.Varint) or getattr(node, "signed", getattr(node, "zigzag", 0)):
+            self.source.reject_if(f"{count} < 0")
+        return count
+
+    def _prefixed(self, node: n.Prefixed, watched: list[Steps]) -> Value:
+        length = self.prefix(node.prefix, n.min_size(node.prefix) if node.counts_itself else 0)
+        return self._within(self.extent(node, length), node.inner, watched, exactly=True)
+
+    def _sized(self, node: n.Sized, watched: list[Steps]) -> Value:
+        inner, size = node.inner, n.fixed_size(node)
+        if size is not None and isinstance(inner, n.Stripped) and self.can_generate(inner):
+            return self._local(f"{self.cursor.take('', f'{size}s')}.rstrip({self.source.bind(inner.pad, 'pad')})")
+        return self._within(self.extent(node, self.count(node.length)), inner, watched, exactly=False)
+
+    def _terminated(self, node: n.Terminated, watched: list[Steps]) -> Value:
+        arguments = f"{self.source.bind(node.end, 'terminator')}, {self.cursor.here}, {self.cursor.end}"
+        if len(node.end) == 1:
+            stop = self.source.assign(f"data.index({arguments})", "stop")
+        else:
+            stop = self.source.assign(f"find_end(data, {arguments})", "stop")
+            self.source.reject_if(f"{stop} < 0")
+        value = self._within(stop, node.inner, watched, exactly=False)
+        self.cursor.move_to(stop, len(node.end))
+        return value
+
+    def _padded(self, node: n.Padded, watched: list[Steps]) -> Value:
+        size, used = n.fixed_size(node), n.fixed_size(node.inner)
+        if self.in_bits:
+            self._bits_left -= node.length
+            return NONE
+        if size is not None and used is not None and used <= size:
+            value = self.read(node.inner, watched)
+            self.cursor.take("", f"{size - used}x")
+            return value
+        stop = self.extent(node, self.count(node.length))
+        value = self.read(node.inner, watched)
+        self.source.reject_if(f"{self.cursor.here} > {stop}")
+        self.cursor.move_to(stop)
+        return value
+
+    def _aligned(self, node: n.Aligned, watched: list[Steps]) -> Value:
+        modulus, start = self.count(node.modulus, least=2), self.cursor.mark()
+        value = self.read(node.inner, watched)
+        self.cursor.move_to(self.extent(node, f"({start} - ({self.cursor.here})) % {modulus}"))
+        return value
+
+    def _raw(self, node: n.Raw, watched: list[Steps]) -> Value:
+        start, origin = self.cursor.mark(), self.cursor.origin
+        value = self.read(node.inner, narrow(watched, "value"))
+        stop = self.cursor.mark("stop")
+        self.source.reject_if(f"not {start} <= {stop} <= {self.cursor.end}")
+        members = {"data": Value(f"data[{start}:{stop}]"), "value": value}
+        members |= {"offset1": Value(f"({start} - {origin})"), "offset2": Value(f"({stop} - {origin})")}
+        return self._record({**members, "length": Value(f"({stop} - ({start}))")})
+
+    # Fields that take no bytes
+
+    def _nothing(self, node: n.Node, watched: list[Steps]) -> Value:
+        return NONE
+
+    def _position(self, node: n.Node, watched: list[Steps]) -> Value:
+        return self._local(f"{self.cursor.here} - {self.cursor.origin}")
+
+    def _computed(self, node: n.Computed, watched: list[Steps]) -> Value:
+        return self._made_by_user(self.evaluate(node.value))
+
+    def _check(self, node: n.Check, watched: list[Steps]) -> Value:
+        self.source.reject_if(f"not {self.scope.evaluate(node.condition)}")
+        return NONE
+
+    # Fields that check or convert another
+
+    def _default(self, node: n.Wrapper, watched: list[Steps]) -> Value:
+        return self.read(node.inner, watched)
+
+    _rebuild = _default
+
+    def _const(self, node: n.Const, watched: list[Steps]) -> Value:
+        value = self.read(node.inner, EVERYTHING)
+        self.source.reject_if(f"{value.seen} != {self.source.bind(node.value)}")
+        return value
+
+    def _checksum(self, node: n.Checksum, watched: list[Steps]) -> Value:
+        value = self.read(node.inner, EVERYTHING)
+        expected = f"{self.source.bind(node.function, 'checksum')}({self.scope.evaluate(node.subject)})"
+        self.source.reject_if(f"{value.seen} != {expected}")
+        return value
+
+    def _validated(self, node: n.Validated, watched: list[Steps]) -> Value:
+        value = self.read(node.inner, EVERYTHING)
+        if node.allowed is None:
+            self.source.reject_if(f"not {self.scope.call(node.test, value)}")
+        else:
+            self.source.reject_if(f"{value.seen} not in {self.source.bind(node.allowed, 'allowed')}")
+        return value
+
+    def _adapted(self, node: n.Adapted, watched: list[Steps]) -> Value:
+        value = self.read(node.inner, EVERYTHING)
+        return self._made_by_user(self.source.assign(self.scope.call(node.decode, value)))
+
+    def _labelled(self, node: n.Labelled, watched: list[Steps]) -> Value:
+        bind, code = self.source.bind, self.source.simple(self.read(node.inner, EVERYTHING).seen)
+        labels = bind(node.by_code, "labels")
+        if node.members:
+            other = f"{bind(node.construct._decode, 'hook')}({code}, None, '')"
+        elif node.open:
+            other = f"{bind(EnumInteger, 'unlabelled')}({code})"
+        else:
+            return self._local(f"{labels}[{code}]")
+        return self._local(f"{labels}[{code}] if {code} in {labels} else {other}")
+
+    def _flagset(self, node: n.FlagSet, watched: list[Steps]) -> Value:
+        bind, code = self.source.bind, self.source.simple(self.read(node.inner, []).code)
+        flags = self._record({name: Value(f"({code} & {bind(m)} == {bind(m)})") for name, m in node.masks.items()})
+        return Value(flags.code, f"{bind(node.construct._decode, 'hook')}({code}, None, '')", flags.members)
+
+    # Fields that hold others
+
+    def _record(self, members: dict[str, Value]) -> Value:
+        kept = {name: value.code for name, value in members.items() if name not in BOOKKEEPING}
+        code = f"{self.source.bind(record_type(tuple(kept)), 'record')}({', '.join(kept.values())})"
+        return Value(code, f"Container({dict_of(self.source, members)})", members)
+
+    def _declared(self, cls: type[Frozen], members: dict[str, Value]) -> Value:
+        codes = {name: members[name].code if name in members else "None" for name in cls.__struct_fields__}
+        return Value(instantiate(self.source, cls, codes), members={k: Value(v) for k, v in codes.items()})
+
+    def _read_fields(self, node: n.Group, watched: list[Steps]) -> tuple[list[Value], dict[str, Value]]:
+        values = []
+        with self.inner_scope() as scope:
+            for field, paths in self.fields(node, watched):
+                values.append(self.read(field.node, paths or (watched if type(node) is not n.Group else [])))
+                if field.name:
+                    scope.values[field.name] = values[-1]
+        return values, scope.values
+
+    def _group(self, node: n.Group, watched: list[Steps]) -> Value:
+        if node.record:
+            return self._declared(node.record, self._read_fields(node, [])[1])
+        return self._record({"_io": NONE, **self._read_fields(node, watched)[1]})
+
+    def _series(self, node: n.Series, watched: list[Steps]) -> Value:
+        return self.sequence(self._read_fields(node, EVERYTHING if watched else [])[0])
+
+    def _focused(self, node: n.Focused, watched: list[Steps]) -> Value:
+        return self._read_fields(node, EVERYTHING if watched else [])[1][node.focus]
+
+    def sequence(self, items: list[Value]) -> Value:
+        return Value(as_tuple([v.code for v in items]), f"ListContainer({as_tuple([v.seen for v in items])})")
+
+    def _repeat(self, node: n.Repeat, watched: list[Steps]) -> Value:
+        return read_array(self, node, bool(watched))
+
+    def _alternative(self, name: str, node: n.Node, watched: list[Steps]) -> bool:
+        """Read one of several ways into the local `name`. Say whether that still needs freezing."""
+        value = self.read(node, EVERYTHING if watched else [])
+        self.source.add(f"{name} = {value.seen if watched else value.code}")
+        self.cursor.settle()
+        return bool(watched) and value.seen != value.code
+
+    def _branch(self, node: n.Branch, watched: list[Steps]) -> Value:
+        name = self.source.name()
+        self.cursor.settle()
+        unfrozen = [self._alternative(name, case, watched) for case in self.cases(node)]
+        return self._made_by_user(name) if any(unfrozen) else Value(name)
+
+    def _select(self, node: n.Select, watched: list[Steps]) -> Value:
+        source, cursor, name, unfrozen = self.source, self.cursor, self.source.name(), []
+        cursor.check_bounds()
+        cursor.settle()
+        start, found = cursor.mark(), source.assign("False", "found")
+        for option in node.options:
+            with source.block(f"if not {found} and {plus('at', n.min_size(option))} <= {cursor.end}:"):
+                with source.block("try:"):
+                    unfrozen.append(self._alternative(name, option, watched))
+                    cursor.check_bounds()
+                    source.add(f"{found} = True")
+                source.add("except DECISIVE: raise Unsure")
+                source.add(f"except Exception: at = {start}")
+        source.reject_if(f"not {found}")
+        return self._made_by_user(name) if any(unfrozen) else Value(name)

@@ -1,0 +1,148 @@
+"""The names that generated code may use."""
+
+import io
+from itertools import starmap
+from struct import Struct
+from typing import Any
+
+from construct import Container, ExplicitError, ListContainer, StopFieldError
+from construct.core import BytesIOWithOffsets as Window
+
+from ..schema.values import Anonymous, fields_of, freeze, thaw
+
+__all__ = [
+    "BYTE",
+    "CONTAINERS",
+    "DECISIVE",
+    "Container",
+    "ListContainer",
+    "Rejected",
+    "Unsure",
+    "Window",
+    "as_bytes",
+    "as_fields",
+    "build_field",
+    "enter",
+    "find_end",
+    "freeze",
+    "parse_field",
+    "read_varint",
+    "starmap",
+    "thaw",
+    "write_varint",
+]
+
+BYTE = tuple(bytes([number]) for number in range(256))
+CONTAINERS = frozenset({Container, ListContainer})
+DECISIVE = (ExplicitError, StopFieldError)  # what construct does not take for "try the next option"
+
+
+class Rejected(Exception):
+    """The interpreter would fail here too."""
+
+
+class Unsure(BaseException):
+    """Only the interpreter can tell. Not an `Exception`, so that nothing on the way swallows it."""
+
+
+class Formats(dict[int, Struct]):
+    """The `Struct` for each count of one kind of number."""
+
+    def __init__(self, order: str, code: str) -> None:
+        self.order, self.code = order, code
+
+    def __missing__(self, count: int) -> Struct:
+        if len(self) > 255:
+            self.clear()
+        self[count] = packer = Struct(f"{self.order}{count:d}{self.code}")
+        return packer
+
+
+class Context(Container):  # type: ignore[misc]
+    """A copy of the context that the interpreter would have. Whatever a copy cannot do is left to it."""
+
+    def __missing__(self, key: Any) -> Any:
+        raise Unsure
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if not (key == "_index" or str(key).startswith("_start_")):
+            raise Unsure
+        super().__setitem__(key, value)
+
+
+def enter(parent: Context | None, building: bool, given: Any, fields: dict[str, Any]) -> Context:
+    context = Context(_parsing=not building, _building=building, _sizing=False)
+    if parent is None:
+        dict.update(context, _params=context)
+    else:
+        dict.update(context, _=parent, _params=parent["_params"], _root=parent.get("_root", context))
+    if isinstance(given, dict):
+        dict.update(context, given)
+    dict.update(context, fields)
+    return context
+
+
+class _Tail(Window):  # type: ignore[misc]
+    """The end of a stream whose beginning is written elsewhere."""
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origin = {io.SEEK_SET: 0, io.SEEK_CUR: self.tell()}.get(whence)
+        if self.parent_stream_offset and (origin is None or origin + offset < self.parent_stream_offset):
+            raise Unsure
+        return int(super().seek(offset, whence))
+
+
+def parse_field(construct: Any, window: Any, offset: int, context: Context) -> tuple[Any, int]:
+    window.seek(offset)
+    return construct._parsereport(window, context, ""), window.tell()
+
+
+def build_field(construct: Any, value: Any, offset: int, context: Context) -> tuple[Any, bytes]:
+    if hasattr(type(value), "__next__"):  # used up here, it would look empty to the interpreter
+        raise Unsure
+    stream = _Tail(b"", None, offset)
+    return construct._build(thaw(value), stream, context, ""), stream.getvalue()
+
+
+def as_bytes(value: Any) -> bytes:
+    if not isinstance(value, bytes | bytearray):
+        raise Rejected
+    return bytes(value)
+
+
+def as_fields(value: Any) -> dict[str, Any]:
+    """Whatever a plain struct can be built from, as a dict."""
+    if isinstance(value, Anonymous):
+        return fields_of(value)
+    if not isinstance(value, dict | None):
+        raise Rejected
+    return value or {}
+
+
+def find_end(data: bytes, terminator: bytes, start: int, stop: int | None) -> int:
+    """Where `terminator` first stands at a whole number of its own lengths from `start`; or -1."""
+    found = data.find(terminator, start, stop)
+    while found >= 0 and (found - start) % len(terminator):
+        found = data.find(terminator, found + 1, stop)
+    return found
+
+
+def read_varint(data: bytes, position: int, max_bytes: int) -> tuple[int, int]:
+    number = shift = 0
+    for byte in data[position : position + max_bytes]:
+        position += 1
+        if byte < 0x80:
+            return number | byte << shift, position
+        number |= (byte - 0x80) << shift
+        shift += 7
+    raise Unsure
+
+
+def write_varint(number: int, max_bytes: int) -> bytes:
+    if number >> 7 * max_bytes:
+        raise Rejected
+    data = b""
+    while number > 0x7F:
+        data += BYTE[number & 0x7F | 0x80]
+        number >>= 7
+    return data + BYTE[number]

@@ -1,0 +1,139 @@
+"""What is known of each field while generating, and code for the expressions that look at fields."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from construct.expr import BinExpr, ExprMixin, FuncPath, Path, UniExpr, opnames
+
+from ..schema import nodes as n
+from ..schema.reads import Steps, call_of, function_reads, hook_reads, steps_of
+from ..schema.values import record_type
+from .source import Source
+
+
+class Value:
+    """Code for a field's value. It runs only if something uses it, so a struct that nobody needs is free."""
+
+    def __init__(
+        self,
+        code: str,
+        seen: str | None = None,
+        members: "dict[str, Value] | None" = None,
+        length: str | None = None,
+    ) -> None:
+        self.code = code
+        """As we deliver it: records and tuples."""
+        self.seen = seen or code
+        """As construct would show it to an adapter or a lambda: containers."""
+        self.members = members
+        self.length = length
+
+    def get(self, step: Any) -> "Value | None":
+        return self.members.get(step) if self.members and isinstance(step, str) else None
+
+
+NONE = Value("None")
+
+
+class Scope:
+    """One level of construct's context: the parameters, or the fields of one struct."""
+
+    def __init__(self, source: Source, building: bool, parent: "Scope | None" = None) -> None:
+        self.source = source
+        self.building = building
+        self.parent = parent
+        self.values: dict[str, Value] = {}
+        self.given = "None"
+        """The dict being built from, whose extra keys are in the context too."""
+        self.index: Value | None = None if parent is None else parent.index if parent.parent else parent.index or NONE
+
+    def child(self) -> "Scope":
+        return Scope(self.source, self.building, self)
+
+    def get(self, step: Any) -> "Value | Scope | None":
+        if not isinstance(step, str):
+            return None
+        if step in self.values:
+            return self.values[step]
+        chain = [self]
+        while chain[-1].parent:
+            chain.append(chain[-1].parent)
+        special: dict[str, Value | Scope | None] = {
+            "_": self.parent,
+            "_params": chain[-1],
+            "_root": chain[-2] if self.parent else None,
+            "_index": self.index,
+            "_parsing": Value(repr(not self.building)),
+            "_building": Value(repr(self.building)),
+        }
+        return special.get(step)
+
+    @property
+    def seen(self) -> str:
+        """Code for the whole context."""
+        values = {**({"_index": self.index} if self.index else {}), **self.values}
+        parent = self.parent.seen if self.parent else "None"
+        return f"enter({parent}, {self.building}, {self.given}, {dict_of(self.source, values)})"
+
+    def evaluate(self, expression: n.Expression, root: Value | None = None) -> str:
+        """Code for `expression`, whose paths start from `root` or else from this context."""
+        bind = self.source.bind
+        if isinstance(expression, Path):
+            found, rest = _follow(root or self, steps_of(expression))
+            return found.seen + "".join(f"[{bind(step, 'key')}]" for step in rest)
+        if isinstance(expression, BinExpr) and expression.op is not operator.contains:
+            left, right = self.evaluate(expression.lhs, root), self.evaluate(expression.rhs, root)
+            return f"({left} {opnames[expression.op]} {right})"
+        if isinstance(expression, UniExpr):
+            return f"({opnames[expression.op]} {self.evaluate(expression.operand, root)})"
+        if isinstance(expression, FuncPath):
+            function, operand = call_of(expression)
+            if function is len and isinstance(operand, Path):
+                found, rest = _follow(root or self, steps_of(operand))
+                if not rest and isinstance(found, Value) and found.length:
+                    return f"({found.length})"
+            return f"{bind(function, 'function')}({self.evaluate(operand, root)})"
+        if callable(expression):
+            argument = root.seen if root else self._context(function_reads(expression, 0))
+            return f"{bind(expression, 'function')}({argument})"
+        return bind(expression)
+
+    def call(self, hook: n.Hook, value: Value) -> str:
+        """Code that runs an adapter's or a validator's function on `value`."""
+        function: Callable[..., Any] = hook.function
+        if isinstance(function, ExprMixin):
+            return self.evaluate(function, value)
+        path = ', ""' if hook.takes_path else ""
+        return f"{self.source.bind(function, 'hook')}({value.seen}, {self._context(hook_reads(hook))}{path})"
+
+    def _context(self, paths: list[Steps]) -> str:
+        """Code for as much of the context as a function reads."""
+        return (self._view(self, paths) or self.seen) if paths else "None"
+
+    def _view(self, target: "Value | Scope", paths: list[Steps]) -> str | None:
+        if all(steps and target.get(steps[0]) for steps in paths):
+            names = tuple(dict.fromkeys(steps[0] for steps in paths))
+            views = [
+                self._view(member, [steps[1:] for steps in paths if steps[0] == name])
+                for name in names
+                if (member := target.get(name))
+            ]
+            if all(views):
+                return f"{self.source.bind(record_type(names), 'view')}({', '.join(map(str, views))})"
+        return target.seen if isinstance(target, Value) else None
+
+
+def _follow(target: Value | Scope, steps: Steps) -> tuple[Value | Scope, Steps]:
+    while steps and (member := target.get(steps[0])):
+        target, steps = member, steps[1:]
+    return target, steps
+
+
+def dict_of(source: Source, values: dict[str, Value]) -> str:
+    return "{" + ", ".join(f"{source.bind(name, 'key')}: {value.seen}" for name, value in values.items()) + "}"
+
+
+def narrow(watched: list[Steps], name: str | None) -> list[Steps]:
+    """Of the paths into a struct that something reads, those that go into its field `name`."""
+    return [steps[1:] for steps in watched if not steps or steps[0] == name] if name else []

@@ -1,0 +1,1 @@
+"""Declarations: messages, text templates, framings and protocols. Nothing here does I/O."""

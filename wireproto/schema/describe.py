@@ -1,0 +1,217 @@
+"""Read a construct into nodes. This is the only place that knows what construct's classes hold."""
+
+import enum
+import sys
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+import construct as c
+
+from . import nodes as n
+from .constructs import MAX_VARINT_BYTES, BoundedVarInt, Members, Nested
+from .template import Template
+
+_ROAMERS = (c.Pointer, c.Seek, c.Union, c.Lazy, c.LazyStruct, c.LazyArray, c.OffsettedEnd)
+_TRANSPARENT = (c.Pointer, c.Tunnel, c.Transformed, c.ProcessXor, c.ProcessRotateLeft, c.NullTerminated)
+_PARTS = ("subcon", "lengthfield", "checksumfield", "thensubcon", "elsesubcon", "default")
+
+
+def describe(construct: Any) -> n.Node:
+    """The nodes of any construct. What has no node of its own is `Opaque`."""
+    reader = _READERS.get(type(construct))
+    if reader is None and _is_plain_adapter(construct):
+        reader = _adapter
+    node = reader(construct) if reader and construct.parsed is None else None
+    if node is not None:
+        return node
+    transparent = isinstance(construct, (*_TRANSPARENT, c.Renamed))
+    return n.Opaque(construct, _roams(construct), describe(construct.subcon) if transparent else None)
+
+
+def map_parts(construct: Any, change: Callable[[Any], Any]) -> dict[str, Any]:
+    """The attributes of `construct` that hold other constructs, with `change` applied to each of those."""
+    held = vars(construct)
+    parts = {name: change(held[name]) for name in _PARTS if isinstance(held.get(name), c.Construct)}
+    if isinstance(held.get("subcons"), list):
+        parts["subcons"] = [change(part) for part in held["subcons"]]
+    if isinstance(construct, c.Switch):
+        parts["cases"] = {key: change(case) for key, case in construct.cases.items()}
+    return parts
+
+
+def is_prefixed_array(construct: Any) -> bool:
+    return type(construct) is c.FocusedSeq and "_actualsize" in vars(construct)
+
+
+def _roams(construct: Any) -> bool:
+    found: list[bool] = []
+    map_parts(construct, lambda part: found.append(_roams(part)))
+    return isinstance(construct, _ROAMERS) or any(found)
+
+
+def _is_plain_adapter(construct: Any) -> bool:
+    kind = type(construct)
+    return kind._parse is c.Adapter._parse and kind._build is c.Adapter._build
+
+
+def _closure(function: Any, name: str) -> Any:
+    """A value that one of construct's factories has closed over, or None."""
+    if getattr(function, "__module__", None) != c.core.__name__ or not hasattr(function, "__code__"):
+        return None
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    return cells[name].cell_contents if name in cells else None
+
+
+def _hook(method: Any, wrapped: str) -> n.Hook:
+    function = _closure(method, wrapped)
+    return n.Hook(method, takes_path=True) if function is None else n.Hook(function, takes_path=False)
+
+
+def _adapter(adapter: Any) -> n.Node:
+    inner = describe(adapter.subcon)
+    decode, encode = (getattr(method, "__func__", None) for method in (adapter._decode, adapter._encode))
+    symmetric = encode is c.SymmetricAdapter._encode
+    if symmetric and decode is c.Validator._decode:
+        test = _hook(adapter._validate, "validator")
+        allowed = None if isinstance(test.function, c.expr.ExprMixin) else _closure(test.function, "valids")
+        return n.Validated(adapter, inner, test, allowed if isinstance(allowed, Collection) else None)
+    decoder = _hook(adapter._decode, "decoder")
+    if type(adapter) is c.Hex and n.fixed_size(inner) is not None and isinstance(inner, n.Integer | n.Blob):
+        decoder.uses_context = False  # it asks only for a size, which is constant
+    return n.Adapted(adapter, inner, decoder, decoder if symmetric else _hook(adapter._encode, "encoder"))
+
+
+def _format_field(field: Any) -> n.Node | None:
+    order, code = field.fmtstr
+    little = order == "<" or (order == "=" and sys.byteorder == "little")
+    if code in "efd":
+        return n.Float(field, field.length, little)
+    return None if code == "?" else n.Integer(field, field.length, code.islower(), little)
+
+
+def _is_constant_width(field: Any) -> bool:
+    return type(field.length) is int and 0 < field.length <= 128 and not callable(field.swapped)
+
+
+def _bytes_integer(field: Any) -> n.Node | None:
+    if not _is_constant_width(field):
+        return None
+    return n.Integer(field, field.length, bool(field.signed), bool(field.swapped))
+
+
+def _bits_integer(field: Any) -> n.Node | None:
+    if not _is_constant_width(field) or field.swapped:
+        return None
+    return n.Bits(field, field.length, bool(field.signed))
+
+
+def _transformed(field: Any) -> n.Node | None:
+    decode = field.decodefunc if type(field) is c.Transformed else field.decoder
+    inner = describe(field.subcon)
+    if decode is c.bytes2bits:
+        return n.Bitwise(field, inner)
+    if decode is c.bits2bytes and isinstance(inner, n.Integer) and (inner.size == 1 or not inner.little):
+        return n.Bits(field, 8 * inner.size, inner.signed)
+    return None
+
+
+def _fields(group: Any) -> Iterator[n.Field]:
+    for part in group.subcons:
+        yield n.Field(part.name, describe(part), part.docs, part.flagbuildnone)
+
+
+def _focused(group: Any) -> n.Node | None:
+    if is_prefixed_array(group):
+        count, items = (part.subcon for part in group.subcons)
+        return n.Repeat(group, describe(items.subcon), prefix=describe(count.subcon))
+    if callable(group.parsebuildfrom) or group.parsebuildfrom not in group._subcons:
+        return None
+    return n.Focused(group, list(_fields(group)), focus=group.parsebuildfrom)
+
+
+def _nested(nested: Any) -> n.Node | None:
+    body = nested.subcon
+    if isinstance(body, Template):
+        return n.Text(nested, body, nested.record)
+    node = describe(body)
+    group = node.inner if isinstance(node, n.Bitwise) else node
+    if type(group) is not n.Group:
+        return None
+    typed = n.Group(nested, group.fields, nested.record)
+    return typed if node is group else n.Bitwise(nested, typed)
+
+
+def _members(adapter: Any) -> n.Node:
+    by_code = {member.value: member for member in adapter.members}
+    is_open = issubclass(adapter.members, enum.Flag)
+    return n.Labelled(adapter, describe(adapter.subcon), by_code, adapter.members, is_open)
+
+
+def _switch(switch: Any) -> n.Node:
+    # `default=Pass` cannot be told from no default, so both refuse a key that has no case.
+    default = None if switch.default is c.Pass else describe(switch.default)
+    return n.Branch(switch, switch.keyfunc, {k: describe(case) for k, case in switch.cases.items()}, default)
+
+
+def _terminated(field: Any) -> n.Node | None:
+    usual = field.term and field.consume and field.require and not field.include
+    return n.Terminated(field, describe(field.subcon), field.term) if usual else None
+
+
+def _wrapper(kind: Callable[..., n.Node], *attributes: str) -> Callable[[Any], n.Node | None]:
+    def read(field: Any) -> n.Node | None:
+        if vars(field).get("discard"):
+            return None
+        return kind(field, describe(field.subcon), *(getattr(field, name) for name in attributes))
+
+    return read
+
+
+_READERS: dict[type, Callable[[Any], n.Node | None]] = {
+    c.Renamed: lambda f: describe(f.subcon),
+    c.Compiled: lambda f: describe(f.defersubcon),
+    c.FormatField: _format_field,
+    c.BytesInteger: _bytes_integer,
+    c.BitsInteger: _bits_integer,
+    type(c.Flag): n.Boolean,
+    type(c.VarInt): lambda f: n.Varint(f, MAX_VARINT_BYTES),
+    type(c.ZigZag): lambda f: n.Varint(f, MAX_VARINT_BYTES, zigzag=True),
+    BoundedVarInt: lambda f: n.Varint(f, f.max_bytes),
+    c.Bytes: lambda f: n.Blob(f, f.length),
+    type(c.GreedyBytes): lambda f: n.Blob(f, None),
+    type(c.Pass): n.Nothing,
+    type(c.Tell): n.Position,
+    type(c.Index): lambda f: n.Computed(f, c.this._index),
+    c.Computed: lambda f: n.Computed(f, f.func),
+    c.Check: lambda f: n.Check(f, f.func),
+    c.StringEncoded: _wrapper(n.String, "encoding"),
+    c.NullStripped: _wrapper(n.Stripped, "pad"),
+    c.NullTerminated: _terminated,
+    c.Prefixed: lambda f: n.Prefixed(f, describe(f.subcon), describe(f.lengthfield), bool(f.includelength)),
+    c.FixedSized: _wrapper(n.Sized, "length"),
+    c.Padded: _wrapper(n.Padded, "length", "pattern"),
+    c.Aligned: _wrapper(n.Aligned, "modulus", "pattern"),
+    c.Transformed: _transformed,
+    c.Restreamed: _transformed,
+    c.RawCopy: _wrapper(n.Raw),
+    c.Const: _wrapper(n.Const, "value"),
+    c.Rebuild: _wrapper(n.Rebuild, "func"),
+    c.Default: _wrapper(n.Default, "value"),
+    c.Checksum: lambda f: n.Checksum(f, describe(f.checksumfield), f.hashfunc, f.bytesfunc),
+    c.Enum: lambda f: n.Labelled(f, describe(f.subcon), f.decmapping, open=True),
+    c.Mapping: _wrapper(n.Labelled, "decmapping"),
+    Members: _members,
+    c.FlagsEnum: _wrapper(n.FlagSet, "flags"),
+    c.Array: _wrapper(n.Repeat, "count"),
+    c.GreedyRange: _wrapper(n.Repeat),
+    c.RepeatUntil: _wrapper(n.Until, "predicate"),
+    c.Struct: lambda f: n.Group(f, list(_fields(f))),
+    c.Sequence: lambda f: n.Series(f, list(_fields(f))),
+    c.FocusedSeq: _focused,
+    Nested: _nested,
+    c.Switch: _switch,
+    c.IfThenElse: lambda f: n.Branch(
+        f, f.condfunc, {True: describe(f.thensubcon), False: describe(f.elsesubcon)}, by_truth=True
+    ),
+    c.Select: lambda f: n.Select(f, [describe(option) for option in f.subcons]),
+}

@@ -1,0 +1,90 @@
+"""`Record` and `Message`: typed, immutable classes whose annotations say how they go on the wire."""
+
+import sys
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, dataclass_transform, get_type_hints
+
+import msgspec
+from construct import GreedyBytes, Pass, Struct
+
+from ..errors import DeclarationError
+from .layout import Layout, binary_layout, body_layout, text_layout
+from .template import Form
+from .values import Frozen
+
+if TYPE_CHECKING:
+    from .framing import Framing
+
+
+class _Declaring(msgspec.StructMeta):
+    # msgspec has a `tag` keyword of its own, and calls __init_subclass__ before the fields exist.
+    def __new__(
+        mcls,
+        name: str,
+        bases: tuple[type, ...],
+        namespace: dict[str, Any],
+        /,
+        *,
+        tag: Hashable = None,
+        text: str | Form | Sequence[str | Form] | None = None,
+        errors: str = "strict",
+        body: Any = None,
+        bits: bool = False,
+        opening: "Framing | None" = None,
+        **options: Any,
+    ) -> "_Declaring":
+        if isinstance(body, Struct) and not {"__annotations__", "__annotate_func__"} & namespace.keys():
+            namespace["__annotations__"] = {part.name: Any for part in body.subcons if part.name}
+            optional = [part.name for part in body.subcons if part.name and part.flagbuildnone]
+            namespace.update(dict.fromkeys(optional))
+            options.setdefault("kw_only", bool(optional))
+        cls: Any = super().__new__(mcls, name, bases, namespace, **options)
+        try:
+            hints = get_type_hints(cls, localns=dict(sys._getframe(1).f_locals), include_extras=True)
+            hints = {field: hint for field, hint in hints.items() if not field.startswith("__")}
+            if text is not None:
+                cls.__layout__ = text_layout(cls, hints, text, errors)
+            elif body is not None:
+                cls.__layout__ = body_layout(cls, hints, body)
+            else:
+                cls.__layout__ = binary_layout(cls, hints, bits)
+        except (DeclarationError, NameError) as error:
+            raise DeclarationError(f"{name}: {error}") from None
+        cls.__tag__, cls.__opening__ = tag, opening
+        return cls  # type: ignore[no-any-return]
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
+class Record(Frozen, metaclass=_Declaring, frozen=True):
+    """A group of fields, to nest in messages or to use alone with `Codec`.
+
+    Annotate each field with its construct: `x: Annotated[int, Int16ub]`. Class keywords:
+
+    - `text`: a template, or a list of forms, in place of binary fields; with `errors="replace"`,
+      invalid UTF-8 is read too.
+    - `body`: an existing `Struct`, whose fields the class takes.
+    - `bits=True`: the fields are packed as in a `BitStruct`.
+    - `kw_only=True`: the fields are given by keyword, so any of them may have a default.
+    """
+
+    if TYPE_CHECKING:
+        __layout__: ClassVar[Layout]
+        __tag__: ClassVar[Hashable]
+        __opening__: ClassVar["Framing | None"]
+
+        def __init_subclass__(cls, **keywords: Any) -> None: ...
+
+
+class Message(Record):
+    """A record that a protocol sends. It takes two more class keywords:
+
+    - `tag`: the value of the frame's `type` field.
+    - `opening`: a framing of its own, for a message that comes first on a connection.
+    """
+
+
+class Unknown(Message):
+    """A message of a type that is not declared. List it in a protocol to receive these instead of errors."""
+
+    tag: Annotated[Any, Pass]  # None on a wire that has no types
+    payload: Annotated[bytes, GreedyBytes]

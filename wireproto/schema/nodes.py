@@ -1,0 +1,308 @@
+"""What a schema is made of: the one description behind the codec, the value generator and the exporters.
+
+An `Expression` is what construct accepts for a length or a key: a constant, a `this` path or a lambda.
+"""
+
+import enum
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import msgspec
+
+from .template import Template
+from .values import Frozen
+
+Expression: TypeAlias = Any
+
+
+class Node(msgspec.Struct, eq=False):
+    construct: Any
+
+
+class Wrapper(Node):
+    inner: Node
+
+
+class Hook(msgspec.Struct):
+    """A user's function of (value, context), or of (value, context, path)."""
+
+    function: Callable[..., Any]
+    takes_path: bool
+    uses_context: bool = True
+
+
+class Integer(Node):
+    size: int
+    signed: bool
+    little: bool
+
+
+class Float(Node):
+    size: int
+    little: bool
+
+
+class Bits(Node):
+    """An integer of `size` bits. Under `Bitwise`, every size counts bits."""
+
+    size: int
+    signed: bool
+
+
+class Boolean(Node):
+    pass
+
+
+class Varint(Node):
+    max_bytes: int
+    zigzag: bool = False
+
+
+class Blob(Node):
+    length: Expression | None  # None: all that is left
+
+
+class Payload(Blob):
+    """The place in a frame where a message goes."""
+
+
+class Nothing(Node):
+    pass
+
+
+class Position(Node):
+    pass
+
+
+class Computed(Node):
+    value: Expression
+
+
+class Check(Node):
+    condition: Expression
+
+
+class Text(Node):
+    template: Template
+    record: type[Frozen]
+
+
+class Opaque(Node):
+    """Something that only construct's interpreter understands."""
+
+    roams: bool
+    """Whether it may move about the stream, so that the last position says nothing of what was read."""
+    inner: Node | None = None
+    """What it wraps, if it passes values through unchanged."""
+
+
+class String(Wrapper):
+    encoding: str
+
+
+class Stripped(Wrapper):
+    pad: bytes
+
+
+class Terminated(Wrapper):
+    end: bytes
+
+
+class Prefixed(Wrapper):
+    prefix: Node
+    counts_itself: bool
+
+
+class Sized(Wrapper):
+    length: Expression
+
+
+class Padded(Wrapper):
+    length: Expression
+    pattern: bytes
+
+
+class Aligned(Wrapper):
+    modulus: Expression
+    pattern: bytes
+
+
+class Bitwise(Wrapper):
+    pass
+
+
+class Raw(Wrapper):
+    pass
+
+
+class Const(Wrapper):
+    value: Any
+
+
+class Rebuild(Wrapper):
+    value: Expression
+
+
+class Default(Wrapper):
+    value: Expression
+
+
+class Checksum(Wrapper):
+    function: Callable[[Any], Any]
+    subject: Expression
+
+
+class Labelled(Wrapper):
+    """Values that stand for others: `Enum`, `Mapping` and Python enums."""
+
+    by_code: Mapping[Any, Any]
+    members: type[enum.Enum] | None = None
+    open: bool = False
+    """Whether a code with no label is valid too."""
+
+
+class FlagSet(Wrapper):
+    masks: Mapping[str, int]
+
+
+class Adapted(Wrapper):
+    decode: Hook
+    encode: Hook
+
+
+class Validated(Wrapper):
+    test: Hook
+    allowed: Collection[Any] | None
+
+
+class Repeat(Wrapper):
+    """`count` items, or as many as `prefix` says, or with neither, as many as there are."""
+
+    count: Expression | None = None
+    prefix: Node | None = None
+
+
+class Until(Wrapper):
+    predicate: Callable[..., Any]
+
+
+class Field(msgspec.Struct):
+    name: str | None
+    node: Node
+    doc: str
+    optional: bool
+    """Whether it can be built with no value."""
+
+
+class Group(Node):
+    """A `Struct`, or with `record` a declared class. Its subclasses differ in the value they give."""
+
+    fields: list[Field]
+    record: type[Frozen] | None = None
+
+    @property
+    def named(self) -> dict[str, Node]:
+        return {field.name: field.node for field in self.fields if field.name}
+
+
+class Series(Group):
+    """A `Sequence`: its value is a tuple."""
+
+
+class Focused(Group):
+    """A `FocusedSeq`: its value is one field's."""
+
+    focus: str = ""
+
+
+class Branch(Node):
+    """A `Switch`, or with `by_truth` an `IfThenElse`, whose cases are True and False."""
+
+    key: Expression
+    cases: Mapping[Any, Node]
+    default: Node | None = None
+    by_truth: bool = False
+
+
+class Select(Node):
+    options: list[Node]
+
+
+def children(node: Node) -> list[Node]:
+    match node:
+        case Prefixed(prefix=prefix) | Repeat(prefix=Node() as prefix):
+            return [prefix, node.inner]
+        case Wrapper():
+            return [node.inner]
+        case Group():
+            return [field.node for field in node.fields]
+        case Branch():
+            return [*node.cases.values(), *([node.default] if node.default else [])]
+        case Select():
+            return node.options
+    return []
+
+
+def walk(node: Node) -> Iterator[Node]:
+    yield node
+    for child in children(node):
+        yield from walk(child)
+
+
+def roams(node: Node) -> bool:
+    return any(isinstance(part, Opaque) and part.roams for part in walk(node))
+
+
+def size_range(node: Node) -> tuple[int, bool]:
+    """The fewest bytes that `node` takes, and whether it always takes just that many."""
+    match node:
+        case Integer() | Float() | Bits():
+            return node.size, True
+        case Boolean():
+            return 1, True
+        case Varint():
+            return 1, False
+        case Nothing() | Position() | Computed() | Check():
+            return 0, True
+        case Blob() | Sized() | Padded():
+            return (node.length, True) if type(node.length) is int and node.length >= 0 else (0, False)
+        case Prefixed():
+            return size_range(node.prefix)[0] + size_range(node.inner)[0], False
+        case Terminated():
+            return len(node.end), False
+        case Aligned():
+            least, exact = size_range(node.inner)
+            known = exact and type(node.modulus) is int and node.modulus > 1
+            return (least + -least % node.modulus, True) if known else (least, False)
+        case Bitwise():
+            least, exact = size_range(node.inner)
+            return least // 8, exact and least % 8 == 0
+        case Repeat(prefix=Node() as prefix):
+            return size_range(prefix)[0], False
+        case Repeat():
+            least, exact = size_range(node.inner)
+            return (node.count * least, exact) if type(node.count) is int and node.count >= 0 else (0, False)
+        case Until() | Stripped():
+            return size_range(node.inner)[0], False
+        case Wrapper():
+            return size_range(node.inner)
+        case Group():
+            total, all_exact = 0, True
+            for field in node.fields:
+                if any(isinstance(part, Opaque) for part in walk(field.node)):
+                    return total, False  # it may stop the struct, or seek back
+                least, exact = size_range(field.node)
+                total, all_exact = total + least, all_exact and exact
+            return total, all_exact
+        case Branch() | Select():
+            return min((size_range(child)[0] for child in children(node)), default=0), False
+    return 0, False
+
+
+def min_size(node: Node) -> int:
+    return size_range(node)[0]
+
+
+def fixed_size(node: Node) -> int | None:
+    least, exact = size_range(node)
+    return least if exact else None

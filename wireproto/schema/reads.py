@@ -1,0 +1,123 @@
+"""Which other fields an expression, a lambda or a node looks at.
+
+Knowing that lets generated code keep fields in plain locals, and build a context only for those who use one.
+"""
+
+from collections.abc import Iterable, Iterator
+from types import CodeType, FunctionType, MethodType
+from typing import Any, TypeAlias
+
+from construct import Container
+from construct.expr import BinExpr, ExprMixin, FuncPath, Path, UniExpr
+
+from . import nodes as n
+
+Steps: TypeAlias = tuple[Any, ...]
+"""The keys that lead from a context to a value. No steps means the whole context."""
+
+EVERYTHING: list[Steps] = [()]
+_UPWARD = ("_", "_root", "_params")
+
+
+def steps_of(path: Any) -> Steps:
+    parent = vars(path)["_Path__parent"]
+    return () if parent is None else (*steps_of(parent), path.__getfield__())
+
+
+def call_of(path: Any) -> tuple[Any, Any]:
+    """The function and the operand of `len_(...)` and its like."""
+    return vars(path)["_FuncPath__func"], vars(path)["_FuncPath__operand"]
+
+
+def expression_reads(expression: n.Expression) -> list[Steps]:
+    if isinstance(expression, Path):
+        return [steps_of(expression)]
+    if isinstance(expression, BinExpr):
+        return expression_reads(expression.lhs) + expression_reads(expression.rhs)
+    if isinstance(expression, UniExpr):
+        return expression_reads(expression.operand)
+    if isinstance(expression, FuncPath):
+        return expression_reads(call_of(expression)[1])
+    return function_reads(expression, 0) if callable(expression) else []
+
+
+def hook_reads(hook: n.Hook) -> list[Steps]:
+    if not hook.uses_context or isinstance(hook.function, ExprMixin):  # `obj_ + 1` sees only the value
+        return []
+    return function_reads(hook.function, 1)
+
+
+def function_reads(function: Any, position: int) -> list[Steps]:
+    """What `function` reads from the context that it gets as its argument number `position`."""
+    if type(function) is MethodType:
+        function, position = function.__func__, position + 1
+    if type(function) is not FunctionType or position >= function.__code__.co_argcount:
+        return EVERYTHING
+    code = function.__code__
+    name = code.co_varnames[position]
+    if name in code.co_cellvars:
+        return EVERYTHING
+    found = list(_chains(code, name))
+    is_method_call = any(hasattr(Container, str(field_steps(steps)[0])) for steps in found if field_steps(steps))
+    return EVERYTHING if is_method_call else found
+
+
+def _chains(code: CodeType, name: str) -> Iterator[Steps]:
+    """For each use of the local `name`, the attributes and constant keys taken from it there."""
+    import dis  # slow to import, and most schemas have no function
+
+    instructions = list(dis.get_instructions(code))
+    for index, instruction in enumerate(instructions):
+        names = instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)
+        if "FAST" not in instruction.opname or name not in names:
+            continue
+        steps = []
+        rest = instructions[index + 1 :] if "LOAD" in instruction.opname and name not in names[:-1] else []
+        while len(rest) > 1:
+            if rest[0].opname in ("LOAD_ATTR", "LOAD_METHOD"):
+                steps.append(rest.pop(0).argval)
+            elif rest[0].opname == "LOAD_CONST" and (rest[1].opname == "BINARY_SUBSCR" or rest[1].argrepr == "[]"):
+                steps.append(rest[0].argval)
+                del rest[:2]
+            else:
+                break
+        yield tuple(steps)
+
+
+def field_steps(steps: Steps) -> Steps:
+    """`steps` without the climb to an outer struct."""
+    while steps and isinstance(steps[0], str) and steps[0] in _UPWARD:
+        steps = steps[1:]
+    return steps
+
+
+def own_reads(node: n.Node, building: bool) -> list[Steps]:
+    match node:
+        case n.Opaque() | n.Until():
+            return EVERYTHING
+        case n.Adapted():
+            return hook_reads(node.encode if building else node.decode)
+        case n.Validated():
+            return hook_reads(node.test)
+        case n.Rebuild() | n.Default() if not building:
+            return []
+        case (
+            n.Blob(length=expression)
+            | n.Sized(length=expression)
+            | n.Padded(length=expression)
+            | n.Aligned(modulus=expression)
+            | n.Repeat(count=expression)
+            | n.Branch(key=expression)
+            | n.Computed(value=expression)
+            | n.Rebuild(value=expression)
+            | n.Default(value=expression)
+            | n.Check(condition=expression)
+            | n.Checksum(subject=expression)
+        ):
+            return expression_reads(expression)
+    return []
+
+
+def reads(nodes: Iterable[n.Node], building: bool) -> list[Steps]:
+    """All that `nodes` may read, by name alone: a path into any enclosing struct counts."""
+    return [field_steps(steps) for top in nodes for node in n.walk(top) for steps in own_reads(node, building)]

@@ -1,0 +1,173 @@
+"""Text messages: a template of one or more forms, as a construct."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from string import Formatter
+from typing import Any
+
+from construct import Construct, Container, stream_read_entire, stream_write
+
+from ..errors import DeclarationError
+from .text import TextField, escape
+
+BLANKS = " \t\r\n\ufeff"  # what is stripped from both ends of a typed line
+
+
+class Form:
+    """One way to spell a text message.
+
+    Keywords fix the fields that this form leaves out; other fields left out have their defaults.
+    A `read_only` form is understood, but never sent.
+    """
+
+    def __init__(self, text: str, /, *, read_only: bool = False, **fixed: Any) -> None:
+        self.text = text
+        self.read_only = read_only
+        self.fixed = fixed
+
+
+class FieldError(ValueError):
+    """Text in the right shape, with a wrong value in one field."""
+
+    def __init__(self, name: str, reason: object) -> None:
+        super().__init__(str(reason))
+        self.trail = [name]
+
+
+class Spelling:
+    """A form, bound to its message's fields."""
+
+    def __init__(self, form: Form, fields: Mapping[str, TextField], defaults: Mapping[str, Any]) -> None:
+        self.text = form.text
+        self.read_only = form.read_only
+        self.literals, self.names = _split(form.text)
+        for name in [*self.names, *form.fixed]:
+            if name not in fields or self.names.count(name) + (name in form.fixed) > 1:
+                raise DeclarationError(f"{name!r} in the form {form.text!r} must be a field, and stand once")
+        self.fields = [fields[name] for name in self.names]
+        given = {**defaults, **form.fixed}
+        if missing := [name for name in fields if name not in self.names and name not in given]:
+            raise DeclarationError(f"{missing[0]!r} has no default and is not in the form {form.text!r}")
+        self.fixed = {name: given[name] for name in fields if name not in self.names}
+        multiline = any("\n" in field.pattern or getattr(field, "multiline", False) for field in self.fields)
+        self.loose = not multiline and "\n" not in form.text and form.text == form.text.strip(BLANKS)
+        """Whether this is a line that a person may type, in any case and with extra blanks."""
+
+    @cached_property
+    def regex(self) -> re.Pattern[str]:
+        """One group for each field."""
+        source = self._literal(self.literals[0])
+        for index, (field, following) in enumerate(zip(self.fields, self.literals[1:], strict=True)):
+            after = self._literal(following)
+            if field.open_ended and following and index < len(self.fields) - 1:
+                # Never reconsidered, so that matching stays linear whatever a peer sends.
+                source += f"(?>({field.pattern}?){after})"
+            else:
+                source += f"({field.pattern}){after}"
+        return re.compile(source, re.IGNORECASE if self.loose else 0)
+
+    @cached_property
+    def whole_lines(self) -> re.Pattern[str]:
+        """Matches as many complete lines of this form as stand at the start of a text."""
+        parts = [self._literal(self.literals[0])]
+        for field, following in zip(self.fields, self.literals[1:], strict=True):
+            parts += [field.pattern, self._literal(following)]
+        *lines, _ = "".join(parts).split("\n")
+        return re.compile("".join(f"(?:{line}\n" for line in lines) + ")?" * len(lines))
+
+    def _literal(self, literal: str) -> str:
+        if self.loose:
+            return r"(?<![ \t])[ \t]++".join(map(escape, re.split(" +", literal)))
+        return "\n".join(map(escape, literal.split("\n")))
+
+    def read(self, text: str) -> dict[str, Any] | None:
+        """The values in `text`, or None if it has another shape."""
+        match = self.regex.fullmatch(text.strip(BLANKS) if self.loose else text)
+        if match is None:
+            return None
+        values = dict(self.fixed)
+        for name, field, spelled in zip(self.names, self.fields, match.groups(), strict=True):
+            try:
+                values[name] = field.read(spelled)
+            except ValueError as error:
+                raise FieldError(name, error) from None
+        return values
+
+    def fits(self, values: Mapping[str, Any]) -> bool:
+        return (
+            not self.read_only
+            and all(values[name] == fixed for name, fixed in self.fixed.items())
+            and all(values[name] is not None for name in self.names)
+        )
+
+    def write(self, values: Mapping[str, Any]) -> str:
+        text = self.literals[0]
+        for name, field, following in zip(self.names, self.fields, self.literals[1:], strict=True):
+            try:
+                spelled = field.write(values[name])
+                if not re.fullmatch(field.pattern, spelled) or field.read(spelled) != values[name]:
+                    raise ValueError(f"expected {field}")
+            except (ValueError, TypeError) as error:
+                raise FieldError(name, error) from None
+            text += spelled + following
+        return text
+
+
+class Template(Construct):  # type: ignore[misc]
+    """All the rest of the stream, as UTF-8 text in the first form that fits."""
+
+    def __init__(
+        self, forms: Sequence[Form], fields: Mapping[str, TextField], defaults: Mapping[str, Any], errors: str
+    ) -> None:
+        super().__init__()
+        self.fields = fields
+        self.errors = errors
+        self.spellings = [Spelling(form, fields, defaults) for form in forms]
+
+    def read(self, text: str) -> dict[str, Any]:
+        near_misses = []
+        for spelling in self.spellings:
+            try:
+                if (values := spelling.read(text)) is not None:
+                    return values
+            except FieldError as error:
+                near_misses.append(error)
+        if near_misses:
+            raise near_misses[0]
+        raise ValueError("expected " + " or ".join(repr(s.text) for s in self.spellings if not s.read_only))
+
+    def write(self, values: Mapping[str, Any]) -> str:
+        spelling = next((spelling for spelling in self.spellings if spelling.fits(values)), None)
+        if spelling is None:
+            raise ValueError("no form can say these values")
+        text = spelling.write(values)
+        read_back = self.read(text)
+        for name in [*spelling.names, *spelling.fixed]:
+            if read_back[name] != values[name]:
+                raise FieldError(name, "the value would read back differently")
+        return text
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        return Container(self.read(stream_read_entire(stream, path).decode(errors=self.errors)))
+
+    def _build(self, values: Any, stream: Any, context: Any, path: str) -> Any:
+        data = self.write(values).encode()
+        stream_write(stream, data, len(data), path)
+        return values
+
+
+def _split(text: str) -> tuple[list[str], list[str]]:
+    """The literals of a form, and the names of the fields that stand between them."""
+    literals, names = [""], []
+    try:
+        for literal, name, format_spec, conversion in Formatter().parse(text):
+            literals[-1] += literal
+            if format_spec or conversion:
+                raise ValueError("a field is just {name}; its annotation says how it is spelled")
+            if name is not None:
+                names.append(name)
+                literals.append("")
+    except ValueError as error:
+        raise DeclarationError(f"in the form {text!r}: {error}") from None
+    return literals, names

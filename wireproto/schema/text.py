@@ -1,0 +1,203 @@
+"""The kinds of field that a text template can hold."""
+
+import enum
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+
+class TextField:
+    """How one value is spelled. Subclass it for a spelling of your own.
+
+    `pattern` is a regular expression with no capturing group. `read` gets text that matched it, and raises
+    `ValueError` if that is still no valid value. `str()` of a field describes it in the spec.
+    """
+
+    pattern: str
+    open_ended = False
+    """Whether `pattern` ends in an unbounded repeat, which the template then stops at the next literal."""
+    values: Sequence[Any] | None = None
+    """Every value, if they can be listed."""
+    python_type: type = str
+
+    def read(self, text: str) -> Any:
+        return text
+
+    def write(self, value: Any) -> str:
+        return str(value)
+
+    def __str__(self) -> str:
+        return f"text matching `{self.pattern}`"
+
+
+class Number(TextField):
+    """A decimal integer from `low` to `high`."""
+
+    python_type = int
+
+    def __init__(self, low: int = 0, high: int = 10**18 - 1) -> None:
+        self.low, self.high = low, high
+        self.values = range(low, high + 1)
+        self.pattern = f"{'-?' if low < 0 else ''}[0-9]{{1,{max(20, len(str(high)), len(str(low)))}}}"
+
+    def read(self, text: str) -> int:
+        number = int(text)
+        if not self.low <= number <= self.high:
+            raise ValueError(f"{number} is not from {self.low} to {self.high}")
+        return number
+
+    def write(self, value: Any) -> str:
+        return str(int(value))
+
+    def __str__(self) -> str:
+        return f"decimal number, {self.low} to {self.high}"
+
+
+class Choice(TextField):
+    """One of some words, or a member of an enum spelled as its value."""
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        self.values = tuple(values)
+        self.python_type = type(self.values[0])
+        self.by_word = {self.write(value): value for value in self.values}
+        self._by_folded_word = {word.casefold(): value for word, value in self.by_word.items()}
+        longest_first = sorted(self.by_word, key=len, reverse=True)
+        self.pattern = f"(?:{'|'.join(map(escape, longest_first))})"
+
+    def read(self, text: str) -> Any:
+        try:
+            return self.by_word[text] if text in self.by_word else self._by_folded_word[text.casefold()]
+        except KeyError:
+            raise ValueError(f"{text!r} is not {self}") from None
+
+    def write(self, value: Any) -> str:
+        return str(value.value if isinstance(value, enum.Enum) else value)
+
+    def __str__(self) -> str:
+        return "one of " + ", ".join(map(repr, self.by_word))
+
+
+class Letter(Choice):
+    """One letter from `first` to `last`. Any other letter is out of range, rather than out of shape."""
+
+    def __init__(self, first: str = "A", last: str = "Z") -> None:
+        super().__init__(map(chr, range(ord(first), ord(last) + 1)))
+        self.pattern = "[A-Za-z]"
+        self._range = f"a letter from {first} to {last}"
+
+    def __str__(self) -> str:
+        return self._range
+
+
+class Text(TextField):
+    """Free text of `shortest` to `longest` characters.
+
+    Unbounded text ends where the template's next literal first appears; bounded text, where it last does.
+    """
+
+    def __init__(self, shortest: int = 1, longest: int | None = None, *, multiline: bool = False) -> None:
+        self.shortest, self.longest, self.multiline = shortest, longest, multiline
+        self.open_ended = longest is None
+        self.pattern = (r"(?s:.)" if multiline else r"[^\n]") + f"{{{shortest},{longest or ''}}}"
+
+    def __str__(self) -> str:
+        size = f"{self.shortest} to {self.longest}" if self.longest else f"{self.shortest} or more"
+        return f"text of {size} characters" + ("" if self.multiline else ", on one line")
+
+
+class Word(Text):
+    """Text with no blank in it."""
+
+    def __init__(self, shortest: int = 1, longest: int | None = None) -> None:
+        super().__init__(shortest, longest)
+        self.pattern = self.pattern.replace(r"[^\n]", r"\S")
+
+    def __str__(self) -> str:
+        return super().__str__().replace("on one line", "none of them blank")
+
+
+class Run(TextField):
+    """One character repeated, as in a rule of `=`. The value is how many there are."""
+
+    python_type = int
+    open_ended = True
+
+    def __init__(self, character: str) -> None:
+        self.character = character
+        self.pattern = escape(character) + "+"
+
+    def read(self, text: str) -> int:
+        return len(text)
+
+    def write(self, value: Any) -> str:
+        return self.character * int(value)
+
+    def __str__(self) -> str:
+        return f"a run of {self.character!r}, of any length"
+
+
+class Characters(TextField):
+    """A tuple of single characters, each followed by `end`."""
+
+    python_type = tuple
+    open_ended = True
+
+    def __init__(self, end: str = " ") -> None:
+        self.end = end
+        self.pattern = rf"(?:[^\n]{escape(end)})*"
+
+    def read(self, text: str) -> tuple[str, ...]:
+        return tuple(text[:: 1 + len(self.end)])
+
+    def write(self, value: Any) -> str:
+        return self.end.join([*value, ""])
+
+    def __str__(self) -> str:
+        return f"characters, each followed by {self.end!r}"
+
+
+class Grid(TextField):
+    """Rows of one-character cells, as a tuple of tuples of `cells`, an enum of those characters.
+
+    Each row is a line: `label` formatted with its number from 1, then its cells joined by `separator`.
+    """
+
+    python_type = tuple
+
+    def __init__(
+        self, cells: type[enum.Enum], rows: int, columns: int, *, label: str = "", separator: str = " "
+    ) -> None:
+        self.cells, self.rows, self.columns, self.separator = cells, rows, columns, separator
+        self.labels = [label.format(number + 1) for number in range(rows)]
+        cell = f"[{''.join(escape(member.value) for member in cells)}]"
+        row = f"{cell}(?:{escape(separator)}{cell}){{{columns - 1}}}"
+        self.pattern = "".join(f"{escape(label)}{row}\n" for label in self.labels)
+        # From one board to the next, most rows stay the same.
+        self._read_row = lru_cache(4096)(self._parse_row)
+        self._write_row = lru_cache(4096)(self._format_row)
+
+    def read(self, text: str) -> tuple[tuple[enum.Enum, ...], ...]:
+        return tuple(map(self._read_row, text[:-1].split("\n")))
+
+    def write(self, value: Any) -> str:
+        return "".join([label + self._write_row(row) for label, row in zip(self.labels, value, strict=True)])
+
+    def _parse_row(self, line: str) -> tuple[enum.Enum, ...]:
+        step = 1 + len(self.separator)
+        return tuple(map(self.cells, line[-1 - step * (self.columns - 1) :: step]))
+
+    def _format_row(self, row: tuple[Any, ...]) -> str:
+        return self.separator.join([self.cells(cell).value for cell in row]) + "\n"
+
+    def __str__(self) -> str:
+        cells = ", ".join(f"{member.value!r} {member.name.lower()}" for member in self.cells)
+        return (
+            f"{self.rows} lines, each a label ({self.labels[0]!r} to {self.labels[-1]!r}), {self.columns} "
+            f"cells joined by {self.separator!r}, and a newline; a cell is {cells}"
+        )
+
+
+def escape(literal: str) -> str:
+    """A pattern for `literal` with no real newline in it: those mark where a template's lines end."""
+    return re.escape(literal).replace("\\\n", r"\n")

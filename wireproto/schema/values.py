@@ -1,0 +1,86 @@
+"""Immutable decoded values, and their conversion to and from construct's containers."""
+
+from functools import lru_cache
+from keyword import iskeyword
+from typing import Any, ClassVar
+
+import msgspec
+from construct import Container, ListContainer
+
+BOOKKEEPING = ("_io", "_flagsenum")  # keys that construct adds to what it parses
+
+
+class Frozen(msgspec.Struct, frozen=True, gc=False):
+    """Fields by attribute or by key. It has no public methods, so any field name is free."""
+
+    __iter__: ClassVar[None] = None
+
+    def __getitem__(self, name: str) -> Any:
+        try:
+            return getattr(self, name)
+        except AttributeError:
+            raise KeyError(name) from None
+
+
+class Anonymous(Frozen, frozen=True):
+    """What a plain `Struct` decodes to."""
+
+    __names__: ClassVar[tuple[str, ...]]
+
+    def __repr__(self) -> str:
+        return f"Record({', '.join(f'{name}={value!r}' for name, value in fields_of(self).items())})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return freeze, (Container(fields_of(self)),)
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether `value.name` is valid Python that means just that."""
+    return name.isascii() and name.isidentifier() and not iskeyword(name) and not name.startswith("__")
+
+
+@lru_cache(maxsize=4096)  # bounded, since an adapter may take its keys from the peer
+def record_type(names: tuple[str, ...]) -> type[Anonymous]:
+    """The class of records with these fields."""
+    slots = [name if is_plain_name(name) else f"_field_{index}" for index, name in enumerate(names)]
+    cls: Any = msgspec.defstruct("Record", slots, bases=(Anonymous,), namespace={"__names__": names})
+    for name, slot in zip(names, slots, strict=True):
+        if name != slot and not (name.startswith("__") and name.endswith("__")):
+            setattr(cls, name, vars(cls)[slot])
+    return cls  # type: ignore[no-any-return]
+
+
+def fields_of(record: Frozen) -> dict[str, Any]:
+    names = record.__names__ if isinstance(record, Anonymous) else record.__struct_fields__
+    return dict(zip(names, msgspec.structs.astuple(record), strict=True))
+
+
+def freeze(value: Any) -> Any:
+    """Turn construct's containers into records and tuples. What an adapter made stays as it is."""
+    if type(value) is ListContainer:
+        return tuple(map(freeze, value))
+    if type(value) is Container and all(isinstance(key, str) for key in value):
+        names = tuple(str(key) for key in value if key not in BOOKKEEPING)
+        return record_type(names)(*[freeze(value[name]) for name in names])
+    return value
+
+
+def thaw(value: Any) -> Any:
+    """Turn records back into the containers that construct builds from."""
+    kind = type(value)
+    if kind is tuple or kind is list:
+        return kind(map(thaw, value))
+    if kind is dict or kind is Container:
+        return kind({key: thaw(item) for key, item in dict.items(value)})
+    if isinstance(value, Anonymous):
+        return thaw(Container(fields_of(value)))
+    return value
+
+
+def to_plain(value: Any) -> Any:
+    """A decoded value as nested dicts and lists, to edit and encode again."""
+    if isinstance(value, Frozen):
+        return {name: to_plain(item) for name, item in fields_of(value).items()}
+    if type(value) is tuple:
+        return [to_plain(item) for item in value]
+    return value
