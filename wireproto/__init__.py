@@ -1,6 +1,5 @@
 """Declare a TCP protocol once, in construct; get typed messages, a fast codec, a server and clients."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from .codec.codec import Codec
@@ -16,6 +15,7 @@ from .errors import (
     WireError,
     printable,
 )
+from .late import late_imports
 from .schema.constructs import BoundedVarInt, Members, Nested
 from .schema.framing import FRAME, Duplex, Frames, Lines, Prose
 from .schema.layout import HEADER
@@ -34,24 +34,18 @@ if TYPE_CHECKING:
     from .session.limits import Limits
     from .session.lobby import Lobby, Table
 else:
-    # Imported on first use, so that a codec alone loads neither asyncio nor sockets.
-    _LATE = {
-        "AsyncClient": "net.async_client",
-        "Client": "net.client",
-        "Server": "net.server",
-        "Fault": "session.handler",
-        "Handler": "session.handler",
-        "Reason": "session.handler",
-        "Limits": "session.limits",
-        "Lobby": "session.lobby",
-        "Table": "session.lobby",
-    }
-
-    def __getattr__(name):
-        if name not in _LATE:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f".{_LATE[name]}", __name__), name)
-
+    # So that a codec alone loads neither asyncio nor sockets.
+    __getattr__ = late_imports(
+        __name__,
+        {
+            ".net.async_client": ["AsyncClient"],
+            ".net.client": ["Client"],
+            ".net.server": ["Server"],
+            ".session.handler": ["Fault", "Handler", "Reason"],
+            ".session.limits": ["Limits"],
+            ".session.lobby": ["Lobby", "Table"],
+        },
+    )
 
 __all__ = [
     "ANY", "CLOSED", "FRAME", "HEADER", "SAME", "AsyncClient", "BoundedVarInt", "Channel", "Characters",

@@ -17,8 +17,8 @@ class Decoder(Generic[M]):
     """
 
     __slots__ = (
-        "_buffer", "_cutter", "_failure", "_flushed", "_later", "_max_errors", "_position", "_scan",
-        "backlog", "missing", "skipped",
+        "_buffer", "_cutter", "_failure", "_flushed", "_later", "_max_errors", "_scan", "backlog",
+        "missing", "position", "skipped",
     )  # fmt: skip
 
     def __init__(self, cutter: Cutter, opening: Cutter | None = None, max_errors: int | None = None) -> None:
@@ -27,8 +27,10 @@ class Decoder(Generic[M]):
         self._scan = no_scan if opening else cutter.scan
         self._buffer: bytearray | None = None
         self._failure: DecodeError | None = None
-        self._position = self._flushed = 0
+        self._flushed = 0
         self._max_errors = max_errors
+        self.position = 0
+        """How many bytes of the stream have been dealt with."""
         self.missing = 0
         """How many more bytes the message under way needs, as far as is known; 0 between messages."""
         self.skipped = 0
@@ -45,7 +47,7 @@ class Decoder(Generic[M]):
         items: list[Any] = []
         stop, why = self._scan(data, 0, items.append)
         if stop == len(data):
-            self._position += stop
+            self.position += stop
             return items
         return self._decode(data, stop, why, items, None)
 
@@ -55,10 +57,15 @@ class Decoder(Generic[M]):
         return self._drain(Ending.EOF)
 
     @property
+    def certainly_missing(self) -> int:
+        """How many of the next bytes are sure to belong to the message under way."""
+        return 0 if self._cutter.separator else self.missing
+
+    @property
     def patience(self) -> float | None:
         """On a wire where silence can end a message: the seconds of it after which to call `flush`."""
         cutter = self._cutter
-        if not self._buffer or (cutter.quiet_until_ended and self._position != self._flushed):
+        if not self._buffer or (cutter.quiet_until_ended and self.position != self._flushed):
             return None
         return cutter.quiet
 
@@ -67,7 +74,7 @@ class Decoder(Generic[M]):
         if self.patience is None:
             return []
         items = self._drain(Ending.SILENCE)
-        self._flushed = self._position
+        self._flushed = self.position
         return items
 
     def _drain(self, ending: Ending) -> list[M | DecodeError]:
@@ -85,7 +92,9 @@ class Decoder(Generic[M]):
             return self._decode(bytes(buffer), 0, None, [], None)
         return []
 
-    def _decode(self, data: bytes, at: int, why: int | None, items: list[Any], ending: Ending | None) -> list[Any]:
+    def _decode(
+        self, data: bytes, at: int, why: int | None, items: list[Any], ending: Ending | None
+    ) -> list[Any]:
         """Scan and judge by turns. `why` is given if a scan has just stopped at `at`."""
         needed = errors = 0
         while at < len(data) and errors != self._max_errors:
@@ -98,7 +107,7 @@ class Decoder(Generic[M]):
                     break
                 item, stop, needed = self._cutter.judge(data, at, why, ending)
                 if isinstance(item, DecodeError):
-                    item.position, errors = self._position + at, errors + 1
+                    item.position, errors = self.position + at, errors + 1
                     self._failure = item if item.fatal else None
                 if item is not None:
                     items.append(item)
@@ -110,7 +119,7 @@ class Decoder(Generic[M]):
             if self._later and len(items) > count and not isinstance(items[-1], DecodeError):
                 self._cutter, self._scan, self._later = self._later, self._later.scan, None
             why = None
-        self._position += at
+        self.position += at
         self._buffer = bytearray(memoryview(data)[at:]) if at < len(data) or self._failure else None
         self.missing = max(0, needed - len(data))
         self.backlog = at < len(data) and not needed

@@ -83,7 +83,10 @@ class Generator:
     def item(self, index: str) -> Iterator[None]:
         outer_path, self.path, self.scope.index = self.path, self.path + "[]", Value(index)
         yield
-        self.path, self.scope.index = outer_path, None  # construct leaves some index behind; we can't say which
+        self.path, self.scope.index = (
+            outer_path,
+            None,
+        )  # construct leaves some index behind; we can't say which
 
     def uses_index(self, item: n.Node) -> bool:
         return any(steps[:1] in ((), ("_index",)) for steps in reads([item], self.building))

@@ -30,7 +30,9 @@ class _Unframed(Cutter):
 
     def _too_long(self, data: bytes, start: int) -> Step:
         text = data[start : start + self.max_size + 1]
-        error = DecodeError(f"the line is over the limit of {self.max_size} bytes", text, self.max_size, fatal=True)
+        error = DecodeError(
+            f"the line is over the limit of {self.max_size} bytes", text, self.max_size, fatal=True
+        )
         return Step(error, len(data))
 
 

@@ -29,7 +29,9 @@ class Output:
 
     @property
     def size(self) -> str:
-        return plus(*(f"len({p.name})" if isinstance(p, Chunk) else calcsize(">" + p.code) for p in self.pieces))
+        return plus(
+            *(f"len({p.name})" if isinstance(p, Chunk) else calcsize(">" + p.code) for p in self.pieces)
+        )
 
     @property
     def position(self) -> str:
@@ -50,7 +52,11 @@ class Output:
     def joined_bytes(self) -> str:
         """Code for all of it, as `bytes`: a loop leaves a `bytearray`."""
         first = self.pieces[0] if self.pieces else None
-        return f"bytes({self.joined()})" if isinstance(first, Chunk) and len(self._runs()) <= 2 else self.joined()
+        return (
+            f"bytes({self.joined()})"
+            if isinstance(first, Chunk) and len(self._runs()) <= 2
+            else self.joined()
+        )
 
     def append_to(self, buffer: str) -> None:
         for run in self._runs():

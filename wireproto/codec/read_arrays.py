@@ -14,7 +14,17 @@ from .source import plus
 if TYPE_CHECKING:
     from .reader import Reader
 
-_CONVERTERS = (n.Group, n.Labelled, n.FlagSet, n.Const, n.Default, n.Rebuild, n.Adapted, n.Validated, n.String)
+_CONVERTERS = (
+    n.Group,
+    n.Labelled,
+    n.FlagSet,
+    n.Const,
+    n.Default,
+    n.Rebuild,
+    n.Adapted,
+    n.Validated,
+    n.String,
+)
 
 
 def read_array(reader: "Reader", node: n.Repeat, watched: bool) -> Value:
@@ -58,7 +68,11 @@ def _items(reader: "Reader", node: n.Repeat, count: str | None, watched: bool) -
     source.reject_if(f"{stop} > {cursor.end}")
     if single := number_format(item):
         formats = source.bind(Formats(single[0] or ">", single[1]), "formats")
-        code = f"tuple(data[{start}:{stop}])" if single[1] == "B" else f"{formats}[{count}].unpack_from(data, {start})"
+        code = (
+            f"tuple(data[{start}:{stop}])"
+            if single[1] == "B"
+            else f"{formats}[{count}].unpack_from(data, {start})"
+        )
         cursor.move_to(stop)
         return source.assign(code), True
     items, first_line = source.assign("[]", "items"), len(source.lines) - 1

@@ -53,8 +53,13 @@ class Reader(Generator):
     def _interpreted(self, node: n.Node, *arguments: object) -> Value:
         cursor, name = self.cursor, self.source.name()
         cursor.check_bounds()
-        construct, offset = self.source.bind(guarded(node.construct), "field"), f"{cursor.here} - {cursor.origin}"
-        self.source.add(f"{name}, at = parse_field({construct}, {cursor.window()}, {offset}, {self.scope.seen})")
+        construct, offset = (
+            self.source.bind(guarded(node.construct), "field"),
+            f"{cursor.here} - {cursor.origin}",
+        )
+        self.source.add(
+            f"{name}, at = parse_field({construct}, {cursor.window()}, {offset}, {self.scope.seen})"
+        )
         self.source.add(f"at += {cursor.origin}")
         cursor.move_to("at")
         return self._made_by_user(name)
@@ -121,7 +126,9 @@ class Reader(Generator):
         return self._local(f"{self._rest()}.rstrip({self.source.bind(node.pad, 'pad')})")
 
     def _text(self, node: n.Text, watched: list[Steps]) -> Value:
-        name = self.source.assign(text_codec(node.record).reading(self.source, self.source.assign(self._rest())))
+        name = self.source.assign(
+            text_codec(node.record).reading(self.source, self.source.assign(self._rest()))
+        )
         self.source.reject_if(f"{name} is None")
         return Value(name)
 
@@ -144,7 +151,11 @@ class Reader(Generator):
         """Read a length or a count."""
         code = self.read(node, []).code
         count = self.source.simple(f"{code} - {less}" if less else code, "count")
-        if less or not isinstance(node, n.Integer | n.Varint) or getattr(node, "signed", getattr(node, "zigzag", 0)):
+        if (
+            less
+            or not isinstance(node, n.Integer | n.Varint)
+            or getattr(node, "signed", getattr(node, "zigzag", 0))
+        ):
             self.source.reject_if(f"{count} < 0")
         return count
 
@@ -155,7 +166,9 @@ class Reader(Generator):
     def _sized(self, node: n.Sized, watched: list[Steps]) -> Value:
         inner, size = node.inner, n.fixed_size(node)
         if size is not None and isinstance(inner, n.Stripped) and self.can_generate(inner):
-            return self._local(f"{self.cursor.take('', f'{size}s')}.rstrip({self.source.bind(inner.pad, 'pad')})")
+            return self._local(
+                f"{self.cursor.take('', f'{size}s')}.rstrip({self.source.bind(inner.pad, 'pad')})"
+            )
         return self._within(self.extent(node, self.count(node.length)), inner, watched, exactly=False)
 
     def _terminated(self, node: n.Terminated, watched: list[Steps]) -> Value:
@@ -257,7 +270,9 @@ class Reader(Generator):
 
     def _flagset(self, node: n.FlagSet, watched: list[Steps]) -> Value:
         bind, code = self.source.bind, self.source.simple(self.read(node.inner, []).code)
-        flags = self._record({name: Value(f"({code} & {bind(m)} == {bind(m)})") for name, m in node.masks.items()})
+        flags = self._record(
+            {name: Value(f"({code} & {bind(m)} == {bind(m)})") for name, m in node.masks.items()}
+        )
         return Value(flags.code, f"{bind(node.construct._decode, 'hook')}({code}, None, '')", flags.members)
 
     # Fields that hold others

@@ -54,17 +54,25 @@ class Channel(Generic[M]):
             source.add(f"return {source.bind(self._encode_slowly, 'interpret')}(message)")
         return source.compile("encode")  # type: ignore[no-any-return]
 
+    def decoder_for(self, cls: type[Message]) -> Decoder[M]:
+        """A decoder for a stream that is at the point where `cls` may come."""
+        return self.decoder() if cls.__opening__ else Decoder(self._usual)
+
     def cutter_for(self, cls: type[Message]) -> Cutter:
         return self._opening if self._opening and cls.__opening__ else self._usual
 
     def _generate(self, source: Source, cls: type[Message]) -> str:
         if isinstance(cls.__layout__.body, Template) and text_codec(cls).encoded:
-            return f"{source.bind(_Remembered(self._encode_slowly), 'frames')}[message]"  # there are only a few
+            return (
+                f"{source.bind(_Remembered(self._encode_slowly), 'frames')}[message]"  # there are only a few
+            )
         return self.cutter_for(cls).generate_encoder(source, cls)
 
     def _encode_slowly(self, message: Any) -> bytes:
         if type(message) not in self.messages:
-            raise EncodeError(f"{type(message).__name__} is not a message that the {self.side} sends", message)
+            raise EncodeError(
+                f"{type(message).__name__} is not a message that the {self.side} sends", message
+            )
         return self.cutter_for(type(message)).encode_slowly(message)
 
     def _decode_slowly(self, data: bytes | bytearray | memoryview) -> M:

@@ -66,8 +66,12 @@ class Writer(Generator):
         parts = pieces(node)
         number = value.code if len(parts) == 1 else self.source.simple(value.code)
         for piece, shift in parts:
-            is_top = shift + 8 * piece.size == 8 * node.size  # left unmasked, so that `struct` checks the range
-            code = number + (f" >> {shift}" if shift else "") + ("" if is_top else f" & {256**piece.size - 1}")
+            is_top = (
+                shift + 8 * piece.size == 8 * node.size
+            )  # left unmasked, so that `struct` checks the range
+            code = (
+                number + (f" >> {shift}" if shift else "") + ("" if is_top else f" & {256**piece.size - 1}")
+            )
             self._float(piece, Value(code), [])
         return value
 
@@ -87,7 +91,9 @@ class Writer(Generator):
                 terms.append(f"({1 << shift}{code[2:]}")
             elif code != "0":
                 terms.append(f"{code} << {shift}" if shift else code)
-        self._integer(n.Integer(None, n.min_size(node), False, False), Value(f"({' | '.join(terms) or 0})"), [])
+        self._integer(
+            n.Integer(None, n.min_size(node), False, False), Value(f"({' | '.join(terms) or 0})"), []
+        )
         return result
 
     def _bits(self, node: n.Bits, value: Value, watched: list[Steps]) -> Value:
@@ -145,7 +151,9 @@ class Writer(Generator):
     def _prefixed(self, node: n.Prefixed, value: Value, watched: list[Steps]) -> Value:
         with self.apart("0") as inner:
             result = self.write_all(node.inner, value, watched)
-        self.write(node.prefix, Value(f"({plus(inner.size, n.min_size(node.prefix) * node.counts_itself)})"), [])
+        self.write(
+            node.prefix, Value(f"({plus(inner.size, n.min_size(node.prefix) * node.counts_itself)})"), []
+        )
         self.output.pieces += inner.pieces
         return result
 
@@ -202,7 +210,12 @@ class Writer(Generator):
         return result
 
     def _raw(self, node: n.Raw, value: Value, watched: list[Steps]) -> Value:
-        source, start, data, result = self.source, self.output.position, self.source.name("chunk"), self.source.name()
+        source, start, data, result = (
+            self.source,
+            self.output.position,
+            self.source.name("chunk"),
+            self.source.name(),
+        )
 
         def from_value(given: Value) -> Value:
             with self.apart() as inner:
@@ -223,7 +236,9 @@ class Writer(Generator):
                     source.add(f"{result} = {code}")
         self.output.add(data)
         members = {"data": Value(data), "value": built, "length": Value(f"len({data})")}
-        return self.container({**members, "offset1": Value(f"({start})"), "offset2": Value(f"({self.output.position})")})
+        return self.container(
+            {**members, "offset1": Value(f"({start})"), "offset2": Value(f"({self.output.position})")}
+        )
 
     # Fields that take no bytes
 
@@ -259,7 +274,9 @@ class Writer(Generator):
         return self.write(node.inner, self._local(code), watched)
 
     def _checksum(self, node: n.Checksum, value: Value, watched: list[Steps]) -> Value:
-        digest = self._local(f"{self.source.bind(node.function, 'checksum')}({self.scope.evaluate(node.subject)})")
+        digest = self._local(
+            f"{self.source.bind(node.function, 'checksum')}({self.scope.evaluate(node.subject)})"
+        )
         self.write(node.inner, digest, [])
         return digest
 
@@ -278,7 +295,11 @@ class Writer(Generator):
         return value
 
     def _labelled(self, node: n.Labelled, value: Value, watched: list[Steps]) -> Value:
-        codes = node.construct.encmapping if node.members is None else {m: code for code, m in node.by_code.items()}
+        codes = (
+            node.construct.encmapping
+            if node.members is None
+            else {m: code for code, m in node.by_code.items()}
+        )
         table, label = self.source.bind(codes, "codes"), self.source.simple(value.code)
         other = f"{self.source.bind(node.construct._encode, 'hook')}({label}, None, '')"
         self.write(node.inner, self._local(f"{table}[{label}] if {label} in {table} else {other}"), [])
@@ -308,7 +329,10 @@ class Writer(Generator):
             return {name: value.members.get(name, NONE) for name in names}
         if node.record:
             declared = node.record.__struct_fields__
-            return {name: Value(attribute(source, value.code, name)) if name in declared else NONE for name in names}
+            return {
+                name: Value(attribute(source, value.code, name)) if name in declared else NONE
+                for name in names
+            }
         inputs = {name: Value(source.name()) for name in names}
         with source.block(f"if type({value.code}) is {source.bind(record_type(names), 'record')}:"):
             for name in names:
@@ -318,7 +342,9 @@ class Writer(Generator):
             for field in node.fields:
                 if field.name:
                     key = source.bind(field.name, "key")
-                    source.add(f"{inputs[field.name].code} = {given}{f'.get({key})' if field.optional else f'[{key}]'}")
+                    source.add(
+                        f"{inputs[field.name].code} = {given}{f'.get({key})' if field.optional else f'[{key}]'}"
+                    )
         return inputs
 
     def _write_fields(self, node: n.Group, inputs: list[Value], watched: list[Steps]) -> list[Value]:
@@ -326,14 +352,18 @@ class Writer(Generator):
         for (field, paths), value in zip(self.fields(node, watched), inputs, strict=True):
             if field.name:
                 self.scope.values[field.name] = value
-            results.append(self.write(field.node, value, paths or (watched if type(node) is not n.Group else [])))
+            results.append(
+                self.write(field.node, value, paths or (watched if type(node) is not n.Group else []))
+            )
             if field.name:
                 self.scope.values[field.name] = results[-1]
         return results
 
     def _group(self, node: n.Group, value: Value, watched: list[Steps]) -> Value:
         if value.members is None:
-            value = Value(self.source.assign(value.code) if "." in value.code else self.source.simple(value.code))
+            value = Value(
+                self.source.assign(value.code) if "." in value.code else self.source.simple(value.code)
+            )
         inputs = self._inputs(node, value)
         if any(not field.name and not field.optional for field in node.fields):
             self.source.add("raise Unsure")
@@ -380,11 +410,19 @@ class Writer(Generator):
                     results.append(self.write(node.inner, Value(name), EVERYTHING).code)
             return Value(f"ListContainer({as_tuple(results)})")
         if single := number_format(node.inner):
-            self.output.add(f"{source.bind(Formats(single[0] or '>', single[1]), 'formats')}[{count}].pack(*{items})")
+            self.output.add(
+                f"{source.bind(Formats(single[0] or '>', single[1]), 'formats')}[{count}].pack(*{items})"
+            )
             return Value(f"ListContainer({items})", length=count)
-        buffer, item, index = source.assign("bytearray()", "buffer"), source.name("item"), source.name("index")
+        buffer, item, index = (
+            source.assign("bytearray()", "buffer"),
+            source.name("item"),
+            source.name("index"),
+        )
         built = source.assign("ListContainer()") if watched else items
-        loop = f"{index}, {item} in enumerate({items})" if self.uses_index(node.inner) else f"{item} in {items}"
+        loop = (
+            f"{index}, {item} in enumerate({items})" if self.uses_index(node.inner) else f"{item} in {items}"
+        )
         with source.block(f"for {loop}:"), self.item(index):
             with self.apart(plus(self.output.position, f"len({buffer})")) as inner:
                 result = self.write(node.inner, Value(item), EVERYTHING if watched else [])
@@ -408,7 +446,11 @@ class Writer(Generator):
     def can_generate(self, node: n.Node) -> bool:
         if isinstance(node, n.Select):  # construct builds its options in a context of another shape
             is_optional = [type(option) for option in node.options[1:]] == [n.Nothing]
-            if not is_optional or n.roams(node) or any(s[:1] in ((), ("_index",)) for s in reads([node], True)):
+            if (
+                not is_optional
+                or n.roams(node)
+                or any(s[:1] in ((), ("_index",)) for s in reads([node], True))
+            ):
                 return False
         return super().can_generate(node)
 

@@ -30,6 +30,8 @@ class Layout(NamedTuple):
     body: Any
     header: tuple[str, ...]
     docs: dict[str, str]
+    usual_values: dict[str, type[enum.Enum]]
+    """For fields annotated with an enum beside their type: the values that have a meaning, among others."""
 
 
 def binary_layout(cls: Any, hints: dict[str, Any], bits: bool) -> Layout:
@@ -51,7 +53,7 @@ def binary_layout(cls: Any, hints: dict[str, Any], bits: bool) -> Layout:
     _check_fields(group, hints, bits)
     if bits and (width := n.fixed_size(group)) is not None and width % 8:
         raise DeclarationError(f"the fields take {width} bits, which is not a whole number of bytes")
-    return Layout(c.Bitwise(struct) if bits else struct, tuple(header), _docs(hints))
+    return Layout(c.Bitwise(struct) if bits else struct, tuple(header), *_notes(hints))
 
 
 def body_layout(cls: Any, hints: dict[str, Any], body: Any) -> Layout:
@@ -71,16 +73,18 @@ def body_layout(cls: Any, hints: dict[str, Any], body: Any) -> Layout:
         if group is not node:
             raise DeclarationError("header fields need a Struct as `body`; nest the BitStruct in one")
         body = c.Struct(*(name / c.Computed(c.this._params[name]) for name in header), *body.subcons)
-    return Layout(body, header, _docs(hints))
+    return Layout(body, header, *_notes(hints))
 
 
-def text_layout(cls: Any, hints: dict[str, Any], text: str | Form | Sequence[str | Form], errors: str) -> Layout:
+def text_layout(
+    cls: Any, hints: dict[str, Any], text: str | Form | Sequence[str | Form], errors: str
+) -> Layout:
     listed = [text] if isinstance(text, str | Form) else text
     forms = [Form(form) if isinstance(form, str) else form for form in listed]
     fields = {name: _text_field(name, *_unpack(hints[name])) for name in cls.__struct_fields__}
     with_default = zip(cls.__struct_fields__[::-1], cls.__struct_defaults__[::-1], strict=False)
     defaults = {name: value for name, value in with_default if value is not msgspec.NODEFAULT}
-    return Layout(Template(forms, fields, defaults, errors), (), _docs(hints))
+    return Layout(Template(forms, fields, defaults, errors), (), *_notes(hints))
 
 
 def _unpack(hint: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -107,8 +111,10 @@ def _is_subclass(hint: Any, base: type) -> bool:
     return isinstance(hint, type) and get_origin(hint) is None and issubclass(hint, base)
 
 
-def _docs(hints: dict[str, Any]) -> dict[str, str]:
-    return {name: extra for name, hint in hints.items() for extra in _unpack(hint)[1] if type(extra) is str}
+def _notes(hints: dict[str, Any]) -> tuple[dict[str, str], dict[str, type[enum.Enum]]]:
+    extras = [(name, extra) for name, hint in hints.items() for extra in _unpack(hint)[1]]
+    docs = {name: extra for name, extra in extras if type(extra) is str}
+    return docs, {name: extra for name, extra in extras if _is_subclass(extra, enum.Enum)}
 
 
 def _binary_field(name: str, python_type: Any, extras: tuple[Any, ...]) -> Any:
@@ -186,7 +192,11 @@ def _mismatch(hint: Any, node: n.Node) -> str | None:
                 return "a plain Struct decodes to a record: annotate it Any, or use Nested(YourRecord)"
             return f"its construct decodes to {_name(given)}"
         item_hints = get_args(fitting[0])
-        if isinstance(outcome, n.Repeat) and item_hints and (problem := _mismatch(item_hints[0], outcome.inner)):
+        if (
+            isinstance(outcome, n.Repeat)
+            and item_hints
+            and (problem := _mismatch(item_hints[0], outcome.inner))
+        ):
             return f"for its items, {problem}"
     return None
 

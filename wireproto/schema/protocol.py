@@ -1,6 +1,6 @@
 """`Protocol`: the messages of both sides, their framing, and the order they may come in."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, Literal, Never, TypeAlias, TypeVar, get_args, get_origin
 
 from ..errors import DeclarationError
@@ -36,6 +36,8 @@ class Protocol(Generic[ClientMessage, ServerMessage]):
     """Whether a server must answer a bad message with one of `errors`, rather than ignore it."""
     goodbye: ClassVar[Message | None] = None
     """What a client sends to leave politely."""
+    example: ClassVar[Sequence[Message]] = ()
+    """A conversation for the spec to show."""
 
     messages: ClassVar[Mapping[Side, tuple[type[Message], ...]]]
     table: ClassVar[StateTable]
@@ -106,7 +108,9 @@ def _sent_by(protocol: AnyProtocol, side: Side, union: Any, attribute: str) -> t
     classes = classes_in(union)
     for cls in classes:
         if cls not in protocol.messages[side]:
-            raise DeclarationError(f"`{attribute}` lists {getattr(cls, '__name__', cls)}, not a {side} message")
+            raise DeclarationError(
+                f"`{attribute}` lists {getattr(cls, '__name__', cls)}, not a {side} message"
+            )
     return classes
 
 
@@ -131,8 +135,12 @@ def _check_framing(framing: Framing | None, messages: list[type[Message]]) -> No
     for cls in messages:
         if cls.__layout__.header:
             raise DeclarationError(f"{cls.__name__}.{cls.__layout__.header[0]} needs a frame to travel in")
-        if not isinstance(cls.__layout__.body, Template) and (isinstance(framing, Prose) or len(messages) > 1):
-            raise DeclarationError(f"{cls.__name__} needs `text=`: on this wire, only text tells messages apart")
+        if not isinstance(cls.__layout__.body, Template) and (
+            isinstance(framing, Prose) or len(messages) > 1
+        ):
+            raise DeclarationError(
+                f"{cls.__name__} needs `text=`: on this wire, only text tells messages apart"
+            )
 
 
 def _check_frames(frames: Frames, messages: list[type[Message]]) -> None:

@@ -1,1 +1,23 @@
+"""Test a protocol: an in-memory server, Hypothesis strategies, and one-line checks."""
 
+from typing import TYPE_CHECKING
+
+from ..late import late_imports
+from .inventor import CannotInvent
+
+if TYPE_CHECKING:
+    from .memory import MemoryClient, MemoryServer
+    from .strategies import assert_round_trips, messages, values
+else:
+    # Hypothesis is an extra, and slow to load.
+    __getattr__ = late_imports(
+        __name__,
+        {
+            ".memory": ["MemoryClient", "MemoryServer"],
+            ".strategies": ["assert_round_trips", "messages", "values"],
+        },
+    )
+
+__all__ = [
+    "CannotInvent", "MemoryClient", "MemoryServer", "assert_round_trips", "messages", "values",
+]  # fmt: skip

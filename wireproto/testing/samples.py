@@ -11,7 +11,7 @@ from ..schema.constructs import Nested
 from ..schema.describe import describe
 from ..schema.framing import Frames
 from ..schema.message import Message, Record
-from .values import Dice, Inventor, Supplied
+from .inventor import Dice, Inventor, Supplied
 
 
 def value_maker(schema: Any, supplied: Supplied | None = None) -> Callable[[Dice], Any]:
@@ -20,10 +20,12 @@ def value_maker(schema: Any, supplied: Supplied | None = None) -> Callable[[Dice
     node, name = (_described(schema), schema.__name__) if is_record else (describe(schema), "")
     header = dict.fromkeys(schema.__layout__.header, 0) if is_record else {}
     codec: Codec[Any] = Codec(schema, **header)
-    return lambda dice: Inventor(dice, supplied).invent(node, _trip(codec), header.copy, name)
+    return lambda dice: Inventor(dice, supplied).invent(node, _trip(codec, _derives(node)), header.copy, name)
 
 
-def invent_message(channel: Channel[Any], cls: type[Message], dice: Dice, supplied: Supplied | None = None) -> Any:
+def invent_message(
+    channel: Channel[Any], cls: type[Message], dice: Dice, supplied: Supplied | None = None
+) -> Any:
     """A message of class `cls` that can be sent on `channel`."""
     inventor, framing = Inventor(dice, supplied), cls.__opening__ or channel.framing
 
@@ -31,11 +33,39 @@ def invent_message(channel: Channel[Any], cls: type[Message], dice: Dice, suppli
         fields = framing.fields if isinstance(framing, Frames) else {}
         return {name: inventor.value(fields[name].node, None) for name in cls.__layout__.header}
 
-    return inventor.invent(_described(cls), _trip(channel), header, cls.__name__)
+    node = _described(cls)
+    return inventor.invent(node, _trip(channel, _derives(node)), header, cls.__name__)
 
 
-def _trip(codec: Codec[Any] | Channel[Any]) -> Callable[[Any], Any]:
-    return lambda value: codec.decode(codec.encode(value))
+def _trip(codec: Codec[Any] | Channel[Any], derives: bool) -> Callable[[Any], Any]:
+    """Proves a value sendable. It is kept as invented, so that a test can see an adapter lose something."""
+
+    def check(value: Any) -> Any:
+        decoded = codec.decode(codec.encode(value))
+        return decoded if derives else value
+
+    return check
+
+
+@cache
+def _derives(schema: n.Node) -> bool:
+    """Whether a value of `schema` has parts that only encoding it can settle."""
+    for node in n.walk(schema):
+        if isinstance(node, n.Select | n.FlagSet | n.Opaque | n.Raw):
+            return True
+        shown = node.record.__struct_fields__ if isinstance(node, n.Group) and node.record else None
+        for field in node.fields if isinstance(node, n.Group) else ():
+            is_shown = field.name and (shown is None or field.name in shown)
+            if is_shown and any(
+                isinstance(p, n.Rebuild | n.Checksum | n.Position) for p in _own_nodes(field.node)
+            ):
+                return True
+    return False
+
+
+def _own_nodes(node: n.Node) -> list[n.Node]:
+    below = [] if isinstance(node, n.Group) else n.children(node)
+    return [node, *(part for child in below for part in _own_nodes(child))]
 
 
 @cache

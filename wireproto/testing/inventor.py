@@ -27,7 +27,7 @@ ALPHABET = "abcdefghijklmnopqrstuvwxyzABCXYZ0123456789 _-.%{}\"'\\çãé日\U000
 
 
 class CannotInvent(WireError):
-    """No valid value was found for a field. Supply some with `values={"field": [...]}`."""
+    """No valid value was found for a field. Supply some with `supply={"field": [...]}`."""
 
 
 class Dice:
@@ -41,6 +41,9 @@ class Dice:
 
     def bytes(self, count: int) -> bytes:
         return self._random.randbytes(count)
+
+    def shake(self) -> None:
+        """Called when a value was refused, before the next try."""
 
     def pick(self, options: Sequence[T]) -> T:
         return options[self.below(len(options))]
@@ -92,8 +95,9 @@ class Inventor:
                 stuck_at = self.path
             except WireError as error:
                 stuck_at = ".".join(filter(None, [name, getattr(error, "path", "")]))
+            self.dice.shake()
         field = stuck_at or "the schema"
-        raise CannotInvent(f"cannot invent a value for {field}: supply some, as values={{{field!r}: [...]}}")
+        raise CannotInvent(f"cannot invent a value for {field}: list some, as supply={{{field!r}: [...]}}")
 
     def value(self, node: n.Node, context: Any, room: int | None = None, small: bool = False) -> Any:
         """`room` is the most bytes that it may take; `small` says that it is used as a length."""
@@ -179,6 +183,7 @@ class Inventor:
             inner = self.value(node.inner, context, room, small)
             with suppress(Exception):  # the user's code may refuse a value in any way
                 return node.construct._decode(inner, context, "")
+            self.dice.shake()
         raise _Retry
 
     def _items(self, node: n.Repeat | n.Until, context: Any, room: int | None) -> Any:
@@ -196,7 +201,9 @@ class Inventor:
         for index in range(count):
             scope._index = index
             items.append(self.value(node.inner, scope))
-            if isinstance(node, n.Until) and self._evaluate(lambda c: node.predicate(items[-1], items, c), scope):
+            if isinstance(node, n.Until) and self._evaluate(
+                lambda c: node.predicate(items[-1], items, c), scope
+            ):
                 break
         return items
 
@@ -234,6 +241,7 @@ class Inventor:
             noise = bytes(byte >> self.dice.below(8) for byte in self.dice.bytes(16)) + bytes(240)
             with suppress(Exception):
                 return guarded(node.construct)._parsereport(io.BytesIO(noise), context, "")
+            self.dice.shake()
         raise _Retry
 
     def _text(self, node: n.Text) -> Any:
@@ -261,7 +269,9 @@ class Inventor:
                 return tuple(dice.text(dice.length(0, 30), "\n"))
             case t.Grid():
                 cells = list(field.cells)
-                return tuple(tuple(cells[b % len(cells)] for b in dice.bytes(field.columns)) for _ in field.labels)
+                return tuple(
+                    tuple(cells[b % len(cells)] for b in dice.bytes(field.columns)) for _ in field.labels
+                )
         if field.values:
             return dice.pick(field.values)
         raise _Retry
@@ -285,7 +295,12 @@ def _dependencies(schema: n.Node) -> tuple[set[str], dict[str, list[Any]]]:
     for node in n.walk(schema):
         if isinstance(node, n.Blob | n.Sized | n.Padded | n.Repeat | n.Aligned):
             lengths |= {steps[-1] for steps in own_reads(node, building=False) if steps}
-        elif isinstance(node, n.Branch) and not node.by_truth and not node.default and isinstance(node.key, Path):
+        elif (
+            isinstance(node, n.Branch)
+            and not node.by_truth
+            and not node.default
+            and isinstance(node.key, Path)
+        ):
             keys.setdefault(steps_of(node.key)[-1], []).extend(node.cases)
     return lengths, keys
 

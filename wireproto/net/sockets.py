@@ -1,0 +1,72 @@
+"""Listening sockets, descriptors and the event loop."""
+
+import asyncio
+import errno
+import socket
+import sys
+from collections.abc import Coroutine
+from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, TypeVar
+
+from ..session.host import format_address
+
+T = TypeVar("T")
+
+
+class CannotListen(OSError):
+    """A port is taken, or a host is not this machine."""
+
+
+def run(main: Coroutine[Any, Any, T]) -> T:
+    """`asyncio.run`, on uvloop where it exists."""
+    factory = import_module("uvloop").new_event_loop if find_spec("uvloop") else None
+    with asyncio.Runner(loop_factory=factory) as runner:
+        return runner.run(main)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
+        family, *_, address = min(found, key=lambda entry: entry[0])  # IPv4, if the name has both
+        both = address[0] == "::" and socket.has_dualstack_ipv6()
+        listener = socket.create_server(address, family=family, backlog=4096, dualstack_ipv6=both)
+    except OSError as error:
+        reason = str(error.strerror).partition(" (while")[0].lower()
+        remedy = (
+            "stop what has it, or choose another port"
+            if error.errno == errno.EADDRINUSE
+            else "choose another"
+        )
+        raise CannotListen(f"cannot listen on {format_address((host, port))} ({reason}): {remedy}") from error
+    listener.setblocking(False)
+    return listener
+
+
+def tune(listener: socket.socket, keepalive: int) -> None:
+    """Set the options that accepted sockets inherit."""
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if keepalive:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        idle = min(keepalive, 32767)
+        for name, value in {"KEEPIDLE": idle, "KEEPALIVE": idle, "KEEPINTVL": 10, "KEEPCNT": 6}.items():
+            if hasattr(socket, f"TCP_{name}"):  # each system has its own few
+                listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, f"TCP_{name}"), value)
+
+
+def raise_descriptor_limit(wanted: int) -> int:
+    """Ask for `wanted` open files, and give how many of those the process may have."""
+    if sys.platform == "win32":
+        return wanted
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE,
+                (wanted if hard == resource.RLIM_INFINITY else min(wanted, hard), hard),
+            )
+        return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return wanted

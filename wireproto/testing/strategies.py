@@ -1,0 +1,82 @@
+"""Hypothesis strategies, derived from declarations."""
+
+from random import Random
+from typing import Any
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ..codec.codec import Codec
+from ..codec.wire import channel
+from ..schema.message import Message, Unknown
+from ..schema.protocol import SIDES, AnyProtocol, Protocol, Side
+from .inventor import Dice, Supplied
+from .samples import invent_message, value_maker
+
+
+class _DrawnDice(Dice):
+    """Its choices are Hypothesis's, so they shrink. When a value is refused, a seed chooses the next ones."""
+
+    def __init__(self, draw: st.DrawFn) -> None:
+        self._draw: st.DrawFn | None = draw
+
+    def below(self, stop: int) -> int:
+        return self._draw(st.integers(0, stop - 1)) if self._draw else super().below(stop)
+
+    def bytes(self, count: int) -> bytes:
+        return self._draw(st.binary(min_size=count, max_size=count)) if self._draw else super().bytes(count)
+
+    def shake(self) -> None:
+        if self._draw:  # or else the simplest choices would be refused again and again
+            self._random, self._draw = Random(self._draw(st.integers(0, 1 << 32))), None
+
+
+def values(schema: Any, *, supply: Supplied | None = None) -> st.SearchStrategy[Any]:
+    """Valid values of a construct, a `Record` or a `Message`. `supply` lists values for the fields it names."""
+    make = value_maker(schema, supply)
+    return st.composite(lambda draw: make(_DrawnDice(draw)))()
+
+
+def messages(
+    protocol: AnyProtocol, side: Side, *, text: bool = False, supply: Supplied | None = None
+) -> st.SearchStrategy[Any]:
+    """Valid messages that `side`, "client" or "server", can send on one wire."""
+    sender = channel(protocol, side, text)
+    classes: list[type[Message]] = [cls for cls in sender.messages if cls is not Unknown]
+
+    @st.composite
+    def message(draw: st.DrawFn) -> Any:
+        return invent_message(sender, draw(st.sampled_from(classes)), _DrawnDice(draw), supply)
+
+    return message() if classes else st.nothing()
+
+
+def assert_round_trips(schema: Any, *, supply: Supplied | None = None, examples: int = 100) -> None:
+    """Check that what is encoded decodes to itself: for a protocol, on each wire and a byte at a time too."""
+    quick = settings(max_examples=examples, derandomize=True, database=None, deadline=None)
+    if not (isinstance(schema, type) and issubclass(schema, Protocol)):
+        codec: Codec[Any] = Codec(schema)
+
+        @quick
+        @given(values(schema, supply=supply))
+        def value_survives(value: Any) -> None:
+            assert codec.decode(codec.encode(value)) == value
+
+        value_survives()
+        return
+    sides = [side for side in SIDES if set(schema.messages[side]) - {Unknown}]
+    options = [
+        st.tuples(st.just((side, text)), messages(schema, side, text=text, supply=supply))
+        for side in sides
+        for text in schema.wires()
+    ]
+
+    @quick
+    @given(st.one_of(options))
+    def message_survives(example: tuple[tuple[Side, bool], Message]) -> None:
+        sender, message = channel(schema, *example[0]), example[1]
+        data, decoder = sender.encode(message), sender.decoder_for(type(message))
+        assert sender.decode(data) == message
+        assert [item for byte in data for item in decoder.feed(bytes([byte]))] + decoder.finish() == [message]
+
+    message_survives()
