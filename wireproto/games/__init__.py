@@ -1,0 +1,1 @@
+"""The games: their messages, which other projects may import, their rules, and their referees."""
