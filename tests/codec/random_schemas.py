@@ -6,20 +6,10 @@ import construct
 from hypothesis import strategies as st
 
 NAMES = ["a", "b", "items", "type", "class", "keys", "_hidden", "two words", "x); raise SystemExit #"]
-NUMBERS = """Int8ub Int8sb Int16ub Int16sl Int32ul Int32sb Int64ub Int24ub Int24sl BytesInteger(5,True) VarInt
-    ZigZag""".split()
+NUMBERS = ["Int8ub", "Int8sb", "Int16ub", "Int16sl", "Int32ul", "Int32sb", "Int64ub", "Int24ub", "Int24sl", "BytesInteger(5,True)", "VarInt", "ZigZag"]
 LEAVES = [
     *NUMBERS,
-    *"""Float32b Float64l Float16b Flag Bytes(0) Bytes(3) GreedyBytes Padding(2) Padding(1,b'x') Pass Tell Index
-    Const(b'hi') Const(7,Int16ul) Computed(5) Default(Int8ub,9) CString('utf8') CString('utf_16_le')
-    PaddedString(5,'utf8') PaddedString(6,'utf_16_be') PascalString(Int8ub,'ascii') PascalString(VarInt,'utf8')
-    GreedyString('utf8') Enum(Int8ub,on=1,off=2) FlagsEnum(Int8ub,r=1,w=2,rw=3) Mapping(Int8ub,{'x':0,'y':1})
-    Hex(Int16ub) Hex(Bytes(2)) OneOf(Int8ub,[0,1,2]) NoneOf(Int8ub,[0]) ExprAdapter(Int8ub,obj_+1,obj_-1)
-    Halved(Int16ub) ByteSwapped(Int32ub) Peek(Int8ub) Pointer(0,Int8ub) Terminated
-    RepeatUntil(obj_==0,Int8ub) NamedTuple('P','x,y',Struct(x=Int8ub,y=Int8sb)) Bitwise(GreedyRange(Nibble))
-    BitStruct(a=Nibble,b=Flag,c=BitsInteger(3,True)) BitStruct(Padding(3),e=Enum(BitsInteger(5),on=1),n=Bit[16])
-    BitStruct(Const(2,Nibble),d=Default(Nibble,1),w=Bytewise(Int16sb)) BitStruct(s=BitsInteger(16,swapped=True))
-    """.split(),
+    *["Float32b", "Float64l", "Float16b", "Flag", "Bytes(0)", "Bytes(3)", "GreedyBytes", "Padding(2)", "Padding(1,b'x')", "Pass", "Tell", "Index", "Const(b'hi')", "Const(7,Int16ul)", "Computed(5)", "Default(Int8ub,9)", "CString('utf8')", "CString('utf_16_le')", "PaddedString(5,'utf8')", "PaddedString(6,'utf_16_be')", "PascalString(Int8ub,'ascii')", "PascalString(VarInt,'utf8')", "GreedyString('utf8')", "Enum(Int8ub,on=1,off=2)", "FlagsEnum(Int8ub,r=1,w=2,rw=3)", "Mapping(Int8ub,{'x':0,'y':1})", "Hex(Int16ub)", "Hex(Bytes(2))", "OneOf(Int8ub,[0,1,2])", "NoneOf(Int8ub,[0])", "ExprAdapter(Int8ub,obj_+1,obj_-1)", "Halved(Int16ub)", "ByteSwapped(Int32ub)", "Peek(Int8ub)", "Pointer(0,Int8ub)", "Terminated", "RepeatUntil(obj_==0,Int8ub)", "NamedTuple('P','x,y',Struct(x=Int8ub,y=Int8sb))", "Bitwise(GreedyRange(Nibble))", "BitStruct(a=Nibble,b=Flag,c=BitsInteger(3,True))", "BitStruct(Padding(3),e=Enum(BitsInteger(5),on=1),n=Bit[16])", "BitStruct(Const(2,Nibble),d=Default(Nibble,1),w=Bytewise(Int16sb))", "BitStruct(s=BitsInteger(16,swapped=True))"],
 ]
 WRAPPERS = [
     "Array(2, {})",
@@ -58,7 +48,11 @@ DEPENDENT = [
     "Rebuild(Int8ub, {n})",
     "PaddedString({n}, 'utf8')",
 ]
-REFERENCES = ["this{up}[{name!r}] % 3", "lambda c: c{up}[{name!r}] & 3", "lambda c: dict(c{up})[{name!r}] % 2"]
+REFERENCES = [
+    "this{up}[{name!r}] % 3",
+    "lambda c: c{up}[{name!r}] & 3",
+    "lambda c: dict(c{up})[{name!r}] % 2",
+]
 
 
 class Halved(construct.Adapter):

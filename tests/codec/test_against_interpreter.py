@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from wireproto import Codec, DecodeError, EncodeError, to_plain
 from wireproto.codec.interpreter import Interpreter
 from wireproto.schema.values import freeze, thaw
+from wireproto.testing.inventor import CannotInvent, Dice
 from wireproto.testing.samples import value_maker
-from wireproto.testing.values import CannotInvent, Dice
 
 from .random_schemas import LEAVES, WRAPPERS, build, sources
 

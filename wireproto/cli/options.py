@@ -1,0 +1,163 @@
+"""Options that several commands share, and options made from a class's keywords."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import NoneType
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin, get_type_hints
+
+import click
+
+from ..registry import Found, find
+
+if TYPE_CHECKING:
+    import ssl
+
+    from ..session.handler import Handler
+
+PORT = click.IntRange(0, 65535)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+Failure = click.ClickException
+
+protocol_argument = click.argument("found", metavar="PROTOCOL", type=find)
+text_option = click.option("--text", is_flag=True, help="Use the plain wire, not the framed one.")
+tls_option = click.option("--tls", is_flag=True, help="Connect with TLS, and verify the server.")
+ca_option = click.option(
+    "--tls-ca", type=FILE, help="Connect with TLS, trusting this certificate or authority."
+)
+
+
+def options_for(cls: type[Any] | None) -> list[click.Option]:
+    """An option for each keyword that `cls` takes. A string in its `Annotated` is the help."""
+    if cls is None:
+        return []
+    hints = get_type_hints(cls if hasattr(cls, "__struct_fields__") else cls.__init__, include_extras=True)
+    options = []
+    for name, parameter in inspect.signature(cls).parameters.items():
+        hint = hints.get(name, str)
+        kind, *extras = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+        kind = next(member for member in get_args(kind) or [kind] if member is not NoneType)
+        is_required = parameter.default is parameter.empty
+        flag = f"--{name.replace('_', '-')}"
+        if kind in (bool, int, float, str, Path):
+            settings: dict[str, Any] = {"required": True} if is_required else {"default": parameter.default}
+            option = click.Option(
+                [f"{flag}/--no-{flag[2:]}" if kind is bool and parameter.default else flag],
+                type=click.Path(path_type=Path) if kind is Path else kind,
+                is_flag=kind is bool or None,
+                show_default=True,
+                help=next((extra for extra in extras if isinstance(extra, str)), None),
+                **settings,
+            )
+            options.append(option)
+    return options
+
+
+def pick(values: dict[str, Any], cls: type[Any] | None) -> dict[str, Any]:
+    """The values that belong to `options_for(cls)`."""
+    return {option.name: values[option.name] for option in options_for(cls) if option.name}
+
+
+def with_options_of(*finders: Callable[[Found], type[Any] | None]) -> type[click.Command]:
+    """A kind of command that also takes the keywords of some classes, which depend on its PROTOCOL."""
+
+    class Command(click.Command):
+        def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+            if (reference := self._protocol_in(arguments)) is not None:
+                found, names = find(reference), {parameter.name for parameter in self.params}
+                extra = {option.name: option for finder in finders for option in options_for(finder(found))}
+                self.params = self.params + [option for name, option in extra.items() if name not in names]
+            return super().parse_args(context, arguments)
+
+        def _protocol_in(self, arguments: list[str]) -> str | None:
+            flags = {name for p in self.params if getattr(p, "is_flag", False) for name in p.opts} | {
+                "-h",
+                "--help",
+            }
+            for before, argument in zip(["", *arguments], arguments, strict=False):
+                is_value = before.startswith("-") and "=" not in before and before not in flags
+                if not (argument.startswith("-") or is_value):
+                    return argument
+            return None
+
+    return Command
+
+
+def handler_of(found: Found) -> "type[Handler[Any]] | None":
+    from ..session.handler import Handler
+
+    return found.companion(Handler, "handlers")
+
+
+def require_handler(found: Found) -> "type[Handler[Any]]":
+    if (handler := handler_of(found)) is None:
+        name = found.protocol.__name__
+        raise Failure(
+            f"{name} has no server: put a Handler[{name}] in its module, or name one as file.py:YourHandler"
+        )
+    return handler
+
+
+def shared_type_of(found: Found) -> type[Any] | None:
+    from ..session.service import shared_type
+
+    return shared_type(handler) if (handler := handler_of(found)) else None
+
+
+def make_shared(found: Found, values: dict[str, Any]) -> Any:
+    cls = shared_type_of(found)
+    with plain_errors():
+        return cls(**pick(values, cls)) if cls else None
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """For code whose `ValueError` is about the user's input."""
+    try:
+        yield
+    except ValueError as error:
+        raise Failure(str(error)) from None
+
+
+def resolve(found: Found, address: str, text: bool) -> tuple[str, int]:
+    from ..net.address import server_address
+
+    found.protocol.framing_for("client", text)
+    with plain_errors():
+        return server_address(found.protocol, address, text)
+
+
+def tls_context(tls: bool, authority: Path | None) -> "ssl.SSLContext | bool":
+    import ssl
+
+    try:
+        return ssl.create_default_context(cafile=authority) if authority else tls
+    except ssl.SSLError:
+        raise Failure(f"{authority} holds no certificate in PEM form") from None
+
+
+@contextmanager
+def reaching(address: tuple[str, int]) -> Iterator[None]:
+    """Turn a failure to connect into one line."""
+    import socket
+    import ssl
+
+    from ..session.host import format_address
+
+    try:
+        yield
+    except (socket.gaierror, UnicodeError):
+        raise Failure(f"there is no host named {address[0]!r}: check the address") from None
+    except ssl.SSLCertVerificationError as error:
+        raise Failure(
+            f"cannot trust {address[0]} ({error.verify_message}): if it is yours, use --tls-ca"
+        ) from None
+    except ssl.SSLError as error:
+        raise Failure(f"{format_address(address)} does not speak TLS ({error.reason})") from None
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else str(error) or "timed out"
+        raise Failure(f"cannot reach {format_address(address)} ({reason}): is the server running?") from None
