@@ -15,7 +15,7 @@ from .errors import (
     WireError,
     printable,
 )
-from .late import late_imports
+from .lazy import late_imports
 from .schema.constructs import BoundedVarInt, Members, Nested
 from .schema.framing import FRAME, Duplex, Frames, Lines, Prose
 from .schema.layout import HEADER

@@ -89,4 +89,4 @@ class ConnectionClosed(WireError, ConnectionError):
 def _locate(message_type: type[Any] | None, path: str) -> str:
     name = message_type.__name__ if message_type else ""
     place = f"{name}.{path}" if name and path else name or path
-    return f"{printable(place)}: " if place else ""
+    return f"{brief(place, 100)}: " if place else ""

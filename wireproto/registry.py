@@ -43,7 +43,8 @@ class Found(NamedTuple):
             raise NotFound(
                 f"{self.reference} has more than one {base.__name__}: name {names} after the colon"
             )
-        return leaves[0] if leaves else registered_for(self.protocol, group)
+        found: type[C] | None = leaves[0] if leaves else registered_for(self.protocol, group)
+        return found
 
 
 def registered(group: str) -> dict[str, Any]:

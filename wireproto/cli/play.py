@@ -11,7 +11,7 @@ from click.core import ParameterSource
 
 from ..net.async_client import AsyncClient
 from ..net.server import Server
-from ..registry import Found
+from ..registry import Found, find
 from ..session.limits import Limits
 from ..terminal.game import WatchedClient, new_view, play_by_bot, play_by_hand, seat_opponent
 from ..terminal.view import View
@@ -28,7 +28,7 @@ def view_of(found: Found) -> type[View[Any]]:
 
 
 @click.command(cls=options.with_options_of(shared_type_of, view_of))
-@click.argument("found", metavar="GAME", type=options.find)
+@click.argument("found", metavar="GAME", type=find)
 @click.argument("address", required=False, metavar="[HOST:PORT]")
 @options.text_option
 @click.option("--name", default="", help="Your name, in a game that has names.")

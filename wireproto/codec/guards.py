@@ -38,9 +38,9 @@ def guarded(construct: Any) -> Any:
     vars(twin).update(parts)
     if is_prefixed_array(construct):
         for part in twin.subcons:
-            part.subcon = part.subcon.subcon  # "count" and "items" are no names of the user's
+            part.step = None  # "count" and "items" are no names of the user's
     elif kind is c.Renamed and construct.name != construct.subcon.name:
-        twin.subcon = _Located(twin.subcon, construct.name)
+        return _Located(twin.subcon, construct.name) if construct.parsed is None else twin
     elif isinstance(construct, c.Array | c.GreedyRange | c.RepeatUntil):
         twin.subcon = _Item(twin.subcon, backed=type(getattr(construct, "count", None)) is not int)
     elif kind is c.Prefixed:
@@ -59,7 +59,11 @@ def whole(original: Any, twin: Any) -> Any:
     return twin if n.roams(describe(original)) else _Whole(twin)
 
 
-def _note(error: Exception, step: str | int, stream: Any, start: int | None, value: Any = None) -> None:
+def _note(
+    error: Exception, step: str | int | None, stream: Any, start: int | None, value: Any = None
+) -> None:
+    if step is None:
+        return
     notes = vars(error)
     notes.setdefault("trail", []).insert(0, step)
     notes.setdefault("culprit", value)
@@ -73,23 +77,27 @@ class _Guard(c.Subconstruct):  # type: ignore[misc]
 
 
 class _Located(_Guard):
-    def __init__(self, subcon: Any, step: str) -> None:
-        super().__init__(subcon)
-        self.step = step
+    """Stands in for `Renamed`, and notes its name on any error that passes."""
 
-    def _step(self, context: Any) -> str | int:
+    def __init__(self, subcon: Any, name: str | None) -> None:
+        super().__init__(subcon)
+        self.name = self.step = name
+
+    def _step(self, stream: Any, context: Any) -> str | int | None:
         return self.step
 
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
-        step, start = self._step(context), stream.tell()
+        step, start = self._step(stream, context), stream.tell()
         try:
             return self.subcon._parsereport(stream, context, path)
         except Exception as error:
             _note(error, step, stream, start)
             raise
 
+    _parsereport = _parse  # one frame less on Python's stack, for each level of a deep value
+
     def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
-        step = self._step(context)
+        step = self._step(None, context)
         try:
             return self.subcon._build(value, stream, context, path)
         except Exception as error:
@@ -99,18 +107,17 @@ class _Located(_Guard):
 
 class _Item(_Located):
     def __init__(self, subcon: Any, backed: bool) -> None:
-        super().__init__(subcon, f"_start_{id(self)}")
-        self.backed = backed
+        super().__init__(subcon, None)
+        self.start_key = f"_start_{id(self)}" if backed else None
 
-    def _step(self, context: Any) -> int:
-        return int(context._index)
-
-    def _parse(self, stream: Any, context: Any, path: str) -> Any:
-        if self.backed and context._index == 0:
-            context[self.step] = stream.tell()
-        elif self.backed and context._index > abs(stream.tell() - context[self.step]) + SPARE_ITEMS:
-            raise Refused("more items than the input has bytes for")
-        return super()._parse(stream, context, path)
+    def _step(self, stream: Any, context: Any) -> int:
+        index = int(context._index)
+        if stream is not None and self.start_key:
+            if index == 0:
+                context[self.start_key] = stream.tell()
+            elif index > abs(stream.tell() - context[self.start_key]) + SPARE_ITEMS:
+                raise Refused("more items than the input has bytes for")
+        return index
 
 
 class _Whole(_Guard):
@@ -154,9 +161,8 @@ class _NoCase(_Guard):
 
 
 class _Recursion(_Guard):
-    def __init__(self, lazy: Any) -> None:
-        super().__init__(lazy)
-        self.target = lambda: _guarded_once(lazy.subconfunc())
+    def target(self) -> Any:
+        return _guarded_once(self.subcon.subconfunc())
 
     def _descend(self, path: str) -> str:
         if path.count("\0") >= MAX_NESTING:  # the path is the one thing that every construct passes down

@@ -149,10 +149,10 @@ class ProseCutter(_Unframed):
 
     def _survey(self, text: str) -> tuple[type[Message] | None, int, int]:
         """The longest message at the start of `text`, its length, and how far the best unfinished one has got."""
-        best, length, under_way = None, 0, -1
+        best, length, under_way, whole_characters = None, 0, -1, text.rstrip(_CUT_CHARACTER)
         for opening, spelling, cls in self._spellings:
             if not text.startswith(opening):
-                if opening.startswith(text) or opening.startswith(text.rstrip(_CUT_CHARACTER)):
+                if opening.startswith(whole_characters):
                     under_way = max(under_way, len(text))
             elif match := spelling.regex.match(text):
                 if match.end() > length:

@@ -1,10 +1,11 @@
 """`Wire`: a protocol's messages to and from a byte stream, with no socket."""
 
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Generic
 
 from ..errors import DecodeError, EncodeError
+from ..lazy import once
 from ..schema.framing import Frames, Framing, Lines, Prose
 from ..schema.message import Message, Unknown
 from ..schema.protocol import AnyProtocol, ClientMessage, Protocol, ServerMessage, Side
@@ -93,7 +94,7 @@ class Wire(Generic[ClientMessage, ServerMessage]):
         self.from_server: Channel[ServerMessage] = channel(protocol, "server", text)
 
 
-@cache
+@once
 def channel(protocol: AnyProtocol, side: Side, text: bool, /) -> Channel[Any]:
     return Channel(protocol, side, text)
 

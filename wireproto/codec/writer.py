@@ -19,6 +19,7 @@ from .runtime import Formats
 from .scope import NONE, Value, dict_of, narrow
 from .source import Source, as_tuple, plus
 from .text import attribute, text_codec
+from .write_arrays import write_array
 
 
 class Writer(Generator):
@@ -389,48 +390,7 @@ class Writer(Generator):
         return scope.values[node.focus]
 
     def _repeat(self, node: n.Repeat, value: Value, watched: list[Steps]) -> Value:
-        items = self.source.simple(value.code)
-        count = self.source.assign(f"len({items})", "count")  # an iterator fails here, before it is used up
-        if node.count is not None:
-            self.source.reject_if(f"{count} != {self.scope.evaluate(node.count)}")
-        if not node.prefix:
-            return self._items(node, items, count, bool(watched))
-        with self.inner_scope() as scope:
-            scope.values.update(items=Value(items), count=Value(count))
-            self.write(node.prefix, Value(count), [])
-            return self._items(node, items, count, bool(watched))
-
-    def _items(self, node: n.Repeat, items: str, count: str, watched: bool) -> Value:
-        source = self.source
-        if self.in_bits:
-            names, results = [source.name() for _ in range(node.count or 0)], []
-            source.add(f"{as_tuple(names)} = {items}")
-            for index, name in enumerate(names):
-                with self.item(str(index)):
-                    results.append(self.write(node.inner, Value(name), EVERYTHING).code)
-            return Value(f"ListContainer({as_tuple(results)})")
-        if single := number_format(node.inner):
-            self.output.add(
-                f"{source.bind(Formats(single[0] or '>', single[1]), 'formats')}[{count}].pack(*{items})"
-            )
-            return Value(f"ListContainer({items})", length=count)
-        buffer, item, index = (
-            source.assign("bytearray()", "buffer"),
-            source.name("item"),
-            source.name("index"),
-        )
-        built = source.assign("ListContainer()") if watched else items
-        loop = (
-            f"{index}, {item} in enumerate({items})" if self.uses_index(node.inner) else f"{item} in {items}"
-        )
-        with source.block(f"for {loop}:"), self.item(index):
-            with self.apart(plus(self.output.position, f"len({buffer})")) as inner:
-                result = self.write(node.inner, Value(item), EVERYTHING if watched else [])
-            if watched:
-                source.add(f"{built}.append({result.code})")
-            inner.append_to(buffer)
-        self.output.add(buffer)
-        return Value(built, length=count)
+        return write_array(self, node, value, bool(watched))
 
     def _branch(self, node: n.Branch, value: Value, watched: list[Steps]) -> Value:
         chunk, built = self.source.name("chunk"), self.source.name()

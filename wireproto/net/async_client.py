@@ -40,7 +40,8 @@ class AsyncClient(ClientSession[ClientMessage, ServerMessage]):
         """Send messages, in one write. It waits only while the server is not keeping up."""
         data = self._outgoing(messages)
         if self._transport.is_closing():
-            raise ConnectionClosed("the connection has ended")
+            self._too_late()
+            return
         self._transport.write(data)
         if self._done_sending:
             self._half_close()

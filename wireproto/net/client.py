@@ -39,7 +39,8 @@ class Client(ClientSession[ClientMessage, ServerMessage]):
 
     def send(self, *messages: ClientMessage) -> None:
         """Send messages, in one write."""
-        data = self._outgoing(messages)
+        if not (data := self._outgoing(messages)):
+            return
         try:
             try:
                 sent = self._socket.send(data)
@@ -52,8 +53,10 @@ class Client(ClientSession[ClientMessage, ServerMessage]):
         except TimeoutError:
             self._abandon()  # part of a frame may have gone out
             raise
-        except OSError as error:
-            raise ConnectionClosed("the connection has ended") from error
+        except OSError:
+            while not self._ended and self._read(0):  # the server's ending may be waiting
+                pass
+            self._too_late()
 
     def receive(self, timeout: float | None = None) -> ServerMessage:
         """The next message. After `TimeoutError` or `DecodeError`, nothing is lost: just call it again."""
@@ -122,7 +125,7 @@ class Client(ClientSession[ClientMessage, ServerMessage]):
             data = self._socket.recv(READ_SIZE)
         except TimeoutError:
             return False
-        except ConnectionError:
+        except (ConnectionError, ssl.SSLEOFError):
             data = b""
         finally:
             if seconds < SLICE:

@@ -56,7 +56,7 @@ class BoundedVarInt(Construct):  # type: ignore[misc]
     def _parse(self, stream: Any, context: Any, path: str) -> int:
         number = 0
         for index in range(self.max_bytes):
-            byte = stream_read(stream, 1, path)[0]
+            byte: int = stream_read(stream, 1, path)[0]
             number |= (byte & 0x7F) << 7 * index
             if byte < 0x80:
                 return number

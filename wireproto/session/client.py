@@ -1,11 +1,11 @@
 """The client's side of a conversation, which the blocking, async and in-memory clients share."""
 
 from collections import deque
-from functools import cache
 from typing import Any, Generic
 
 from ..codec.wire import Wire
 from ..errors import ConnectionClosed, DecodeError, StateError, UnexpectedMessage
+from ..lazy import once
 from ..schema.framing import Lines
 from ..schema.protocol import AnyProtocol, ClientMessage, Protocol, ServerMessage
 from ..schema.states import CLOSED
@@ -50,7 +50,7 @@ class Belief:
         return frozenset(moves[state][cls] for state in states if cls in moves[state])
 
 
-_belief = cache(Belief)
+_belief = once(Belief)
 
 
 class ClientSession(Generic[ClientMessage, ServerMessage]):
@@ -85,16 +85,17 @@ class ClientSession(Generic[ClientMessage, ServerMessage]):
     def _trust_server(self) -> None:
         """After sending bytes that we did not follow, any state is possible."""
         anywhere = frozenset(self.protocol.table.moves)
-        self._belief = _belief(self.protocol, anywhere, anywhere, self._belief.sent)
+        self._belief = _belief(self.protocol, anywhere, anywhere, frozenset(self.protocol.messages["client"]))
 
     def _outgoing(self, messages: tuple[ClientMessage, ...]) -> bytes:
         """The bytes for `messages`. If one cannot be sent, none is."""
+        if self._ended:
+            self._too_late()
+            return b""
         belief, data = self._belief, []
         for message in messages:
             data.append(self._encode(message))
             following = belief.after_sending.get(type(message)) or belief.sending(type(message))
-            if following is None and self._ended:
-                raise ConnectionClosed("the connection has ended")
             if following is None or self._done_sending:
                 raise StateError(f"the client cannot send {type(message).__name__} in state {belief.name!r}")
             belief = following
@@ -109,11 +110,16 @@ class ClientSession(Generic[ClientMessage, ServerMessage]):
         goodbye, belief = self.protocol.goodbye, self._belief
         if goodbye is None or self._ended or self._done_sending or type(goodbye) in belief.sent:
             return ()
-        unread = [type(item) for item in self._inbox]
-        is_over = any(
-            self.protocol.table.moves[state].get(cls) == CLOSED for state in belief.ours for cls in unread
-        )
-        return (goodbye,) if belief.sending(type(goodbye)) and not is_over else ()
+        return (goodbye,) if belief.sending(type(goodbye)) and not self._ending_is_unread() else ()
+
+    def _too_late(self) -> None:
+        """A send has found the connection ended. If it only crossed the server's ending, that is no fault."""
+        if not self._ending_is_unread():
+            raise ConnectionClosed("the connection has ended")
+
+    def _ending_is_unread(self) -> bool:
+        rows = self.protocol.table.moves.values()
+        return any(row.get(cls) == CLOSED for cls in set(map(type, self._inbox)) for row in rows)
 
     def _incoming(self, data: bytes) -> None:
         """Take in one read; an empty one is the end of the stream."""

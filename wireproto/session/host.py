@@ -27,7 +27,7 @@ class Host(Outlet):
         )  # so that __init__ can use these:
         self.handler._connection, self.handler.shared = self, service.shared
         if service.handler.send is Handler.send:
-            self.handler.send = self.send  # one call less for each reply
+            setattr(self.handler, "send", self.send)  # noqa: B010 - one call less for each reply
         self.held: bool = False
         """Whether input must wait: for an async method, for the peer to read, or for the others' turn."""
         self.waited: bool = False

@@ -8,6 +8,7 @@ from .keyboard import stdin_lines
 from .view import QUIT_WORDS, View
 
 LAST_REPLY = 1.0  # seconds to wait for the answer to the last piped line
+LATE_ENDING = 0.2  # and then for an ending that comes in a write of its own
 
 
 class PlainScreen:
@@ -46,6 +47,7 @@ class PlainScreen:
         if not sys.stdin.isatty():
             is_leaving = line is None or line.strip().lower() in QUIT_WORDS
             await self._my_turn(LAST_REPLY if is_leaving else None)
+            await asyncio.sleep(LATE_ENDING if line is None else 0)
         return line
 
     async def _my_turn(self, patience: float | None) -> None:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..late import late_imports
+from ..lazy import late_imports
 from .inventor import CannotInvent
 
 if TYPE_CHECKING:

@@ -87,7 +87,9 @@ class Pipe:
     def half_close(self) -> None:
         if not (self._closing or self._shut):
             self._shut = True
-            self._tell(lambda: self._connection.eof_received() or self.close())
+            if not self._connection.eof_received():
+                self.close()
+            self._clock.advance()
 
     def reset(self) -> None:
         self._tell(self.close)

@@ -1,8 +1,16 @@
-"""Names that a package offers, but imports only when they are first used."""
+"""Work that is put off until it is first needed."""
 
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def once(function: F) -> F:
+    """`functools.cache`, keeping the signature: mypy does not take a protocol class for hashable."""
+    return cast(F, cache(function))
 
 
 def late_imports(package: str, modules: dict[str, list[str]]) -> Callable[[str], Any]:

@@ -1,0 +1,169 @@
+"""The server on real sockets: hostile peers, signals and operations."""
+
+import resource
+import signal
+import socket
+import struct
+import urllib.request
+from contextlib import ExitStack
+
+import pytest
+
+from wireproto import Client, Limits, Reason, Server
+from wireproto.games.tictactoe import GameOver, Hello, Move, Outcome, TicTacToe
+
+from ..helpers import TIMEOUT, WIREPROTO, announced, eventually, raw, read_to_end, refusal, running, wireproto
+from .echo import Do, Echo, Echoer, Echoing, Refused, Shout
+from .test_clients import certificate
+
+PING = Echo(b"ping")
+ECHO = "tests.net.echo:Echoing"
+
+
+def serving(*arguments, **keywords):
+    return running(*WIREPROTO, "serve", *arguments, "--port", 0, **keywords)
+
+
+def test_a_peer_that_never_reads_holds_bounded_memory():
+    with (
+        Server(Echoer, port=0) as server,
+        raw(server.address) as greedy,
+        Client(Echoing, server.address) as other,
+    ):
+        greedy.sendall(b"\4\0\2\xff\xff" * 4000)  # asks for 260 MB
+        assert other.request(PING, TIMEOUT) == PING
+        (stuck,) = eventually(lambda: [c for c in list(server._service.connections) if c.congested])
+        assert other.request(PING, TIMEOUT) == PING
+        assert stuck.transport.get_write_buffer_size() < 1 << 20
+        greedy.shutdown(socket.SHUT_WR)
+        assert sum(map(len, iter(lambda: greedy.recv(1 << 20), b""))) == 4000 * 65538  # and nothing was lost
+
+
+def test_a_slow_reader_in_a_broadcast_is_dropped():
+    with Server(Echoer, port=0) as server, raw(server.address), Client(Echoing, server.address) as talker:
+        for _ in range(400):
+            assert talker.request(Shout(bytes(60_000)), TIMEOUT) == Echo(bytes(60_000))
+        assert (server._service.dropped, len(server._service.connections)) == (1, 1)
+
+
+def test_a_refusal_arrives_though_the_peer_is_still_sending():
+    with (
+        Server(Echoer, port=0, limits=Limits(max_connections=1)) as server,
+        Client(Echoing, server.address) as first,
+    ):
+        first.request(PING, TIMEOUT)
+        with Client(Echoing, server.address, timeout=TIMEOUT) as second:
+            second.send(*[Echo(bytes(60_000))] * 50)
+            assert list(second) == [Refused(Reason.FULL)]
+
+
+def test_keepalive_and_nodelay_are_on():
+    with Server(Echoer, port=0) as server, Client(Echoing, server.address) as client:
+        client.request(PING, TIMEOUT)
+        accepted = next(iter(server._service.connections)).transport.get_extra_info("socket")
+        assert accepted.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+        assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
+V2 = b"\r\n\r\n\0\r\nQUIT\n"
+
+
+@pytest.mark.parametrize(
+    "proxy, header, reply",
+    [
+        ("127.0.0.0/8", b"PROXY TCP4 192.0.2.7 192.0.2.1 5 6\r\n", b"\1\0\x09192.0.2.7"),
+        (
+            "127.0.0.1",
+            V2 + struct.pack(">BBH4B4xHH", 0x21, 0x11, 12, 192, 0, 2, 7, 5, 6),
+            b"\1\0\x09192.0.2.7",
+        ),
+        ("127.0.0.1", b"", b""),
+        ("192.0.2.1", b"", b"\1\0\x09127.0.0.1"),
+        (
+            "192.0.2.1",
+            b"PROXY TCP4 192.0.2.7 192.0.2.1 5 6\r\n",
+            b"\xff\0\x09malformed\xff\0\x12too much bad input",
+        ),
+    ],
+)
+def test_the_proxy_header_is_read_from_named_proxies_only(proxy, header, reply):
+    with Server(Echoer, port=0, proxies=[proxy]) as server, raw(server.address) as peer:
+        peer.sendall(header + b"\5\0\7address")
+        peer.shutdown(socket.SHUT_WR)
+        assert read_to_end(peer) == reply
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_tells_the_players_and_exits_cleanly(number):
+    with serving("tictactoe") as server:
+        with Client(TicTacToe, announced(server), timeout=TIMEOUT) as player:
+            player.request(Hello())
+            server.send_signal(number)
+            assert [reply.id for reply in player] == [7]
+        assert server.wait(TIMEOUT) == 0
+        assert [line.split()[4] for line in server.stderr] == ["connected", "closed:"]
+
+
+def test_drain_lets_a_game_finish():
+    with serving("tictactoe", "--drain", 60) as server, ExitStack() as stack:
+        address = announced(server)
+        x, o, alone = players = [
+            stack.enter_context(Client(TicTacToe, address, timeout=TIMEOUT)) for _ in range(3)
+        ]
+        for player in players:
+            player.request(Hello())
+        server.terminate()
+        assert alone.receive().id == 7
+        with pytest.raises(ConnectionRefusedError):
+            raw(address)
+        for turn, cell in enumerate([0, 3, 1, 4, 2]):
+            (x if turn % 2 else o).send(Move(cell))
+            assert x.receive() == o.receive()
+        assert o.receive() == GameOver(Outcome.WIN)
+        stack.close()
+        assert server.wait(TIMEOUT) == 0
+
+
+def test_running_out_of_descriptors_is_logged_once_and_recovered_from():
+    with serving(ECHO, "--log-level", "error") as server:
+        address = announced(server)
+        resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (40, 40))
+        clients = [Client(Echoing, address, timeout=TIMEOUT) for _ in range(60)]
+        assert "cannot accept connections" in server.stderr.readline()
+        for client in clients:
+            with client:
+                assert client.request(PING) == PING
+        server.terminate()
+        assert server.stderr.read() == ""
+
+
+def test_metrics():
+    with (
+        serving(ECHO, "--metrics-port", 0) as server,
+        Client(Echoing, announced(server), timeout=TIMEOUT) as client,
+    ):
+        client._socket.send(b"\x09\0\0")
+        client.request(Do("address"))
+        client.receive()
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open("http://{}:{}/metrics".format(*announced(server))) as response:
+            lines = response.read().decode().splitlines()
+    assert "wireproto_connections 1.0" in lines
+    assert 'wireproto_messages_total{direction="sent"} 2.0' in lines
+    assert 'wireproto_errors_total{kind="malformed"} 1.0' in lines
+    assert 'wireproto_refusals_total{reason="full"} 0.0' in lines
+
+
+def test_tls_on_the_command_line(tmp_path):
+    path = certificate(tmp_path)
+    with serving("hangman", "--tls-cert", path, "--word", "segredo") as server:
+        address = f"localhost:{announced(server)[1]}"
+        assert "cannot trust localhost" in refusal("play", "hangman", address, "--bot", "--tls")
+        assert "segredo" in wireproto("play", "hangman", address, "--bot", "--tls-ca", path).stdout
+        server.terminate()
+        assert "segredo" not in server.stderr.read()
+
+
+def test_a_busy_port_is_one_line():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "already in use" in refusal("serve", "hangman", "--port", taken.getsockname()[1])
