@@ -233,3 +233,16 @@ def test_a_first_message_framed_differently():
 def test_decode_wants_exactly_one_frame(data):
     with pytest.raises(DecodeError):
         channel(Frames()).decode(hex(data))
+
+
+class Sample(Message, tag=3):
+    level: Annotated[int, Int16ub]
+    ticks: Annotated[int, Int24ul]
+
+
+@pytest.mark.parametrize("frame", [frame for frame, _ in FRAMINGS.values()], ids=FRAMINGS)
+def test_long_runs_of_one_fixed_message(frame):
+    sender = channel(Frames(frame), Sample | Empty)
+    messages = [Sample(n, n * 777) if n % 20 else Empty() for n in range(100)]
+    stream = b"".join(map(sender.encode, messages))
+    assert decode_all(sender, [stream[:333], stream[333:]]) == messages

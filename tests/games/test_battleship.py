@@ -139,7 +139,7 @@ def test_whoever_stays_wins_a_duel():
 
 
 def test_the_other_wordings_and_unknown_text():
-    text = "Bem-vindo ao jogo de Batalha Naval!\nDigite a letra:\nErrou!\n\n===\nAcertou!\n===\n\nFim de jogo!\n".encode()
+    text = b"Bem-vindo ao jogo de Batalha Naval!\nDigite a letra:\nErrou!\n\n===\nAcertou!\n===\n\nFim de jogo!\n"
     expected = [Welcome(), Unknown(None, b"Digite a letra:\n"), Result(False), Result(True, 3, 3), Closing()]
     receiver = Wire(Battleship, text=True).from_server
     assert decode_all(receiver, [text]) == decode_all(receiver, bytewise(text)) == expected

@@ -95,7 +95,7 @@ def test_an_existing_struct_as_a_body():
     """)
     assert Codec(names["Typed"]).decode(b"\1a") == names["Typed"](b"a")
     assert Codec(names["Untyped"]).encode(names["Untyped"](data=b"ab")) == b"\2ab"
-    assert Codec(names["Untyped"]).decode(b"\1a").n == 1
+    assert Codec(names["Untyped"]).decode(b"\1a").data == b"a"
 
 
 def test_text_fields_and_values_that_would_read_back_differently():

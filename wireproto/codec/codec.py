@@ -62,7 +62,7 @@ class Codec(Generic[T]):
             with source.block("try:"):
                 writer = Writer(source, self._bound(source))
                 writer.write_all(describe(self._construct), Value("value"), [])
-                source.add(f"return {writer.output.joined_bytes()}")
+                source.add(f"return {writer.output.joined()}")
             source.add("except (Exception, Unsure): pass")
             source.add(f"return {source.bind(self._interpret_value, 'interpret')}(value)")
         self._slow_fields |= dict.fromkeys(writer.slow_fields)

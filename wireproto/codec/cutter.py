@@ -14,7 +14,7 @@ from .source import Source
 UNDECIDED, TOO_LARGE, STRAY_SYNC = 0, -1, -2
 """Why a scan stopped, unless it gives the position up to which it needs bytes."""
 
-Scan: TypeAlias = Callable[[bytes, int, Callable[[Any], None]], tuple[int, int]]
+Scan: TypeAlias = Callable[[bytes, int, list[Any]], tuple[int, int]]
 
 
 class Ending(Enum):
@@ -44,7 +44,7 @@ class Cutter:
     separator: bytes | None = None
     """Bytes whose arrival may complete a message before `needed` is reached."""
     scan: Scan
-    """`scan(data, start, deliver)` delivers all that is plainly good. It gives where it stopped, and why."""
+    """`scan(data, start, found)` appends all that is plainly good. It gives where it stopped, and why."""
 
     def __init__(self, messages: Sequence[type[Message]]) -> None:
         self.messages = [cls for cls in messages if cls is not Unknown]
@@ -74,7 +74,7 @@ class Cutter:
             raise EncodeError(reason, message, message_type=type(message))
 
 
-def no_scan(data: bytes, start: int, deliver: Callable[[Any], None]) -> tuple[int, int]:
+def no_scan(data: bytes, start: int, found: list[Any]) -> tuple[int, int]:
     return start, UNDECIDED
 
 

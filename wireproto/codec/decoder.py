@@ -45,7 +45,7 @@ class Decoder(Generic[M]):
         if type(data) is not bytes:
             data = memoryview(data).tobytes()
         items: list[Any] = []
-        stop, why = self._scan(data, 0, items.append)
+        stop, why = self._scan(data, 0, items)
         if stop == len(data):
             self.position += stop
             return items
@@ -100,7 +100,7 @@ class Decoder(Generic[M]):
         while at < len(data) and errors != self._max_errors:
             count = len(items)
             if why is None or self._later:
-                at, why = self._cutter.scan(data, at, items.append)
+                at, why = self._cutter.scan(data, at, items)
             if at < len(data) and not (self._later and len(items) > count):
                 if why > 0 and not ending:
                     needed = why

@@ -1,7 +1,10 @@
 """Generate a frame and its messages as one piece of code."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+from construct import Array, FocusedSeq, Padding, this
 
 from ..schema import nodes as n
 from ..schema.constructs import Nested
@@ -18,20 +21,55 @@ from .source import Source, plus
 from .text import attribute
 from .writer import Writer
 
+MIN_RUN = 8
+_INFALLIBLE = (n.Integer, n.Float, n.Boolean, n.Blob, n.Bitwise, n.Bits, n.Group, n.Padded, n.Nothing)
+
 
 def generate_scan(frames: Frames, messages: Sequence[type[Message]], only_known: bool, once: bool) -> Scan:
     source, lead = Source(), margins(frames)[0]
-    with source.block("def scan(data, frame, deliver):"):
+    with source.block("def scan(data, frame, found):"):
         source.add(f"{ALL} = len(data)")
         with source.block("try:"), source.block(f"while frame + {lead} <= {ALL}:"):
             tags = frozenset(cls.__tag__ for cls in messages) if only_known else None
             reader = _FrameReader(source, frames, "frame", streaming=True, tags=tags)
-            end = reader.read_frame()
-            reader.read_message(messages, "deliver({})")
+            end = source.simple(reader.read_frame(), "stop")
+            for cls, message in reader.read_messages(messages):
+                source.add(f"found.append({message})")
+                if not once:
+                    _read_run(source, frames, cls, end)
             source.add(f"return {end}, {UNDECIDED}" if once else f"frame = {end}")
         source.add(f"except (Exception, Unsure): return frame, {UNDECIDED}")
         source.add(f"return frame, {UNDECIDED if frames.sync else f'frame + {lead}'}")
     return source.compile("scan")  # type: ignore[no-any-return]
+
+
+def _read_run(source: Source, frames: Frames, cls: type[Message], end: str) -> None:
+    """If many more frames just like the last follow, as in telemetry, find and unpack them all at C speed."""
+    node, (lead, trail) = describe(Nested(cls)), margins(frames)
+    size, never_fails = n.fixed_size(node), all(isinstance(part, _INFALLIBLE) for part in n.walk(node))
+    is_plain = not (
+        trail or cls.__layout__.header or hasattr(cls, "__post_init__") or frames.extent is frames.node
+    )
+    if not (size and size <= frames.max_size and never_fails and is_plain):
+        return
+    samples = {bytes([byte]) * size for byte in (0, 1)}
+    built = {
+        frames.construct.build(nest(frames, {"type": cls.__tag__, "payload": p})).removesuffix(p)
+        for p in samples
+    }
+    if (
+        len(built) > 1
+        or len(head := built.pop()) != lead
+        or any(isinstance(p, n.Checksum) for p in n.walk(frames.node))
+    ):
+        return
+    step, run = lead + size, re.compile(b"(?:%s.{%d}){%d,}+" % (re.escape(head), size, MIN_RUN), re.DOTALL)
+    is_likely = f"{end} + {MIN_RUN * step} <= {ALL} and data[{end}] == {head[0]} == data[{end} + {step}]"
+    with source.block(f"if {is_likely} and (run := {source.bind(run.match, 'run')}(data, {end})):"):
+        reader = Reader(source, end, ALL, {"count": Value(f"((run.end() - {end}) // {step})")})
+        items = Array(this.count, FocusedSeq("message", Padding(lead), "message" / Nested(cls)))
+        source.add(f"found += {reader.read(describe(items), []).code}")
+        source.add(f"{end} = run.end()")
 
 
 def generate_decode(frames: Frames, messages: Sequence[type[Message]], otherwise: Any) -> Any:
@@ -42,7 +80,8 @@ def generate_decode(frames: Frames, messages: Sequence[type[Message]], otherwise
             source.add(f"{ALL} = len(data)")
             reader = _FrameReader(source, frames, "0", streaming=False)
             source.reject_if(f"{reader.read_frame()} != {ALL}")
-            reader.read_message(messages, "return {}")
+            for _, message in reader.read_messages(messages):
+                source.add(f"return {message}")
         source.add("except (Exception, Unsure): pass")
         source.add(f"return {source.bind(otherwise, 'otherwise')}(data)")
     return source.compile("decode")
@@ -52,14 +91,14 @@ def generate_frame(source: Source, frames: Frames, cls: type[Message]) -> str:
     header = {name: Value(attribute(source, "message", name)) for name in cls.__layout__.header}
     body = Writer(source, header)
     body.write_all(describe(Nested(cls)), Value("message"), [])
-    size = source.simple(body.output.size, "length")
-    if not size.isdigit() or int(size) > frames.max_size:
+    size = body.output.measure()
+    if not (_always_fits(frames) or (size.isdigit() and int(size) <= frames.max_size)):
         source.reject_if(f"{size} > {frames.max_size}")
-    payload = Value(f"({body.output.joined_bytes()})", length=size)
+    payload = Value(f"({body.output.joined()})", length=size)
     given = nest(frames, {"type": Value(source.bind(cls.__tag__, "tag")), "payload": payload, **header})
     writer = _FrameWriter(source, body.output, size)
     writer.write_all(frames.node, _as_value(writer, given), [])
-    return writer.output.joined_bytes()
+    return writer.output.joined()
 
 
 def nest(frames: Frames, values: dict[str, Any]) -> dict[str, Any]:
@@ -92,6 +131,16 @@ def margins(frames: Frames) -> tuple[int, int]:
     return lead, max(0, n.min_size(frames.node) - lead - from_extent)
 
 
+def _length_limit(frames: Frames) -> int:
+    """The largest length that a frame may state."""
+    return frames.max_size + (n.min_size(frames.extent.inner) if isinstance(frames.extent, n.Wrapper) else 0)
+
+
+def _always_fits(frames: Frames) -> bool:
+    prefix = frames.extent.prefix if isinstance(frames.extent, n.Prefixed) else None
+    return isinstance(prefix, n.Integer) and 256**prefix.size - 1 <= _length_limit(frames)
+
+
 def _as_value(writer: Writer, given: Any) -> Value:
     if isinstance(given, Value):
         return given
@@ -121,7 +170,8 @@ class _FrameReader(Reader):
             self.cursor.check_bounds()
         return self.cursor.mark("stop")
 
-    def read_message(self, messages: Sequence[type[Message]], delivery: str) -> None:
+    def read_messages(self, messages: Sequence[type[Message]]) -> Iterator[tuple[type[Message], str]]:
+        """Each class and code for its message, with the source inside the block that handles its tag."""
         tag = self.header["type"].code if "type" in self.header else "None"
         tags = [cls.__tag__ if "type" in self.header else None for cls in messages]
         for index in self.source.choose(tag, tags):
@@ -131,20 +181,18 @@ class _FrameReader(Reader):
             with self.source.temporary_names():
                 header = {name: self.header[name] for name in messages[index].__layout__.header}
                 body = Reader(self.source, *self.payload_span, header)
-                self.source.add(delivery.format(body.read_all(describe(Nested(messages[index])), []).code))
+                yield messages[index], body.read_all(describe(Nested(messages[index])), []).code
 
     def extent(self, node: n.Node, length: str) -> str:
         stop = super().extent(node, length)
         if node is self.frames.extent:
             self._extent_stop = stop
-            self._check_length(node, length, stop)
+            self._check_length(length, stop)
         return stop
 
-    def _check_length(self, node: n.Node, length: str, stop: str) -> None:
+    def _check_length(self, length: str, stop: str) -> None:
         source, frames = self.source, self.frames
-        limit = frames.max_size + (n.min_size(node.inner) if isinstance(node, n.Wrapper) else 0)
-        prefix = node.prefix if isinstance(node, n.Prefixed) else None
-        always_fits = isinstance(prefix, n.Integer) and 256**prefix.size - 1 <= limit
+        limit, always_fits = _length_limit(frames), _always_fits(frames)
         doubts = [] if always_fits else [f"{length} > {limit}"]
         if not self.streaming:
             source.reject_if(" or ".join([*doubts, f"{stop} > {ALL}"]))
@@ -177,5 +225,5 @@ class _FrameWriter(Writer):
     def _payload(self, node: n.Payload, value: Value, watched: list[Steps]) -> Value:
         if node.length is not None:
             self.source.reject_if(f"{self.size} != {self.scope.evaluate(node.length)}")
-        self.output.pieces += self.payload.pieces
+        self.output.extend(self.payload)
         return value

@@ -70,7 +70,7 @@ class LineCutter(_Unframed):
         after = stop + len(self.separator) if stop >= 0 else len(data)
         return Step(self._read(line) if line.strip() else None, after)
 
-    def _scan(self, data: bytes, start: int, deliver: Callable[[Any], None]) -> tuple[int, int]:
+    def _scan(self, data: bytes, start: int, found: list[Any]) -> tuple[int, int]:
         separator, known = self.separator, self._known
         while (stop := data.find(separator, start)) >= 0:
             message = known.get(data[start:stop])
@@ -79,7 +79,7 @@ class LineCutter(_Unframed):
                 message = self._read_quickly(line) if len(line) <= self.max_size and line.strip() else None
                 if message is None:
                     break
-            deliver(message)
+            found.append(message)
             start = stop + len(separator)
         return start, UNDECIDED
 

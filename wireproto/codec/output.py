@@ -1,6 +1,7 @@
 """What a generated encoder has produced so far, kept as pieces until they must be bytes."""
 
-from struct import Struct, calcsize
+import struct
+from contextlib import suppress
 from typing import NamedTuple
 
 from .source import Source, plus
@@ -12,6 +13,8 @@ class Packed(NamedTuple):
     order: str
     code: str
     value: str
+    is_size: bool
+    """Whether the value is a length that we measured, and so an integer and not negative."""
 
 
 class Chunk(NamedTuple):
@@ -20,67 +23,92 @@ class Chunk(NamedTuple):
     name: str
 
 
+Piece = Packed | Chunk | bytes
+
+
 class Output:
     def __init__(self, source: Source, before: str = "0") -> None:
         self.source = source
         self.before = before
         """How many bytes precede these in the stream."""
-        self.pieces: list[Packed | Chunk] = []
+        self.pieces: list[Piece] = []
+        self._sizes: list[str | int] = []
 
     @property
     def size(self) -> str:
-        return plus(
-            *(f"len({p.name})" if isinstance(p, Chunk) else calcsize(">" + p.code) for p in self.pieces)
-        )
+        return plus(*self._sizes)
 
     @property
     def position(self) -> str:
         return plus(self.before, self.size)
 
-    def pack(self, order: str, code: str, value: str = "") -> None:
-        self.pieces.append(Packed(order, code, value))
+    def measure(self) -> str:
+        """`size`, worked out once for all later uses."""
+        self._sizes = [self.source.simple(self.size, "length")]
+        return self.size
+
+    def pack(self, order: str, code: str, value: str, is_size: bool = False) -> None:
+        if value.isdigit():
+            with suppress(struct.error, OverflowError):  # out of range: let it fail when it is run
+                return self.constant(struct.pack((order or ">") + code, int(value)))
+        self.pieces.append(Packed(order, code, value, is_size))
+        self._sizes.append(struct.calcsize(">" + code))
+        return None
+
+    def constant(self, data: bytes) -> None:
+        self.pieces.append(data)
+        self._sizes.append(len(data))
 
     def add(self, code: str) -> None:
         """Append the bytes that `code` gives."""
-        self.pieces.append(Chunk(self.source.simple(code, "chunk")))
+        self.pieces.append(Chunk(name := self.source.simple(code, "chunk")))
+        self._sizes.append(f"len({name})")
+
+    def extend(self, other: "Output") -> None:
+        self.pieces += other.pieces
+        self._sizes += other._sizes
+
+    def parts(self) -> list[str]:
+        """Code for each run of bytes."""
+        runs: list[list[Piece]] = []
+        for piece in self.pieces:
+            last = runs[-1] if runs else []
+            if last and isinstance(piece, bytes) and isinstance(last[-1], bytes):
+                last[-1] += piece
+            elif (
+                last
+                and not isinstance(piece, Chunk)
+                and not isinstance(last[0], Chunk)
+                and len(_orders([*last, piece])) <= 1
+            ):
+                last.append(piece)
+            else:
+                runs.append([piece])
+        return [self._code(run) for run in runs]
 
     def joined(self) -> str:
-        """Code for all of it, as one bytes-like value."""
-        parts = [self._code(run) for run in self._runs()] or ['b""']
+        parts = self.parts() or ['b""']
         return " + ".join(parts) if len(parts) <= 2 else f'b"".join(({", ".join(parts)}))'
 
-    def joined_bytes(self) -> str:
-        """Code for all of it, as `bytes`: a loop leaves a `bytearray`."""
-        first = self.pieces[0] if self.pieces else None
-        return (
-            f"bytes({self.joined()})"
-            if isinstance(first, Chunk) and len(self._runs()) <= 2
-            else self.joined()
-        )
-
-    def append_to(self, buffer: str) -> None:
-        for run in self._runs():
-            if len(run) == 1 and isinstance(run[0], Packed) and run[0].code == "B":
-                self.source.add(f"{buffer}.append({run[0].value})")
+    def _code(self, run: list[Piece]) -> str:
+        match run:
+            case [Chunk(name)]:
+                return name
+            case [bytes(data)]:
+                return self.source.bind(data)
+            case [Packed(code="B", value=value, is_size=True)]:
+                return f"BYTE[{value}]"
+        codes, values = "", []
+        for piece in run:
+            if isinstance(piece, Packed):
+                codes, values = codes + piece.code, [*values, piece.value]
+            elif isinstance(piece, bytes) and any(piece):
+                codes, values = f"{codes}{len(piece)}s", [*values, self.source.bind(piece)]
             else:
-                self.source.add(f"{buffer} += {self._code(run)}")
-
-    def _runs(self) -> list[list[Packed | Chunk]]:
-        runs: list[list[Packed | Chunk]] = []
-        orders: set[str] | None = None
-        for piece in self.pieces:
-            if isinstance(piece, Packed) and orders is not None and len((orders | {piece.order}) - {""}) <= 1:
-                orders.add(piece.order)
-                runs[-1].append(piece)
-            else:
-                orders = {piece.order} if isinstance(piece, Packed) else None
-                runs.append([piece])
-        return runs
-
-    def _code(self, run: list[Packed | Chunk]) -> str:
-        if isinstance(run[0], Chunk):
-            return run[0].name
-        items = [piece for piece in run if isinstance(piece, Packed)]
-        packer = Struct((max(item.order for item in items) or ">") + "".join(item.code for item in items))
-        values = [item.value for item in items if item.value]
+                codes += f"{len(piece)}x"
+        packer = struct.Struct(max(_orders(run), default=">") + codes)
         return f"{self.source.bind(packer.pack, 'pack')}({', '.join(values)})"
+
+
+def _orders(run: list[Piece]) -> set[str]:
+    return {piece.order for piece in run if isinstance(piece, Packed) and piece.order}

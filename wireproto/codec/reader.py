@@ -42,6 +42,8 @@ class Reader(Generator):
 
     def extent(self, node: n.Node, length: str) -> str:
         """Where `node` ends, if it takes `length` bytes from here."""
+        if self.cursor.offset and not length.isdigit():  # the start is needed again, so add it up once
+            self.cursor.move_to(self.source.assign(self.cursor.here, "start"))
         return self.source.assign(plus(self.cursor.anchor, self.cursor.offset, length), "stop")
 
     def _local(self, code: str) -> Value:
@@ -71,7 +73,9 @@ class Reader(Generator):
 
     def _integer(self, node: n.Integer, watched: list[Steps]) -> Value:
         terms = [(self._float(piece, []).code, shift) for piece, shift in pieces(node)]
-        return Value(self.source.simple(" | ".join(f"{v} << {shift}" if shift else v for v, shift in terms)))
+        return Value(
+            self.source.simple(" + ".join(f"{v} * {1 << shift}" if shift else v for v, shift in terms))
+        )
 
     def _boolean(self, node: n.Boolean, watched: list[Steps]) -> Value:
         if not self.in_bits:
@@ -97,7 +101,11 @@ class Reader(Generator):
     def _varint(self, node: n.Varint, watched: list[Steps]) -> Value:
         name = self.cursor.take("", "B")
         self.cursor.settle()
-        self.source.add(f"if {name} > 127: {name}, at = read_varint(data, at - 1, {node.max_bytes})")
+        with self.source.block(f"if {name} > 127:"):
+            self.source.add(
+                f"if data[at] < {128 * (node.max_bytes > 1)}: {name} += (data[at] << 7) - 128; at += 1"
+            )
+            self.source.add(f"else: {name}, at = read_varint(data, at - 1, {node.max_bytes})")
         return Value(f"({name} >> 1 ^ -({name} & 1))" if node.zigzag else name)
 
     # Bytes and text

@@ -25,6 +25,7 @@ __all__ = [
     "enter",
     "find_end",
     "freeze",
+    "pack_two",
     "parse_field",
     "read_varint",
     "starmap",
@@ -33,6 +34,7 @@ __all__ = [
 ]
 
 BYTE = tuple(bytes([number]) for number in range(256))
+pack_two = Struct("BB").pack
 CONTAINERS = frozenset({Container, ListContainer})
 DECISIVE = (ExplicitError, StopFieldError)  # what construct does not take for "try the next option"
 

@@ -21,6 +21,7 @@ class Value:
         seen: str | None = None,
         members: "dict[str, Value] | None" = None,
         length: str | None = None,
+        is_size: bool = False,
     ) -> None:
         self.code = code
         """As we deliver it: records and tuples."""
@@ -28,6 +29,8 @@ class Value:
         """As construct would show it to an adapter or a lambda: containers."""
         self.members = members
         self.length = length
+        """Code for its length, if we made it ourselves."""
+        self.is_size = is_size
 
     def get(self, step: Any) -> "Value | None":
         return self.members.get(step) if self.members and isinstance(step, str) else None

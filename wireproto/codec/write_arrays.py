@@ -25,7 +25,7 @@ def write_array(writer: "Writer", node: n.Repeat, value: Value, watched: bool) -
         return _items(writer, node.inner, items, count, watched)
     with writer.inner_scope() as scope:  # PrefixedArray has a context of its own
         scope.values.update(items=Value(items), count=Value(count))
-        writer.write(node.prefix, Value(count), [])
+        writer.write(node.prefix, Value(count, is_size=True), [])
         return _items(writer, node.inner, items, count, watched)
 
 
@@ -44,7 +44,8 @@ def _items(writer: "Writer", node: n.Node, items: str, count: str, watched: bool
         formats = source.bind(Formats(single[0] or ">", single[1]), "formats")
         writer.output.add(f"{formats}[{count}].pack(*{items})")
         return Value(f"ListContainer({items})", length=count)
-    buffer, item, index = source.assign("bytearray()", "buffer"), source.name("item"), source.name("index")
+    buffer, item, index = source.name("buffer"), source.name("item"), source.name("index")
+    first_line = source.reserve()
     built = source.assign("ListContainer()") if watched else items
     loop = f"{index}, {item} in enumerate({items})" if writer.uses_index(node) else f"{item} in {items}"
     with source.block(f"for {loop}:"), writer.item(index):
@@ -52,6 +53,11 @@ def _items(writer: "Writer", node: n.Node, items: str, count: str, watched: bool
             result = writer.write(node, Value(item), EVERYTHING if watched else [])
         if watched:
             source.add(f"{built}.append({result.code})")
-        inner.append_to(buffer)
-    writer.output.add(buffer)
+        parts = inner.parts()
+        # A list is faster, but only a bytearray knows its size to tell a field where it stands.
+        is_measured = f"len({buffer})" in "".join(source.lines[first_line:] + parts)
+        for part in parts:
+            source.add(f"{buffer} += {part}" if is_measured else f"{buffer}.append({part})")
+    source.fill(first_line, f"{buffer} = {'bytearray()' if is_measured else '[]'}")
+    writer.output.add(f"bytes({buffer})" if is_measured else f'b"".join({buffer})')
     return Value(built, length=count)

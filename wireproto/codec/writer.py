@@ -15,7 +15,6 @@ from ..schema.values import record_type
 from .generator import Generator, number_format, pieces
 from .guards import guarded
 from .output import Output
-from .runtime import Formats
 from .scope import NONE, Value, dict_of, narrow
 from .source import Source, as_tuple, plus
 from .text import attribute, text_codec
@@ -60,12 +59,14 @@ class Writer(Generator):
     # Numbers
 
     def _float(self, node: n.Node, value: Value, watched: list[Steps]) -> Value:
-        self.output.pack(*number_format(node) or ("", ""), value.code)
+        self.output.pack(*number_format(node) or ("", ""), value.code, value.is_size)
         return value
 
     def _integer(self, node: n.Integer, value: Value, watched: list[Steps]) -> Value:
         parts = pieces(node)
-        number = value.code if len(parts) == 1 else self.source.simple(value.code)
+        if len(parts) == 1:
+            return self._float(node, value, watched)
+        number = self.source.simple(value.code)
         for piece, shift in parts:
             is_top = (
                 shift + 8 * piece.size == 8 * node.size
@@ -108,7 +109,10 @@ class Writer(Generator):
         v = self.source.simple(value.code)
         if node.zigzag:
             v = self.source.assign(f"{v} << 1 if {v} >= 0 else ~({v} << 1)")
-        self.output.add(f"BYTE[{v}] if 0 <= {v} < 128 else write_varint({v}, {node.max_bytes})")
+        long = f"write_varint({v}, {node.max_bytes})"
+        if node.max_bytes > 1:
+            long = f"pack_two({v} & 127 | 128, {v} >> 7) if 0 < {v} < 16384 else {long}"
+        self.output.add(f"BYTE[{v}] if 0 <= {v} < 128 else {long}")
         return value
 
     # Bytes and text
@@ -132,7 +136,7 @@ class Writer(Generator):
 
     def _string(self, node: n.String, value: Value, watched: list[Steps]) -> Value:
         if codecs.lookup(node.encoding).name == "utf-8":
-            code = f"({value.code}).encode()"
+            code = f"({value.code}).encode()" if value.code.isdigit() else f"{value.code}.encode()"
         else:
             code = f"{self.source.bind(node.construct._encode, 'hook')}({value.code}, None, '')"
         self.write(node.inner, self._made_bytes(code), [])
@@ -152,10 +156,9 @@ class Writer(Generator):
     def _prefixed(self, node: n.Prefixed, value: Value, watched: list[Steps]) -> Value:
         with self.apart("0") as inner:
             result = self.write_all(node.inner, value, watched)
-        self.write(
-            node.prefix, Value(f"({plus(inner.size, n.min_size(node.prefix) * node.counts_itself)})"), []
-        )
-        self.output.pieces += inner.pieces
+        length = plus(inner.size, n.min_size(node.prefix) * node.counts_itself)
+        self.write(node.prefix, Value(length if length.isdigit() else f"({length})", is_size=True), [])
+        self.output.extend(inner)
         return result
 
     def _sized(self, node: n.Sized, value: Value, watched: list[Steps]) -> Value:
@@ -170,7 +173,7 @@ class Writer(Generator):
         return result
 
     def _fill(self, inner: Output, missing: str, pattern: bytes) -> None:
-        self.output.pieces += inner.pieces
+        self.output.extend(inner)
         count = self.source.assign(missing, "count")
         self.source.reject_if(f"{count} < 0")
         self.output.add(f"{self.source.bind(pattern, 'pad')} * {count}")
@@ -182,8 +185,8 @@ class Writer(Generator):
         length = self.count(node.length)
         with self.apart() as inner:
             result = self.write(node.inner, value, watched)
-        if length.isdigit() and not inner.pieces and node.pattern == b"\0":
-            self.output.pack("", f"{length}x")
+        if length.isdigit() and int(length) <= 1024 and not inner.pieces:
+            self.output.constant(node.pattern * int(length))
         else:
             self._fill(inner, f"{length} - ({inner.size})", node.pattern)
         return result
@@ -204,10 +207,7 @@ class Writer(Generator):
         else:
             self.source.reject_if(f"find_end({chunk} + {end}, {end}, 0, None) != len({chunk})")
         self.output.add(chunk)
-        if node.end == bytes(len(node.end)):
-            self.output.pack("", f"{len(node.end)}x")
-        else:
-            self.output.pack("", f"{len(node.end)}s", end)
+        self.output.constant(node.end)
         return result
 
     def _raw(self, node: n.Raw, value: Value, watched: list[Steps]) -> Value:
@@ -221,7 +221,7 @@ class Writer(Generator):
         def from_value(given: Value) -> Value:
             with self.apart() as inner:
                 built = self.write(node.inner, given, narrow(watched, "value"))
-            source.add(f"{data} = {inner.joined_bytes()}")
+            source.add(f"{data} = {inner.joined()}")
             return built
 
         if value.members:
@@ -262,8 +262,14 @@ class Writer(Generator):
         constant = self.source.bind(node.value)
         if value is not NONE:
             self.source.reject_if(f"{value.code} is not None and {value.code} != {constant}")
-        length = str(len(node.value)) if type(node.value) is bytes else None
-        return self.write(node.inner, Value(constant, length=length), watched)
+        if (
+            type(node.value) is bytes
+            and type(node.inner) is n.Blob
+            and n.fixed_size(node.inner) == len(node.value)
+        ):
+            self.output.constant(node.value)
+            return Value(constant)
+        return self.write(node.inner, Value(constant), watched)
 
     def _rebuild(self, node: n.Rebuild | n.Default, value: Value, watched: list[Steps]) -> Value:
         return self.write(node.inner, Value(self.evaluate(node.value)), watched)

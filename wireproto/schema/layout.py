@@ -56,11 +56,15 @@ def binary_layout(cls: Any, hints: dict[str, Any], bits: bool) -> Layout:
     return Layout(c.Bitwise(struct) if bits else struct, tuple(header), *_notes(hints))
 
 
-def body_layout(cls: Any, hints: dict[str, Any], body: Any) -> Layout:
-    node = describe(body)
-    group = node.inner if isinstance(node, n.Bitwise) else node
+def struct_in(body: n.Node) -> n.Group:
+    group = body.inner if isinstance(body, n.Bitwise) else body
     if type(group) is not n.Group:
         raise DeclarationError("`body` must be a Struct or a BitStruct")
+    return group
+
+
+def body_layout(cls: Any, hints: dict[str, Any], body: Any) -> Layout:
+    group = struct_in(node := describe(body))
     header = tuple(name for name, hint in hints.items() if any(extra is HEADER for extra in _unpack(hint)[1]))
     declared = set(cls.__struct_fields__) - set(header)
     if extra := declared - group.named.keys():

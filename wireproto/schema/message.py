@@ -5,10 +5,12 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, dataclass_transform, get_type_hints
 
 import msgspec
-from construct import GreedyBytes, Pass, Struct
+from construct import GreedyBytes, Pass
 
 from ..errors import DeclarationError
-from .layout import Layout, binary_layout, body_layout, text_layout
+from . import nodes as n
+from .describe import describe
+from .layout import Layout, binary_layout, body_layout, struct_in, text_layout
 from .template import Form
 from .values import Frozen
 
@@ -33,9 +35,13 @@ class _Declaring(msgspec.StructMeta):
         opening: "Framing | None" = None,
         **options: Any,
     ) -> "_Declaring":
-        if isinstance(body, Struct) and not {"__annotations__", "__annotate_func__"} & namespace.keys():
-            namespace["__annotations__"] = {part.name: Any for part in body.subcons if part.name}
-            optional = [part.name for part in body.subcons if part.name and part.flagbuildnone]
+        if body is not None and not {"__annotations__", "__annotate_func__"} & namespace.keys():
+            fields = [field for field in struct_in(describe(body)).fields if field.name]
+            fields = [
+                field for field in fields if not isinstance(field.node, n.Const | n.Rebuild | n.Checksum)
+            ]
+            namespace["__annotations__"] = {field.name: Any for field in fields}
+            optional = [str(field.name) for field in fields if field.optional]
             namespace.update(dict.fromkeys(optional))
             options.setdefault("kw_only", bool(optional))
         cls: Any = super().__new__(mcls, name, bases, namespace, **options)

@@ -171,7 +171,7 @@ class Grid(TextField):
         self.cells, self.rows, self.columns, self.separator = cells, rows, columns, separator
         self.labels = [label.format(number + 1) for number in range(rows)]
         cell = f"[{''.join(escape(member.value) for member in cells)}]"
-        row = f"{cell}(?:{escape(separator)}{cell}){{{columns - 1}}}"
+        row = escape(separator).join([cell] * columns)  # written out, it matches several times faster
         self.pattern = "".join(f"{escape(label)}{row}\n" for label in self.labels)
         # From one board to the next, most rows stay the same.
         self._read_row = lru_cache(4096)(self._parse_row)

@@ -8,7 +8,7 @@ from .keyboard import stdin_lines
 from .view import QUIT_WORDS, View
 
 LAST_REPLY = 1.0  # seconds to wait for the answer to the last piped line
-LATE_ENDING = 0.2  # and then for an ending that comes in a write of its own
+LATE_ENDING = 0.7  # and then for an ending that comes in a write of its own
 
 
 class PlainScreen:

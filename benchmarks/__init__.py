@@ -1,0 +1,1 @@
+"""Benchmarks. Each checks its outputs, and prints ratios taken within one run."""
