@@ -57,7 +57,11 @@ def options_for(cls: type[Any] | None) -> list[click.Option]:
 
 def pick(values: dict[str, Any], cls: type[Any] | None) -> dict[str, Any]:
     """The values that belong to `options_for(cls)`."""
-    return {option.name: values[option.name] for option in options_for(cls) if option.name}
+    return {
+        option.name: values[option.name]
+        for option in options_for(cls)
+        if option.name and option.name in values
+    }
 
 
 def with_options_of(*finders: Callable[[Found], type[Any] | None]) -> type[click.Command]:

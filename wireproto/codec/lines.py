@@ -136,6 +136,8 @@ class ProseCutter(_Unframed):
             settled = under_way < length or (ending is not None and length == len(text))
         else:
             settled = under_way < 0 and (ending is not None or "\n" in text)
+            if ending and text.startswith("\n") and self._survey(text[1:])[1] == len(text) - 1 > 0:
+                return Step(None, start + 1)  # a stray blank line, and not the start of something longer
         if not settled:
             return Step(None, start, len(data) + 1)
         taken = text[: length or text.find("\n") + 1 or None]

@@ -98,7 +98,7 @@ class Output:
                 return self.source.bind(data)
             case [Packed(code="B", value=value, is_size=True)]:
                 return f"BYTE[{value}]"
-        codes, values = "", []
+        codes, values = "", list[str]()
         for piece in run:
             if isinstance(piece, Packed):
                 codes, values = codes + piece.code, [*values, piece.value]

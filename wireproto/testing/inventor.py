@@ -33,6 +33,9 @@ class CannotInvent(WireError):
 class Dice:
     """The source of every choice. Low numbers mean simple values, which is what lets them shrink."""
 
+    generous = False
+    """Whether lengths should run to the most that their fields allow."""
+
     def __init__(self, random: Random) -> None:
         self._random = random
 
@@ -44,6 +47,7 @@ class Dice:
 
     def shake(self) -> None:
         """Called when a value was refused, before the next try."""
+        self.generous = self.generous and self.below(8) > 0
 
     def pick(self, options: Sequence[T]) -> T:
         return options[self.below(len(options))]
@@ -59,6 +63,10 @@ class Dice:
         return low + self.below(high - low + 1)
 
     def length(self, low: int, high: int, usual: int = 8) -> int:
+        if self.generous and self.below(2):
+            return self.pick(
+                [size for size in (high, high - 1, high // 2, 1500, 5000) if low <= size <= high]
+            )
         if self.below(16) == 15:
             return self.integer(low, min(high, max(low, 300)))
         return low + self.below(min(high - low, usual) + 1)
@@ -105,7 +113,7 @@ class Inventor:
         match node:
             case n.Integer() | n.Bits() | n.Varint():
                 low, high = integer_range(node)
-                return dice.length(0, high) if small else dice.integer(low, high)
+                return dice.length(0, min(high, 300)) if small else dice.integer(low, high)
             case n.Float():
                 code = {2: "e", 4: "f", 8: "d"}[node.size]
                 number = struct.unpack(code, dice.bytes(node.size))[0] if dice.below(2) else dice.below(9) / 2
@@ -164,7 +172,7 @@ class Inventor:
 
     def _length(self, expression: n.Expression | None, context: Any, room: int | None) -> int:
         if expression is None:
-            return self.dice.length(0, 300 if room is None else room)
+            return self.dice.length(0, min(1 << 16, 1 << 16 if room is None else room))
         length = self._evaluate(expression, context)
         if not isinstance(length, int) or length < 0 or (callable(expression) and length > 1 << 16):
             raise _Retry
@@ -261,7 +269,7 @@ class Inventor:
                 return dice.integer(field.low, field.high)
             case t.Text():
                 without = " \t\r\n" if isinstance(field, t.Word) else "" if field.multiline else "\n"
-                text = dice.text(dice.length(field.shortest, field.longest or 300), without)
+                text = dice.text(dice.length(field.shortest, field.longest or 1000), without)
                 return text.strip() or "a" if typed else text
             case t.Run():
                 return dice.length(1, 80)

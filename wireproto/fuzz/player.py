@@ -1,0 +1,38 @@
+"""One of a case's connections."""
+
+from collections import deque
+from typing import Any
+
+from ..codec.wire import Wire
+from ..schema.states import CLOSED
+from .targets import Link
+
+
+class Player:
+    def __init__(self, number: int, link: Link, wire: Wire[Any, Any], state: str) -> None:
+        self.number, self.link, self.state = number, link, state
+        self.as_server_reads = wire.from_client.decoder()
+        self.decoder = wire.from_server.decoder()
+        self.inbox: deque[Any] = deque()
+        """What has arrived and is not yet judged. None is the end of the stream."""
+        self.crossed: str | None = None
+        """The state before our last message, until that is answered: the server may still be in it."""
+        self.may_be_dropped = False
+        self.optional_errors = 0
+        """How many refusals may yet come for messages that the server was free to ignore."""
+        self.excused: Any = None
+        """The last message taken for one of those."""
+        self.due: Due | None = None
+
+    @property
+    def is_present(self) -> bool:
+        return self.state != CLOSED
+
+
+class Due:
+    """A reply that the declaration demands."""
+
+    def __init__(self, rule: str, types: tuple[type[Any], ...], is_refusal: bool = False) -> None:
+        self.rule, self.types, self.is_refusal = rule, types, is_refusal
+        self.instead: list[str] = []
+        """What came while we waited."""
