@@ -1,0 +1,60 @@
+import json
+
+import pytest
+
+from wireproto import DecodeError
+from wireproto.codec.wire import channel
+from wireproto.export import markdown, vectors, wireshark
+from wireproto.registry import find
+from wireproto.traffic.notation import build, class_named
+
+from ..codec.test_every_message import PROTOCOLS
+from ..helpers import ROOT
+from .kitchen_sink import Sink
+
+GAMES = ["tictactoe", "battleship", "battleship-duel", "hangman"]
+
+
+@pytest.mark.parametrize("game", GAMES)
+@pytest.mark.parametrize("suffix, exporter", [("md", markdown), ("json", vectors), ("lua", wireshark)])
+def test_specs_have_not_drifted(game, suffix, exporter):
+    saved = (ROOT / "specs" / f"{game}.{suffix}").read_text(encoding="utf-8")
+    assert saved == exporter.export(find(game).protocol), "run `make specs`"
+
+
+@pytest.mark.parametrize("protocol", [*PROTOCOLS, Sink])
+def test_vectors_hold(protocol):
+    exported = json.loads(vectors.export(protocol))
+    assert {vector["message"] for vector in exported["valid"]} >= {
+        c.__name__ for c in protocol.messages["client"]
+    }
+    assert exported["invalid"]
+    for vector in exported["valid"] + exported["invalid"]:
+        sender, data = (
+            channel(protocol, vector["from"], vector["wire"] == "text"),
+            bytes.fromhex(vector["hex"]),
+        )
+        if "why" in vector:
+            with pytest.raises(DecodeError):
+                sender.decode(data)
+        else:
+            assert (
+                sender.encode(build(class_named(vector["message"], sender.messages), vector["fields"]))
+                == data
+            )
+
+
+def test_a_spec_for_a_binary_protocol():
+    spec = markdown.export(Sink)
+    assert "| `flags.delta` | 7 bits, signed |" in spec
+    assert "| `rows[].data` | `size // 2` bytes |" in spec
+    assert "| `mode` | uint8: 0 OFF, 7 ON |" in spec
+    assert "\naa 55\n" in spec
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_sample_conversations_follow_the_state_table(protocol):
+    state = protocol.table.start
+    for message in protocol.example:
+        state = protocol.table.moves[state][type(message)]
+    assert all(f"### {cls.__name__}" in markdown.export(protocol) for cls in protocol.messages["client"])

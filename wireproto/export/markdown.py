@@ -1,0 +1,254 @@
+"""The spec: all that someone needs to implement a protocol in another language."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from ..codec.cutter import interpreter_for
+from ..codec.wire import channel
+from ..schema import nodes as n
+from ..schema.framing import Frames, Framing, Lines, Prose
+from ..schema.message import Message, Unknown
+from ..schema.protocol import SIDES, AnyProtocol
+from ..schema.states import CLOSED, SAME
+from ..schema.values import fields_of
+from ..session.limits import Limits
+from ..traffic.notation import format_message
+from .outline import MessageOutline, doc_of, outline
+from .wording import rows, take_apart, words
+
+LOOSE = (
+    "A message of one line is sent just as shown. We also read it in any letter case, with extra blanks and "
+    "leading zeros. A text with several forms is read as the first that fits."
+)
+
+
+def export(protocol: AnyProtocol) -> str:
+    messages = outline(protocol)
+    summary, heading, prose = doc_of(protocol).partition("\n## ")
+    blocks = [
+        f"# {protocol.name}",
+        "<!-- Written by `wireproto export`. Change the declaration, not this file. -->",
+    ]
+    blocks += [summary.strip(), *_wires(protocol), "## Messages", _index(messages)]
+    if any(isinstance(message.node, n.Text) for message in messages):
+        blocks.append(f"All text is UTF-8, and `{{name}}` stands for a field. {LOOSE}")
+    for side in SIDES:
+        if Unknown in protocol.messages[side]:
+            blocks.append(
+                f"The {side} may send other types, or text that is none of these: they are no error."
+            )
+    blocks += [block for message in messages for block in _message(protocol, message)]
+    blocks += [*_states(protocol), *_conversation(protocol), *_limits(), (heading + prose).strip()]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _table(headings: Sequence[str], body: Iterable[Sequence[Any]]) -> str:
+    def line(cells: Iterable[Any]) -> str:
+        return "| " + " | ".join(" ".join(str(cell).split("\n")).replace("|", "\\|") for cell in cells) + " |"
+
+    lines = [line(cells) for cells in body]
+    return "\n".join([line(headings), "|" + "---|" * len(headings), *lines]) if lines else ""
+
+
+def _code(lines: Iterable[str], language: str = "text") -> str:
+    return "\n".join([f"```{language}", *lines, "```"])
+
+
+def _quoted(text: str) -> str:
+    return msgspec.json.encode(text).decode()
+
+
+def _wires(protocol: AnyProtocol) -> Iterator[str]:
+    for text in protocol.wires():
+        port = protocol.text_port if text else protocol.port
+        yield f"## The {'plain wire' if text else 'framed wire' if protocol.text_framing else 'wire'}"
+        yield (
+            f"TCP port {port}." * bool(port)
+            + " It carries the same messages as bare text, with no frame." * text
+        )
+        client, server = (protocol.framing_for(side, text) for side in SIDES)
+        for title, framing in (
+            {"": client}.items() if client is server else {"client": client, "server": server}.items()
+        ):
+            yield f"**From the {title}.**" * bool(title)
+            yield from _framing(framing)
+    for cls in protocol.messages["client"] + protocol.messages["server"]:
+        if cls.__opening__:
+            yield f"**{cls.__name__}** comes first, in a framing of its own."
+            yield from _framing(cls.__opening__)
+
+
+def _framing(framing: Framing) -> Iterator[str]:
+    if isinstance(framing, Frames):
+        boxes = list(_boxes(framing.node, "frame"))
+        width = [max(len(name), len(size)) + 2 for name, size in boxes]
+        rule = "+" + "+".join("-" * size for size in width) + "+"
+        lines = [
+            "|" + "|".join(box[row].center(size) for box, size in zip(boxes, width, strict=True)) + "|"
+            for row in (0, 1)
+        ]
+        yield _code([rule, *lines, rule])
+        yield "" if isinstance(framing.node, n.Group) else f"The frame is {words(framing.node)}."
+        yield _table(
+            ["field", "layout"],
+            [(f"`{path}`" if path else "", layout) for path, layout, _ in rows(framing.node)],
+        )
+        yield (
+            f"A payload is at most {framing.max_size:,} bytes."
+            + " After garbage, look for the next sync word." * bool(framing.sync)
+        )
+    elif isinstance(framing, Lines):
+        yield (
+            f"Each message is a line, sent with {_quoted(framing.end.decode('latin-1'))} after it. A line ends there "
+            f"{'(a carriage return before it is dropped) ' * framing.end.endswith(bytes([10]))}or at the end of the stream. "
+            f"Blank lines are ignored. A line over {framing.max_size:,} bytes, however it is split, is refused, and the "
+            "connection closed."
+        ) + (
+            f" Until a connection has sent its first line ending, {framing.quiet * 1000:g} ms of silence ends a line too."
+            if framing.quiet
+            else ""
+        )
+    elif isinstance(framing, Prose):
+        yield "Messages follow one another with nothing between them. The longest form that fits is the message."
+
+
+def _boxes(node: n.Node, name: str, unit: str = "byte") -> Iterator[tuple[str, str]]:
+    if isinstance(node, n.Group):
+        for field in node.fields:
+            yield from _boxes(field.node, field.name or "constant", unit)
+    elif isinstance(node, n.Prefixed):
+        yield from _boxes(node.prefix, "length", unit)
+        yield from _boxes(node.inner, name, unit)
+    elif isinstance(node, n.Raw | n.Bitwise):
+        yield from _boxes(node.inner, name, "bit" if isinstance(node, n.Bitwise) else unit)
+    elif (size := n.fixed_size(node)) != 0:
+        yield name, "varies" if size is None else f"{size} {unit}{'s' * (size != 1)}"
+
+
+def _tag(cls: type[Message]) -> str:
+    return (
+        f"{cls.__tag__:#04x}"
+        if type(cls.__tag__) is int
+        else ""
+        if cls.__tag__ is None
+        else f"`{cls.__tag__!r}`"
+    )
+
+
+def _index(messages: list[MessageOutline]) -> str:
+    body = [(_tag(m.cls), f"[{m.name}](#{m.name.lower()})", " and ".join(m.sides)) for m in messages]
+    return _table(["type", "message", "from"], body)
+
+
+def _message(protocol: AnyProtocol, message: MessageOutline) -> Iterator[str]:
+    cls, node = message.cls, message.node
+    yield f"### {message.name}"
+    answers = " or ".join(answer.__name__ for answer in protocol.reply_types.get(cls, ()))
+    yield " ".join(filter(None, [doc_of(cls), f"Answered by {answers}." * bool(answers)]))
+    if isinstance(node, n.Text):
+        yield _code(
+            _quoted(spelling.text)
+            + "".join(
+                f"  ({name} is {getattr(value, 'name', value)})" for name, value in spelling.stated.items()
+            )
+            + "  (read, but never sent)" * spelling.read_only
+            for spelling in node.template.spellings
+        )
+    fields = [(f"`{path}`" if path else "", layout, note) for path, layout, note in rows(node)]
+    yield _table(["field", "layout", "note"], fields) or (
+        "" if isinstance(node, n.Text) else "The payload is empty."
+    )
+    for name, members in cls.__layout__.usual_values.items():
+        yield f"Values of `{name}`. {doc_of(members)}".strip()
+        yield _table(
+            ["value", "meaning"],
+            [(member.value, member.name.lower().replace("_", " ")) for member in members],
+        )
+    for example in message.examples[:1]:
+        yield f"Example: `{_shortened(format_message(example))}`"
+        yield _code(_annotated(protocol, message, example))
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= 160 else text[:157] + "..."
+
+
+def _annotated(protocol: AnyProtocol, message: MessageOutline, example: Message) -> Iterator[str]:
+    sender, values = channel(protocol, message.sides[0], False), fields_of(example)
+    framing, frame = message.cls.__opening__ or sender.framing, sender.encode(example)
+    header = {name: values[name] for name in message.cls.__layout__.header}
+    payload = interpreter_for(message.cls).encode(example, header)
+    inside = take_apart(message.node, payload, header, "payload")
+    pieces: list[tuple[str, bytes]] = []
+    for name, data in (
+        take_apart(framing.node, frame, {}, "header") if isinstance(framing, Frames) else [("", frame)]
+    ):
+        if (
+            name in ("payload", "header", "", *getattr(framing, "paths", {}).get("payload", ()))
+            and payload in data
+        ):
+            before, _, after = data.rpartition(payload) if payload else (data, b"", b"")
+            pieces += [("length" if name == "payload" else name or "header", before), *inside, ("end", after)]
+        else:
+            pieces.append((name, data))
+    for name, data in filter(lambda piece: piece[1], pieces):
+        shown = data[:16].hex(" ") + " ..." * (len(data) > 16)
+        is_text = name == "payload" and isinstance(message.node, n.Text)
+        yield f"{shown:52} {name}{' ' + _shortened(_quoted(data.decode()))[:50] if is_text else ''}".rstrip()
+
+
+def _states(protocol: AnyProtocol) -> Iterator[str]:
+    table = protocol.table
+    if not table.declared:
+        return
+
+    def label(cls: type[Message]) -> str:
+        return f"{cls.__name__} ({'/'.join(side for side in SIDES if cls in protocol.messages[side])})"
+
+    names = {state: re.sub(r"\W", "_", state) for state in table.moves}
+    arrows: dict[tuple[str, str], list[str]] = {}
+    for state, row in table.rows.items():
+        for cls in row:
+            arrows.setdefault((state, table.moves[state][cls]), []).append(label(cls))
+    lines = [
+        f"    {names[a]} --> {'[*]' if b == CLOSED else names[b]}: {', '.join(by)}"
+        for (a, b), by in arrows.items()
+    ]
+    yield "## States"
+    yield _code(["stateDiagram-v2", f"    [*] --> {names[table.start]}", *lines], "mermaid")
+    effects = {SAME: "the state stays", CLOSED: "the connection closes"}
+    anytime = [
+        f"- {label(cls)}: {effects.get(to, f'to {to}')}"
+        for cls, to in table.anytime.items()
+        if cls is not Unknown
+    ]
+    yield "In any state:" * bool(anytime)
+    yield "\n".join(anytime)
+    yield "Messages can cross in flight: one sent just before an ending arrives is nobody's fault."
+
+
+def _conversation(protocol: AnyProtocol) -> Iterator[str]:
+    if protocol.example:
+        senders = [
+            "client" if type(message) in protocol.messages["client"] else "server"
+            for message in protocol.example
+        ]
+        yield "## A conversation"
+        yield _code(
+            f"{side}: {_shortened(format_message(m))}"
+            for side, m in zip(senders, protocol.example, strict=True)
+        )
+
+
+def _limits() -> Iterator[str]:
+    limits = Limits()
+    yield "## Limits"
+    yield (
+        f"By default, a wireproto server goes on after a bad message, for up to {limits.max_bad_messages} in a row. "
+        f"It closes after {limits.first_message_timeout:g} s with no first message, {limits.frame_timeout:g} s in one "
+        f"frame or {limits.idle_timeout:g} s idle, and gives {limits.turn_timeout:g} s for a turn. Waiting for "
+        "another player is not idle. Another server may choose otherwise."
+    )

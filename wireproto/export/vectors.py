@@ -1,0 +1,59 @@
+"""JSON test vectors: bytes that any implementation must read as given, and bytes that it must refuse."""
+
+from collections.abc import Iterator
+from random import Random
+from typing import Any
+
+import msgspec
+
+from ..codec.wire import Channel, channel
+from ..errors import DecodeError
+from ..fuzz import mischief
+from ..schema.framing import Prose
+from ..schema.message import Message
+from ..schema.protocol import AnyProtocol
+from ..traffic.notation import to_json
+from .outline import outline
+
+FORMAT = 1
+SPOILERS = (mischief.out_of_range, mischief.empty, mischief.cut, mischief.bad_utf8, mischief.other_type)
+
+
+def export(protocol: AnyProtocol) -> str:
+    valid, invalid = [], {}
+    messages = outline(protocol)
+    for text in protocol.wires():
+        for message, side in ((message, side) for message in messages for side in message.sides):
+            sender, place = (
+                channel(protocol, side, text),
+                {"wire": "text" if text else "framed", "from": side},
+            )
+            for example in message.examples:
+                data = sender.encode(example)
+                valid.append(
+                    {
+                        **place,
+                        "hex": data.hex(),
+                        "message": message.name,
+                        "fields": to_json(sender.decode(data)),
+                    }
+                )
+            for data, error in _refused(sender, message.examples[:1]):
+                invalid[text, side, data] = {**place, "hex": data.hex(), "why": str(error)}
+    header = f'{{\n"format": {FORMAT},\n"protocol": {msgspec.json.encode(protocol.name).decode()},\n'
+    return f'{header}"valid": {_listed(valid)},\n"invalid": {_listed(list(invalid.values()))}\n}}\n'
+
+
+def _refused(sender: Channel[Any], examples: list[Message]) -> Iterator[tuple[bytes, DecodeError]]:
+    for example in examples if not isinstance(sender.framing, Prose) else ():
+        victim = mischief.Victim(sender, example, Random(type(example).__name__))
+        for data in [*(spoil(victim) for spoil in SPOILERS), sender.encode(example)[:-1]]:
+            decoder = sender.decoder_for(type(example))
+            match decoder.feed(data) + decoder.finish():
+                case [DecodeError() as error]:
+                    yield data, error
+
+
+def _listed(vectors: list[Any]) -> str:
+    """One on each line, so that a change is easy to see."""
+    return "[\n" + ",\n".join(f"  {msgspec.json.encode(vector).decode()}" for vector in vectors) + "\n]"
