@@ -23,6 +23,9 @@ Failure = click.ClickException
 
 protocol_argument = click.argument("found", metavar="PROTOCOL", type=find)
 text_option = click.option("--text", is_flag=True, help="Use the plain wire, not the framed one.")
+sender_option = click.option(
+    "--from", "sender", type=click.Choice(["client", "server"], False), help="Who sent it."
+)
 tls_option = click.option("--tls", is_flag=True, help="Connect with TLS, and verify the server.")
 ca_option = click.option(
     "--tls-ca", type=FILE, help="Connect with TLS, trusting this certificate or authority."

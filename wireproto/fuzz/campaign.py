@@ -77,7 +77,7 @@ class Campaign:
         return outcome and self._finding(outcome)
 
     def _explore(self) -> Outcome | None:
-        conversation, steps = Conversation(self.arena, self.explorer.reached), []
+        conversation, steps = Conversation(self.arena, self.explorer.reached), Case()
         is_calm = not self._has_health_check and self.cases % 2 == 0
         self.cases += 1
         self._history.append(steps)

@@ -57,6 +57,10 @@ class Explorer:
                 yield Connect(len(conversation.players))
                 continue
             player = random.choice(present)
+            if twists and player.state == self.arena.protocol.table.start and random.random() < 0.25:
+                twist = random.choice(
+                    twists
+                )  # a connection is new only once, so that state needs more than its share
             if twist == "leave" or (player.as_server_reads.missing and random.random() < 0.6):
                 yield self._leaving(player)
             elif twist == "spoil" and self.classes:

@@ -85,8 +85,8 @@ def _describe(event: Any, channel: Channel[Any]) -> str:
     match event:
         case Connect():
             return "connects"
-        case Leave(how=how):
-            return "resets its connection" if how == "reset" else "closes its side"
+        case Leave():
+            return "resets its connection" if event.how == "reset" else "closes its side"
         case Send(parts=parts, cuts=cuts):
             how = (
                 f"  (split after byte {', '.join(map(str, cuts))})"

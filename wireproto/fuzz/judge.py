@@ -145,10 +145,10 @@ class Conversation:
         if replies and not demands.may_ignore(replies):
             player.due = Due(f"{either(replies)} in reply to {cls.__name__}", replies)
         elif not (self.referee and self.referee.expected[player.number]):
-            self._allow_error(player, cls, may_close=not self.errors or bool(replies))
+            self._allow_error(player, cls.__name__, may_close=not self.errors or bool(replies))
         player.excused = None
         self._settle()
-        self._after_reply(player, cls)
+        self._after_reply(player, cls.__name__)
 
     def _bad_message(self, player: Player, item: Any) -> None:
         if isinstance(item, DecodeError) and item.fatal:  # the server cannot even tell where it ends

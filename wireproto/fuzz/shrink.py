@@ -63,6 +63,7 @@ def _shorter(case: Case) -> Iterator[Case]:
     actions = [step for step in case if not isinstance(step, Connect)]
     for last in actions[-1:]:
         yield [Connect(last.player), last]
+    yield [step for step in case if not isinstance(step, Send)]
     for player in {step.player for step in connects}:
         yield [step for step in case if step.player != player]
     yield [part for step in case for part in _unjoined(step)]

@@ -181,7 +181,7 @@ class Server:
         service = self._service
         with connection, suppress(OSError):
             connection.send(
-                b"drain\n" if service.draining else b"ready %d%%\n" % (200 if service.waiting else 100)
+                b"drain 100%\n" if service.draining else b"ready %d%%\n" % (200 if service.waiting else 100)
             )
 
     async def _stop(self) -> None:

@@ -40,6 +40,10 @@ class _Declaring(msgspec.StructMeta):
             fields = [
                 field for field in fields if not isinstance(field.node, n.Const | n.Rebuild | n.Checksum)
             ]
+            if odd := [field.name for field in fields if not str(field.name).isidentifier()]:
+                raise DeclarationError(
+                    f"{name}: the body's field {odd[0]!r} cannot be an attribute: rename it"
+                )
             namespace["__annotations__"] = {field.name: Any for field in fields}
             optional = [str(field.name) for field in fields if field.optional]
             namespace.update(dict.fromkeys(optional))

@@ -41,6 +41,7 @@ class Spelling:
     def __init__(self, form: Form, fields: Mapping[str, TextField], defaults: Mapping[str, Any]) -> None:
         self.text = form.text
         self.read_only = form.read_only
+        self.stated = form.fixed
         self.literals, self.names = _split(form.text)
         for name in [*self.names, *form.fixed]:
             if name not in fields or self.names.count(name) + (name in form.fixed) > 1:

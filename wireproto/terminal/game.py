@@ -1,8 +1,6 @@
 """Play one game: a person's, or a bot's."""
 
 import asyncio
-import os
-import sys
 from contextlib import suppress
 from random import Random
 from threading import Event, Thread
@@ -11,6 +9,7 @@ from typing import Any, Protocol
 from ..errors import ConnectionClosed, DecodeError, EncodeError, StateError, UnexpectedMessage
 from ..net.async_client import AsyncClient
 from ..net.client import Client
+from .keyboard import is_live_terminal
 from .plain import PlainScreen
 from .view import QUIT_WORDS, View, interpret, take_in
 
@@ -27,11 +26,6 @@ def new_view(cls: type[View[Any]], name: str, options: dict[str, Any]) -> View[A
     view = cls(**options)
     view.name, view.notes = name.strip(), []
     return view
-
-
-def is_live_terminal() -> bool:
-    is_dumb = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-    return sys.stdin.isatty() and sys.stdout.isatty() and not is_dumb
 
 
 async def play_by_hand(view: View[Any], client: AsyncClient[Any, Any]) -> None:

@@ -1,10 +1,16 @@
-"""Lines of standard input, for asyncio."""
+"""Standard input: whether a person is at it, and its lines for asyncio."""
 
 import asyncio
+import os
 import sys
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from threading import Semaphore, Thread
+
+
+def is_live_terminal() -> bool:
+    is_dumb = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return sys.stdin.isatty() and sys.stdout.isatty() and not is_dumb
 
 
 async def stdin_lines() -> AsyncIterator[str]:

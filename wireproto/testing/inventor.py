@@ -23,7 +23,13 @@ Supplied: TypeAlias = Mapping[str, Sequence[Any]]
 """Values to choose from, by the end of a field's path: `"name"`, `"Login.name"` or `"items.name"`."""
 
 ATTEMPTS = 60
-ALPHABET = "abcdefghijklmnopqrstuvwxyzABCXYZ0123456789 _-.%{}\"'\\çãé日\U0001f600\t\x1b\r\n\0"
+LETTERS = "abcdefghijklmnopqrstuvwxyz"
+ALPHABETS = (
+    LETTERS,
+    LETTERS,
+    LETTERS + "ABCXYZ0123456789 _-.çãé日\U0001f600",
+    "as%{}$'\"\\/;<& \t\x1b\r\n\0",
+)
 
 
 class CannotInvent(WireError):
@@ -72,7 +78,7 @@ class Dice:
         return low + self.below(min(high - low, usual) + 1)
 
     def text(self, length: int, without: str = "") -> str:
-        alphabet = [c for c in ALPHABET[: 26 if self.below(3) < 2 else None] if c not in without]
+        alphabet = [c for c in self.pick(ALPHABETS) if c not in without]
         return "".join([alphabet[byte % len(alphabet)] for byte in self.bytes(length)])
 
 

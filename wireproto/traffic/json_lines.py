@@ -1,0 +1,81 @@
+"""Messages to JSON lines, and back to the same bytes."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from ..codec.wire import Wire
+from ..errors import DecodeError
+from ..schema.message import Message
+from ..schema.protocol import AnyProtocol, Side
+from .notation import Inexact, build, class_named, is_plain, to_json
+from .transcript import Verbatim
+
+_UNSAFE = {
+    code: f"\\u{code:04x}" for code in [*range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
+}
+
+
+class Line(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True, gc=False):
+    time: float | None = None
+    connection: str | None = None
+    sender: Literal["client", "server"] | None = msgspec.field(default=None, name="from")
+    message: str
+    fields: Any = {}
+    raw: str | None = None
+    """The bytes as they came, in hex, if the fields alone would not give them back."""
+
+
+_encode_lines = msgspec.json.Encoder().encode_lines
+_decode_line = msgspec.json.Decoder(Line).decode
+
+
+def to_lines(
+    entries: Sequence[Message | Verbatim],
+    encode: Any,
+    time: float | None = None,
+    connection: str | None = None,
+    sender: Side | None = None,
+) -> bytes:
+    lines = []
+    for entry in entries:
+        message, raw = entry if isinstance(entry, Verbatim) else (entry, None)
+        try:
+            fields = message if is_plain(type(message)) else to_json(message, exact=True)
+        except Inexact:
+            fields, raw = to_json(message), raw or encode(message)
+        name = type(message).__name__
+        lines.append(
+            Line(
+                time=time,
+                connection=connection,
+                sender=sender,
+                message=name,
+                fields=fields,
+                raw=raw.hex() if raw else None,
+            )
+        )
+    data = _encode_lines(lines)
+    if data.isascii() and 0x7F not in data:
+        return data
+    return data.decode().translate(_UNSAFE).encode()  # JSON leaves these bare, and terminals act on them
+
+
+def from_line(text: str, protocol: AnyProtocol, is_text: bool, sender: Side | None) -> bytes:
+    """Raises `ValueError` or `EncodeError`. With no `sender`, the message's name decides, the client's first."""
+    line, wire = _decode_line(text), Wire(protocol, text=is_text)
+    sender = line.sender or sender
+    channels = [channel for channel in (wire.from_client, wire.from_server) if sender in (None, channel.side)]
+    cls = class_named(line.message, [cls for channel in channels for cls in channel.messages])
+    channel = next(channel for channel in channels if cls in channel.messages)
+    if not isinstance(line.fields, dict):
+        raise ValueError('"fields" must be an object')
+    if line.raw is not None:
+        try:
+            original = channel.decode(raw := bytes.fromhex(line.raw))
+            if type(original) is cls and to_json(original) == line.fields:
+                return raw
+        except DecodeError:
+            pass  # then the line has been edited, and its fields are what counts
+    return channel.encode(build(cls, line.fields))

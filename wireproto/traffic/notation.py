@@ -1,0 +1,186 @@
+"""Messages as JSON, and as the short lines that people read and type."""
+
+import enum
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from ..codec.wire import Channel
+from ..errors import DecodeError, EncodeError, printable
+from ..lazy import once
+from ..schema import nodes as n
+from ..schema.constructs import Nested
+from ..schema.describe import describe
+from ..schema.message import Message, Unknown
+from ..schema.text import Choice
+from ..schema.values import Frozen, fields_of
+
+_PLAIN = (
+    n.Integer,
+    n.Bits,
+    n.Varint,
+    n.Boolean,
+    n.Text,
+    n.Bitwise,
+    n.Repeat,
+    n.Rebuild,
+    n.Default,
+    n.Nothing,
+)
+_WORD = re.compile(r"""(?:([^\s="'\[{]+)\s*=\s*)?("(?:[^"\\]|\\.)*"|'[^']*'|[\[{].*[\]}](?=\s+\w+=|$)|\S+)""")
+
+
+class Inexact(Exception):
+    """A value that an adapter made, which JSON can only describe."""
+
+
+def to_json(value: Any, exact: bool = False) -> Any:
+    """Enums are their values, bytes are `{"hex": ...}`, and a NaN or an infinity is `{"float": ...}`."""
+    if isinstance(value, enum.Enum):
+        return to_json(value.value, exact)
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int | str):
+        return int(value) if isinstance(value, int) else str.__str__(value)[:]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {"float": repr(value)}
+    if isinstance(value, bytes | bytearray):
+        return {"hex": value.hex()}
+    if isinstance(value, Frozen | dict):
+        fields = fields_of(value) if isinstance(value, Frozen) else value
+        return {str(name): to_json(item, exact) for name, item in dict.items(fields)}
+    if isinstance(value, tuple | list):
+        return [to_json(item, exact) for item in value]
+    if exact:
+        raise Inexact
+    return str(value)
+
+
+def from_json(value: Any) -> Any:
+    match value:
+        case {"hex": str(digits)} if len(value) == 1:
+            return bytes.fromhex(digits)
+        case {"float": str(word)} if len(value) == 1:
+            return float(word)
+        case dict():
+            return {name: from_json(item) for name, item in value.items()}
+        case list():
+            return tuple(map(from_json, value))
+    return value
+
+
+@once
+def is_plain(cls: type[Message]) -> bool:
+    """Whether msgspec alone writes a message just as `to_json` would."""
+
+    def check(node: n.Node) -> bool:
+        if isinstance(node, n.String) or (isinstance(node, n.Labelled) and node.members):
+            return True
+        is_record = type(node) is n.Group and node.record is not None
+        return (is_record or isinstance(node, _PLAIN)) and all(map(check, n.children(node)))
+
+    return check(describe(Nested(cls)))
+
+
+def class_named(name: str, classes: Sequence[type[Message]]) -> type[Message]:
+    matches = [cls for cls in classes if cls.__name__ == name] or [
+        c for c in classes if c.__name__.lower() == name.lower()
+    ]
+    if not matches:
+        raise ValueError(f"no message is named {name!r}: use {', '.join(cls.__name__ for cls in classes)}")
+    return matches[0]
+
+
+def build(cls: type[Message], fields: dict[str, Any]) -> Message:
+    """A message from JSON values."""
+    if unknown := fields.keys() - set(cls.__struct_fields__):
+        known = ", ".join(cls.__struct_fields__) or "none"
+        raise ValueError(f"{cls.__name__} has no field {min(unknown)!r} (its fields: {known})")
+    values = from_json(fields)
+    for name, field in getattr(cls.__layout__.body, "fields", {}).items():
+        if isinstance(field, Choice) and values.get(name) is not None:
+            values[name] = field.read(str(values[name]))
+    try:
+        return cls(**values)
+    except TypeError as error:
+        raise ValueError(f"{cls.__name__}: {str(error).lower()}") from None
+
+
+def format_message(message: Message) -> str:
+    """As `parse_message` reads it: `Moved mark="X" cell=4`."""
+    fields = [f"{name}={msgspec.json.encode(value).decode()}" for name, value in _shown(message)]
+    return printable(" ".join([type(message).__name__, *fields]))
+
+
+def _shown(message: Message) -> Iterable[tuple[str, Any]]:
+    for name, value in fields_of(message).items():
+        is_grid = isinstance(value, tuple) and value and all(isinstance(row, tuple) and row for row in value)
+        if is_grid and all(
+            isinstance(cell, enum.StrEnum) and len(cell) == 1 for row in value for cell in row
+        ):
+            yield name, ["".join(row) for row in value]
+        else:
+            yield name, to_json(value)
+
+
+def parse_message(line: str, channel: Channel[Any]) -> bytes:
+    """The frame for a typed line: a name and values, named or in order; or a text message as it is sent."""
+    name, _, rest = " ".join(line.split(None, 1)).partition(" ")
+    try:
+        cls = class_named(name, channel.messages)
+        fields: dict[str, Any] = {}
+        for key, word in _WORD.findall(rest.strip()):
+            free = [field for field in cls.__struct_fields__ if field not in fields]
+            if not (key or free):
+                raise ValueError(f"too many values for {cls.__name__}: put text with blanks in quotes")
+            fields[key or free[0]] = _typed_value(word, cls, key or free[0])
+        return channel.encode(build(cls, fields))
+    except (ValueError, EncodeError) as error:
+        for cls in channel.messages:
+            if (message := _as_wire_text(line, cls)) is not None:
+                return channel.encode(message)
+        raise ValueError(str(error)) from None
+
+
+def _as_wire_text(line: str, cls: type[Message]) -> Any:
+    try:
+        return cls(**cls.__layout__.body.read(line)) if isinstance(describe(Nested(cls)), n.Text) else None
+    except (ValueError, DecodeError):
+        return None
+
+
+def _typed_value(word: str, cls: type[Message], name: str) -> Any:
+    node = describe(Nested(cls))
+    field = next((part.named.get(name) for part in n.walk(node) if isinstance(part, n.Group)), None)
+    parts = list(n.walk(field)) if field else []
+    main = next(
+        (p for p in parts if isinstance(p, n.String | n.Blob | n.Group | n.Repeat | n.Labelled)), None
+    )
+    is_text = isinstance(node, n.Text) and getattr(node.template.fields.get(name), "python_type", None) is str
+    is_bytes = (
+        isinstance(main, n.Blob) and not word.startswith("{") and (cls is not Unknown or name == "payload")
+    )
+    if word[0] in "\"'":
+        text = msgspec.json.decode(word) if word[0] == '"' else word[1:-1]
+        return {"hex": text.encode().hex()} if is_bytes else text
+    if word == "null":
+        return None
+    if is_bytes:
+        return {"hex": word[2:] if word.lower().startswith("0x") else word.encode().hex()}
+    if is_text or isinstance(main, n.String):
+        return word
+    if isinstance(main, n.Labelled) and main.members:
+        members = {label.lower(): member.value for label, member in main.members.__members__.items()}
+        if word.lower() in members:
+            return members[word.lower()]
+    try:
+        return (
+            int(word, 0)
+            if word.lower().startswith("0x")
+            else msgspec.json.decode(word.lower() if word.isalpha() else word)
+        )
+    except ValueError:
+        return word
