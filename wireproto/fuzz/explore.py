@@ -12,7 +12,6 @@ from ..errors import EncodeError
 from ..schema.framing import Lines
 from ..schema.message import Message, Unknown
 from ..schema.states import CLOSED
-from ..schema.values import fields_of
 from ..testing.inventor import Dice, Supplied
 from ..testing.samples import invent_message
 from .judge import Arena, Conversation
@@ -32,7 +31,7 @@ class Explorer:
         self.reached: Counter[tuple[str, type[Any]]] = Counter()
         self._pools: defaultdict[Any, list[Any]] = defaultdict(list)
         self._dice = Dice(self.random)
-        self._earlier: dict[str, Any] = {}
+        self._earlier: list[Any] = []
         for cls in self.classes:  # so that a field that cannot be invented is named at once
             self._message(cls)
 
@@ -40,7 +39,7 @@ class Explorer:
         """A calm case is short and valid throughout. Each other case has its own few twists, at its own rate."""
         random, referee = self.random, conversation.referee
         twists = [] if calm else random.sample(TWISTS, random.choice([1, 1, 2, 3, 4, len(TWISTS)]))
-        rate, self._earlier = random.choice([0.03, 0.1, 0.25, 0.5]), {}
+        rate, self._earlier = random.choice([0.03, 0.1, 0.25, 0.5]), []
         needed = referee.players if referee else 1
         wanted = needed + ("crowd" in twists) * random.randint(1, needed + 1)
         spoilers = random.sample(MISCHIEF, random.randint(1, 4))
@@ -124,15 +123,15 @@ class Explorer:
             (cls, large), lambda: invent_message(self.channel, cls, self._dice, self.supply)
         )
         self._dice.generous = False
-        fields = fields_of(message)
-        shared = [name for name in fields if type(self._earlier.get(name)) is type(fields[name])]
-        if shared and self.random.random() < 0.3:  # asking for the key just stored, say
-            with suppress(EncodeError):
-                name = self.random.choice(shared)
-                echo = replace(message, **{name: self._earlier[name]})
-                self.channel.encode(echo)
-                return echo
-        self._earlier |= fields
+        earlier, self._earlier = self._earlier, [*self._earlier[-7:], message]
+        if earlier and self.random.random() < 0.3:  # asking for the key just stored, say
+            other = self.random.choice(earlier)
+            if shared := [name for name in message.__struct_fields__ if name in other.__struct_fields__]:
+                with suppress(EncodeError):
+                    name = self.random.choice(shared)
+                    echo = replace(message, **{name: other[name]})
+                    self.channel.encode(echo)
+                    return echo
         return message
 
     def _spoiled(self, spoil: Any, player: Player) -> bytes:
@@ -145,7 +144,7 @@ class Explorer:
         return data
 
     def _pooled(self, kind: Any, make: Any) -> Any:
-        pool, slot = self._pools[kind], self.random.randrange(POOL + 8)
+        pool, slot = self._pools[kind], self.random.randrange(POOL + 3)
         if slot >= len(pool):
             pool.append(make())
             if len(pool) > POOL:

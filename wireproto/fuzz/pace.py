@@ -23,7 +23,7 @@ class Pace:
         """Whether to wait in full, and let the server finish each step: the way that findings are confirmed."""
         self._slowest = patience
         self._replies = 0
-        self._pause = 0.0003
+        self._pause = 0.0002
         self._missed: Counter[Hashable] = Counter()
         self._happened: set[Hashable] = set()
 

@@ -66,12 +66,14 @@ class _Socket(socket.socket):
     patience = 1.0
 
     def send(self, data: Any, flags: int = 0) -> Any:
-        with suppress(OSError):  # a close or a hang shows in what comes back, or does not
-            while data:
-                with suppress(BlockingIOError):
-                    data = data[super().send(data) :]
-                if data and not select.select([], [self], [], self.patience)[1]:
+        while data:
+            try:
+                data = data[super().send(data) :]
+            except BlockingIOError:
+                if not select.select([], [self], [], self.patience)[1]:
                     return
+            except OSError:  # a close or a hang shows in what comes back, or does not
+                return
 
     def half_close(self) -> None:
         with suppress(OSError):

@@ -25,11 +25,13 @@ _PLAIN = (
     n.Boolean,
     n.Text,
     n.Bitwise,
+    n.Prefixed,
     n.Repeat,
     n.Rebuild,
     n.Default,
     n.Nothing,
 )
+_AS_THEY_ARE = frozenset({int, str, bool, type(None)})
 _WORD = re.compile(r"""(?:([^\s="'\[{]+)\s*=\s*)?("(?:[^"\\]|\\.)*"|'[^']*'|[\[{].*[\]}](?=\s+\w+=|$)|\S+)""")
 
 
@@ -39,10 +41,12 @@ class Inexact(Exception):
 
 def to_json(value: Any, exact: bool = False) -> Any:
     """Enums are their values, bytes are `{"hex": ...}`, and a NaN or an infinity is `{"float": ...}`."""
+    if type(value) in _AS_THEY_ARE:
+        return value
+    if type(value) is tuple and _AS_THEY_ARE.issuperset(map(type, value)):
+        return list(value)
     if isinstance(value, enum.Enum):
         return to_json(value.value, exact)
-    if value is None or isinstance(value, bool):
-        return value
     if isinstance(value, int | str):
         return int(value) if isinstance(value, int) else str.__str__(value)[:]
     if isinstance(value, float):
