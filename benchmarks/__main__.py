@@ -7,9 +7,7 @@ from importlib import import_module
 
 ALL = ["codec", "server", "clients", "robustness", "fuzzing", "tools"]
 
-print(
-    f"{platform.python_implementation()} {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores"
-)
+print(f"{platform.python_implementation()} {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
 for name in sys.argv[1:] or ALL:
     if name not in ALL:
         sys.exit(f"there is no benchmark {name!r}: choose from {', '.join(ALL)}")

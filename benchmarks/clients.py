@@ -43,10 +43,7 @@ async def streams(address, depth):
         for _ in range(depth):
             header = await reader.readexactly(3)
             assert (
-                body.parse(
-                    frame.parse(header + await reader.readexactly(header[1] << 8 | header[2])).payload
-                ).d
-                == -5
+                body.parse(frame.parse(header + await reader.readexactly(header[1] << 8 | header[2])).payload).d == -5
             )
     writer.close()
 
@@ -63,8 +60,7 @@ def main():
     with serving("bare", "echo") as server:
         for depth in (1, 64):
             runs = [
-                [cost(client, server.address, depth) for client in (blocking, asynchronous, streams)]
-                for _ in range(5)
+                [cost(client, server.address, depth) for client in (blocking, asynchronous, streams)] for _ in range(5)
             ]
             *ours, theirs = map(min, zip(*runs, strict=True))
             rows += [

@@ -42,9 +42,7 @@ def with_frame_loop(decode, encode):
 
 
 def by_parser(parse, build):
-    return with_frame_loop(
-        lambda data, start, stop: parse(data[start:stop]), lambda message: framed(build(message))
-    )
+    return with_frame_loop(lambda data, start, stop: parse(data[start:stop]), lambda message: framed(build(message)))
 
 
 def all_in_rust(body):
@@ -197,9 +195,7 @@ def main():
                 best(times, "neo", "neo frames"),
                 times.get("hand"),
             ]
-            rows.append(
-                [name, f"{times['ours'] * 1e9:,.0f}", *(ratio(peer, times["ours"]) for peer in peers)]
-            )
+            rows.append([name, f"{times['ours'] * 1e9:,.0f}", *(ratio(peer, times["ours"]) for peer in peers)])
             against_neo += [peers[1] / times["ours"]] if peers[1] else []
         rows.append(["geometric mean", "", "", ratio(geometric_mean(against_neo), 1), ""])
         table(f"Codec: {job}", ["shape", "ns a message", "construct", "neoconstruct", "hand-written"], rows)

@@ -38,10 +38,7 @@ def main():
     table(
         "Fuzzer: planted flaws",
         ["protocol", "flaw", "seconds", "steps", "fewest steps", *PEERS],
-        (
-            [f.protocol, f.name, *ours(f), f.minimum, *(peer_time(peer, f) for peer in PEERS.values())]
-            for f in FLAWS
-        ),
+        ([f.protocol, f.name, *ours(f), f.minimum, *(peer_time(peer, f) for peer in PEERS.values())] for f in FLAWS),
     )
     run = campaign("store", False, seconds=5)
     seconds, _ = elapsed(run.run)

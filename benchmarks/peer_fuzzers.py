@@ -153,9 +153,7 @@ def boofuzz_session(address, seconds):
         ),
     ]
     target = boo.Target(Counting(*address, send_timeout=TIMEOUT, recv_timeout=TIMEOUT / 5))
-    session = boo.Session(
-        target=target, web_port=None, fuzz_loggers=[], db_filename=":memory:", keep_web_open=False
-    )
+    session = boo.Session(target=target, web_port=None, fuzz_loggers=[], db_filename=":memory:", keep_web_open=False)
     session.connect(opening)
     for each in requests:
         session.connect(opening, each, callback=after_open)

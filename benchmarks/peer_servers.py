@@ -144,9 +144,7 @@ def bare(job, listener):
         def data_received(self, data):
             self.write(data)
 
-    serve_on_uvloop(
-        lambda: asyncio.get_running_loop().create_server(Mirror, sock=listener, backlog=4096), listener
-    )
+    serve_on_uvloop(lambda: asyncio.get_running_loop().create_server(Mirror, sock=listener, backlog=4096), listener)
 
 
 def serve_on_uvloop(start, listener):

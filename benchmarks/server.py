@@ -60,16 +60,10 @@ def main():
             "bare uvloop",
             *latency,
         ],
-        (
-            [f"{count:,}", depth, *compare(["ours", *PEERS], "echo", echoing(count, depth))]
-            for count, depth in cases
-        ),
+        ([f"{count:,}", depth, *compare(["ours", *PEERS], "echo", echoing(count, depth))] for count, depth in cases),
     )
     table(
         "Server: whole games of tic-tac-toe, connecting included",
         ["connections", "µs CPU a message", "Twisted", "streams + construct", *latency],
-        (
-            [f"{count:,}", *compare(["ours", *PEERS[:2]], "game", playing(count))]
-            for count in (2, 64, 1000, 10_000)
-        ),
+        ([f"{count:,}", *compare(["ours", *PEERS[:2]], "game", playing(count))] for count in (2, 64, 1000, 10_000)),
     )

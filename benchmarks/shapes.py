@@ -104,9 +104,7 @@ def _():
 
     string = c.PascalString(c.Int8ub, "utf8")
     return (
-        c.Struct(
-            title=string, owner=string, rows=c.PrefixedArray(c.Int8ub, c.Struct(id=c.Int16ub, name=string))
-        ),
+        c.Struct(title=string, owner=string, rows=c.PrefixedArray(c.Int8ub, c.Struct(id=c.Int16ub, name=string))),
         {
             "title": "Inventory",
             "owner": "joão",
@@ -182,9 +180,7 @@ def _():
             payload.append(number & 127 | 128)
             number >>= 7
         payload.append(number)
-        return framed(
-            payload + bodies[m.kind].pack(m.body) + (m.note.encode() + b"\0" if m.kind > 1 else b"")
-        )
+        return framed(payload + bodies[m.kind].pack(m.body) + (m.note.encode() + b"\0" if m.kind > 1 else b""))
 
     body, note = (
         c.Switch(c.this.kind, {1: c.Int16ub, 2: c.Float64b}),
@@ -224,9 +220,7 @@ def _():
 
     def encode(m):
         return framed(
-            layout.pack(
-                b"DV", m.name.encode(), codes[m.mode], m.ticks & 65535, m.ticks >> 16, m.volts, m.serial
-            )
+            layout.pack(b"DV", m.name.encode(), codes[m.mode], m.ticks & 65535, m.ticks >> 16, m.volts, m.serial)
         )
 
     schema = c.Struct(
@@ -323,6 +317,4 @@ def _():
         return lambda data, at, stop: hand(data[at:stop].decode())
 
     text = "plain text " * 5800
-    return bulk(
-        c.GreedyString("utf8"), neo.GreedyString("utf8"), text, decode, lambda m: framed(m.body.encode())
-    )
+    return bulk(c.GreedyString("utf8"), neo.GreedyString("utf8"), text, decode, lambda m: framed(m.body.encode()))

@@ -26,9 +26,7 @@ def run(*command, tries=1):
     results = []
     for _ in range(tries):
         start = time.perf_counter()
-        with subprocess.Popen(
-            list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        ) as process:
+        with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
             lines, peak = 0, 0
             while chunk := os.read(process.stdout.fileno(), 1 << 20):
                 lines += chunk.count(b"\n")
@@ -67,9 +65,7 @@ def start_up(folder):
         ["encode", "tictactoe", line],
         ["play", "battleship-duel", "--bot"],
     ]
-    commands += [
-        ["export", "battleship-duel", "--format", kind] for kind in ("markdown", "vectors", "wireshark")
-    ]
+    commands += [["export", "battleship-duel", "--format", kind] for kind in ("markdown", "vectors", "wireshark")]
     for command in commands:
         seconds = run(WIREPROTO, *command, tries=15 if command[0] == "decode" else 5)[0]
         yield (
@@ -117,9 +113,7 @@ def sizes(folder):
             f"{peak:.0f}",
         )
     for count in (20_000, 200_000):
-        (lines := folder / "lines").write_text(
-            '{"message":"Read","fields":{"address":1,"count":2,"unit":3}}\n' * count
-        )
+        (lines := folder / "lines").write_text('{"message":"Read","fields":{"address":1,"count":2,"unit":3}}\n' * count)
         seconds, peak, written = run(WIREPROTO, "encode", MODBUS, lines, "--hex")
         assert written == count
         yield f"`encode`, {count:,} lines", f"{seconds:.1f}", f"{count / seconds:,.0f}", f"{peak:.0f}"

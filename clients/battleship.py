@@ -59,9 +59,7 @@ class SeaView(View[Any]):
             case Result(hit) if shot:
                 self.chart.record(shot, hit)
                 self.last_shot = shot
-                self.say(
-                    f"{shot.column}{shot.row}: {'Acertou!' if hit else 'Errou!'}", "bold green" if hit else ""
-                )
+                self.say(f"{shot.column}{shot.row}: {'Acertou!' if hit else 'Errou!'}", "bold green" if hit else "")
             case Rejected(problem):
                 self.say(problem, "yellow")
             case Board(cells):
@@ -70,9 +68,7 @@ class SeaView(View[Any]):
                 self.chart.attempts = count
             case Closing(reason):
                 self.finish("Fim de jogo!", "bold")
-                self.failure = (
-                    f"the server ended the game: {reason}" if reason not in ("", Farewell.QUIT) else None
-                )
+                self.failure = f"the server ended the game: {reason}" if reason not in ("", Farewell.QUIT) else None
 
     def finish(self, headline: str, style: str) -> None:
         self.over, self.my_turn, self.headline = True, False, Text(headline, style)
@@ -102,9 +98,7 @@ class SeaView(View[Any]):
     def picture(self) -> Text:
         picture = Text(f"    {' '.join(COLUMNS)}")
         for row, cells in zip(ROWS, self.chart.cells, strict=True):
-            last = (
-                COLUMNS.index(self.last_shot.column) if self.last_shot and self.last_shot.row == row else -2
-            )
+            last = COLUMNS.index(self.last_shot.column) if self.last_shot and self.last_shot.row == row else -2
             picture.append(f"\n{row:>2} ")
             for column, cell in enumerate(cells):
                 mark, style = LOOKS[cell]
@@ -116,9 +110,7 @@ class SeaView(View[Any]):
     def status(self) -> Text:
         used, most = self.chart.attempts, self.max_attempts
         left = f", {most - used} of {most} left" if used < most and not self.over else ""
-        return Text.assemble(
-            self.headline, f"\nHits: {self.chart.hits} of {SHIPS}\nAttempts: {used} used{left}"
-        )
+        return Text.assemble(self.headline, f"\nHits: {self.chart.hits} of {SHIPS}\nAttempts: {used} used{left}")
 
     def bot(self, client: Client[Any, Any], random: Random) -> None:
         play(client, random)
@@ -134,9 +126,7 @@ class SoloView(SeaView, View[Battleship]):
                 self.take_turn()
             case GameOver(cells, hits):
                 self.chart.cells, self.chart.hits = cells, hits
-                self.finish(
-                    f"Fim de jogo! You sank {hits} of {SHIPS} ships.", "bold green" if hits else "bold"
-                )
+                self.finish(f"Fim de jogo! You sank {hits} of {SHIPS} ships.", "bold green" if hits else "bold")
 
 
 class DuelView(SeaView, View[BattleshipDuel]):

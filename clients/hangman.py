@@ -47,9 +47,7 @@ class HangmanView(View[Hangman]):
             who = "You" if before.turn == self.name else before.turn
             if len(now.tried) > len(before.tried):
                 is_hit = now.mask != before.mask
-                self.say(
-                    f"{who} tried {now.tried[-1]}: {'yes' if is_hit else 'no'}.", "green" if is_hit else ""
-                )
+                self.say(f"{who} tried {now.tried[-1]}: {'yes' if is_hit else 'no'}.", "green" if is_hit else "")
             elif now.picture != before.picture:
                 self.say(f"{who} tried a wrong word.")
 
@@ -88,13 +86,9 @@ class HangmanView(View[Hangman]):
     def status(self) -> Text:
         if not isinstance(state := self.round, State):
             return Text()
-        turn = (
-            Text("Your turn.", "bold green") if state.turn == self.name else styled(f"{state.turn}'s turn.")
-        )
+        turn = Text("Your turn.", "bold green") if state.turn == self.name else styled(f"{state.turn}'s turn.")
         lives = lives_left(state.mask, state.tried, state.picture)
-        return Text.assemble(
-            turn, styled(f"\nLives: {lives}\nTried: {' '.join(state.tried)}"), self.last_result
-        )
+        return Text.assemble(turn, styled(f"\nLives: {lives}\nTried: {' '.join(state.tried)}"), self.last_result)
 
     def bot(self, client: Client[Any, Any], random: Random) -> None:
         self.name = self.name or "robô"

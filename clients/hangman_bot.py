@@ -16,9 +16,7 @@ def play(client: Client[Any, Any], name: str) -> EndGame | None:
             case Renamed():
                 name = message.name
             case State(tried=tried, turn=turn) if turn == name:
-                client.send(
-                    Guess(next((letter for letter in BY_FREQUENCY if letter not in tried), "desisto"))
-                )
+                client.send(Guess(next((letter for letter in BY_FREQUENCY if letter not in tried), "desisto")))
             case EndGame():
                 return message
     return None

@@ -100,9 +100,7 @@ class TicTacToeView(View[TicTacToe]):
         if self.board.turn is self.mark:
             return Text(f"Your turn, {self.mark}.", "bold green")
         return Text(
-            "Waiting for an opponent to move first..."
-            if self.last_cell is None
-            else f"{self.board.turn}'s turn."
+            "Waiting for an opponent to move first..." if self.last_cell is None else f"{self.board.turn}'s turn."
         )
 
     def bot(self, client: Client[Any, Any], random: Random) -> None:

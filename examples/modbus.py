@@ -64,9 +64,7 @@ class WriteFailed(ReadFailed, tag=0x90):
 
 
 class Modbus(
-    Protocol[
-        Read | WriteOne | Write, Registers | WriteOne | Written | ReadFailed | WriteOneFailed | WriteFailed
-    ]
+    Protocol[Read | WriteOne | Write, Registers | WriteOne | Written | ReadFailed | WriteOneFailed | WriteFailed]
 ):
     """Modbus/TCP, functions 3, 6 and 16."""
 
@@ -84,9 +82,7 @@ class Bank:
         self.values = [0] * registers
 
     def problem(self, address: int, count: int) -> int:
-        return (
-            BAD_VALUE if not 1 <= count <= 125 else BAD_ADDRESS if address + count > len(self.values) else 0
-        )
+        return BAD_VALUE if not 1 <= count <= 125 else BAD_ADDRESS if address + count > len(self.values) else 0
 
 
 class Device(Handler[Modbus]):

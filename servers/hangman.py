@@ -45,9 +45,7 @@ class WordTable(Table["Player"]):
         self.round = Round(self.random.choice(self.words))
 
     def state(self) -> State:
-        return State(
-            self.round.mask, self.round.tried, self.round.picture, self.turn.name if self.turn else ""
-        )
+        return State(self.round.mask, self.round.tried, self.round.picture, self.turn.name if self.turn else "")
 
     def next_turn(self) -> None:
         self.pass_turn()

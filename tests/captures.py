@@ -19,10 +19,7 @@ class Flow:
 
     def packet(self, side, data=b"", flags=PUSH):
         other = self.next["server" if side == "client" else "client"]
-        tcp = (
-            struct.pack(">HHIIBBHHH", *self.ports[side], self.next[side], other, 5 << 4, flags, 65535, 0, 0)
-            + data
-        )
+        tcp = struct.pack(">HHIIBBHHH", *self.ports[side], self.next[side], other, 5 << 4, flags, 65535, 0, 0) + data
         self.next[side] = (self.next[side] + len(data) + bool(flags & (SYN | FIN))) % 2**32
         if len(self.host) == 16:
             return struct.pack(">IHBB", 6 << 28, len(tcp), 6, 64) + 2 * self.host + tcp

@@ -32,17 +32,11 @@ class Found(NamedTuple):
         """The `base` for this protocol: the one named, one in the same module, or the one registered in `group`."""
         if issubclass(self.named, base):
             return self.named
-        local = [
-            cls for cls in _classes(self.module, base) if getattr(cls, "protocol", None) is self.protocol
-        ]
-        leaves = [
-            cls for cls in local if not any(other is not cls and issubclass(other, cls) for other in local)
-        ]
+        local = [cls for cls in _classes(self.module, base) if getattr(cls, "protocol", None) is self.protocol]
+        leaves = [cls for cls in local if not any(other is not cls and issubclass(other, cls) for other in local)]
         if len(leaves) > 1:
             names = " or ".join(cls.__name__ for cls in leaves)
-            raise NotFound(
-                f"{self.reference} has more than one {base.__name__}: name {names} after the colon"
-            )
+            raise NotFound(f"{self.reference} has more than one {base.__name__}: name {names} after the colon")
         found: type[C] | None = leaves[0] if leaves else registered_for(self.protocol, group)
         return found
 

@@ -109,11 +109,7 @@ COMMON = [leaf for leaf in LEAVES if not Codec(build(leaf)).slow_fields]
 
 
 def test_common_constructs_never_reach_the_interpreter(monkeypatch):
-    fields = [
-        leaf
-        for leaf in COMMON
-        if leaf.startswith(("Int", "Float", "Var", "Enum", "Flag", "BitStruct(a", "Hex"))
-    ]
+    fields = [leaf for leaf in COMMON if leaf.startswith(("Int", "Float", "Var", "Enum", "Flag", "BitStruct(a", "Hex"))]
     schema = c.Struct(
         *(f"f{index}" / build(leaf) for index, leaf in enumerate(fields)),
         "raw" / c.RawCopy(c.Struct("n" / c.Rebuild(c.Byte, c.len_(this.xs)), "xs" / c.Int16ub[this.n])),
@@ -155,5 +151,7 @@ def test_names_and_literals_stay_out_of_the_source():
 
 
 def test_a_codec_imports_nothing_heavy():
-    script = "import sys, wireproto.games.battleship; print({'asyncio', 'click', 'hypothesis', 'rich'} & {*sys.modules})"
+    script = (
+        "import sys, wireproto.games.battleship; print({'asyncio', 'click', 'hypothesis', 'rich'} & {*sys.modules})"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

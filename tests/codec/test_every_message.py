@@ -51,9 +51,7 @@ def test_generated_code_equals_the_interpreter(protocol, side, text, data):
     sender, message = channel(protocol, side, text), data.draw(messages(protocol, side, text=text))
     interpreter, header = interpreter_for(type(message)), {n: message[n] for n in message.__layout__.header}
     assert sender.encode(message) == sender._encode_slowly(message)
-    assert interpreter.decode(interpreter.encode(message, header), header) == sender.decode(
-        sender.encode(message)
-    )
+    assert interpreter.decode(interpreter.encode(message, header), header) == sender.decode(sender.encode(message))
 
 
 @each_channel

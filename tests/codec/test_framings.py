@@ -100,9 +100,7 @@ def test_golden_frames(frame, expected):
 def test_any_split_of_any_bytes_gives_the_same(frame, data):
     sender = channel(Frames(frame, max_size=40))
     good = st.binary(max_size=40).map(Data).map(sender.encode)
-    stream = b"".join(
-        data.draw(st.lists(good | good.map(lambda f: f[:-1]) | st.binary(max_size=4), max_size=6))
-    )
+    stream = b"".join(data.draw(st.lists(good | good.map(lambda f: f[:-1]) | st.binary(max_size=4), max_size=6)))
     assert decode_all(sender, [stream]) == decode_all(sender, bytewise(stream))
 
 
@@ -184,9 +182,7 @@ def test_lines_at_their_limit():
     assert error.fatal
 
 
-@given(
-    st.lists(st.sampled_from([b"a", b"bc", b"\r", b"\n", b"|", b"||", b" "])), st.sampled_from([b"\n", b"||"])
-)
+@given(st.lists(st.sampled_from([b"a", b"bc", b"\r", b"\n", b"|", b"||", b" "])), st.sampled_from([b"\n", b"||"]))
 def test_any_split_of_lines_gives_the_same(parts, end):
     sender, stream = channel(Lines(4, end=end), Data), b"".join(parts)
     assert decode_all(sender, [stream]) == decode_all(sender, bytewise(stream))

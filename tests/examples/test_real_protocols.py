@@ -28,17 +28,11 @@ def test_mqtt_against_mosquitto():
             Client(mqtt.Mqtt, address, timeout=TIMEOUT) as writer,
         ):
             assert reader.request(mqtt.Connect(client_id="reader")) == mqtt.ConnAck(False, 0)
-            login = mqtt.Connect(
-                client_id="writer", options=mqtt.Options(True, True), user="ana", password=b"pw"
-            )
+            login = mqtt.Connect(client_id="writer", options=mqtt.Options(True, True), user="ana", password=b"pw")
             assert writer.request(login).code == 0
-            assert reader.request(mqtt.Subscribe(7, (mqtt.Subscription("house/#", 1),))) == mqtt.SubAck(
-                7, (1,)
-            )
+            assert reader.request(mqtt.Subscribe(7, (mqtt.Subscription("house/#", 1),))) == mqtt.SubAck(7, (1,))
             large = bytes(range(256)) * 300  # its length takes three bytes
-            assert writer.request(
-                mqtt.Publish(topic="house/sótão", data=large, qos=1, packet_id=9)
-            ) == mqtt.PubAck(9)
+            assert writer.request(mqtt.Publish(topic="house/sótão", data=large, qos=1, packet_id=9)) == mqtt.PubAck(9)
             writer.send(mqtt.Publish(topic="house/door", data=b"open"))
             first = reader.receive()
             assert (first.topic, first.data, first.qos) == ("house/sótão", large, 1)
@@ -56,9 +50,7 @@ def test_our_modbus_client_against_pymodbus():
             assert await client.request(modbus.Write(4, 2, (10, 65535), transaction=7)) == modbus.Written(
                 4, 2, transaction=7
             )
-            assert await client.request(modbus.WriteOne(6, 3, transaction=8)) == modbus.WriteOne(
-                6, 3, transaction=8
-            )
+            assert await client.request(modbus.WriteOne(6, 3, transaction=8)) == modbus.WriteOne(6, 3, transaction=8)
             assert await client.request(modbus.Read(4, 3, transaction=9)) == modbus.Registers(
                 (10, 65535, 3), transaction=9
             )
@@ -87,12 +79,8 @@ def postgres_port():
     with tempfile.TemporaryDirectory() as data:
         if user:
             shutil.chown(data, user)
-        subprocess.run(
-            [initdb, "-A", "trust", "-U", "ana", "-E", "UTF8", "-N", data], user=user, cwd=data, check=True
-        )
-        with running(
-            server, "-D", data, "-p", port, "-k", data, "-h", "127.0.0.1", user=user, cwd=data
-        ) as process:
+        subprocess.run([initdb, "-A", "trust", "-U", "ana", "-E", "UTF8", "-N", data], user=user, cwd=data, check=True)
+        with running(server, "-D", data, "-p", port, "-k", data, "-h", "127.0.0.1", user=user, cwd=data) as process:
             assert any("ready to accept" in line for line in process.stderr)
             yield port
 
@@ -102,13 +90,9 @@ def test_postgres_query_with_a_null(postgres_port):
         return list(iter(client.receive, postgres.Ready("I")))
 
     with Client(postgres.Postgres, ("127.0.0.1", postgres_port), timeout=TIMEOUT) as client:
-        client.send(
-            postgres.Startup((postgres.Setting("user", "ana"), postgres.Setting("database", "postgres")))
-        )
+        client.send(postgres.Startup((postgres.Setting("user", "ana"), postgres.Setting("database", "postgres"))))
         assert until_ready()[0] == postgres.Authentication(0, b"")
-        client.send(
-            postgres.Query("select 1 as one, null as nothing, '' as empty, repeat('é', 50000) as large")
-        )
+        client.send(postgres.Query("select 1 as one, null as nothing, '' as empty, repeat('é', 50000) as large"))
         description, row, complete = until_ready()
         assert [column.name for column in description.columns] == ["one", "nothing", "empty", "large"]
         assert row.values == (b"1", None, b"", "é".encode() * 50000)

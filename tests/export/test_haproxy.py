@@ -34,9 +34,7 @@ class Cluster:
         )
         nodes = [f"--node=127.0.0.1:{free_port()},{free_port()},{free_port()}" for _ in range(3)]
         ports = ["--port", self.port, "--text-port", self.text_port]
-        configuration = wireproto(
-            "export", "tictactoe", "--format=haproxy", "--per-node=2", *ports, *nodes
-        ).stdout
+        configuration = wireproto("export", "tictactoe", "--format=haproxy", "--per-node=2", *ports, *nodes).stdout
         commands = re.findall(r"#   wireproto (.*)", configuration)
         self.nodes = [stack.enter_context(running(*WIREPROTO, *shlex.split(command))) for command in commands]
         for node in self.nodes:
@@ -52,9 +50,7 @@ class Cluster:
             admin.sendall(b"show stat\n")
             headings, *rows = (line.split(",") for line in read_to_end(admin).decode().split("\n"))
         return " ".join(
-            row[headings.index(name)].strip("* ")
-            for row in rows
-            if row[0] == "tictactoe" and "node" in row[1]
+            row[headings.index(name)].strip("* ") for row in rows if row[0] == "tictactoe" and "node" in row[1]
         )
 
     def wait_for(self, name, values):

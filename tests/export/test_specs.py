@@ -25,9 +25,7 @@ def test_specs_have_not_drifted(game, suffix, exporter):
 @pytest.mark.parametrize("protocol", [*PROTOCOLS, Sink])
 def test_vectors_hold(protocol):
     exported = json.loads(vectors.export(protocol))
-    assert {vector["message"] for vector in exported["valid"]} >= {
-        c.__name__ for c in protocol.messages["client"]
-    }
+    assert {vector["message"] for vector in exported["valid"]} >= {c.__name__ for c in protocol.messages["client"]}
     assert exported["invalid"]
     for vector in exported["valid"] + exported["invalid"]:
         sender, data = (
@@ -38,10 +36,7 @@ def test_vectors_hold(protocol):
             with pytest.raises(DecodeError):
                 sender.decode(data)
         else:
-            assert (
-                sender.encode(build(class_named(vector["message"], sender.messages), vector["fields"]))
-                == data
-            )
+            assert sender.encode(build(class_named(vector["message"], sender.messages), vector["fields"])) == data
 
 
 def test_a_spec_for_a_binary_protocol():

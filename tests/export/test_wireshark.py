@@ -81,9 +81,7 @@ def test_every_message_across_segments(protocol, text, tmp_path):
     for side in ("client", "server"):
         sender = channel(protocol, side, text)
         classes = [cls for cls in sender.messages if cls is not Unknown]
-        messages = [
-            invent_message(sender, cls, dice) for cls in classes for _ in range(1 if cls.__opening__ else 4)
-        ]
+        messages = [invent_message(sender, cls, dice) for cls in classes for _ in range(1 if cls.__opening__ else 4)]
         sent += messages
         if getattr(sender.framing, "quiet", None):  # there, the end of a segment can end a message
             packets += [packet for m in messages for packet in flow.stream(side, sender.encode(m), 300)]

@@ -38,6 +38,4 @@ def command(name, port, text, *options):
 def campaign(name, text, *options, **settings):
     found, port = find(REFERENCES.get(name, name)), free_port()
     target = ProcessTarget(("127.0.0.1", port), command(name, port, text, *options))
-    return Campaign(
-        found.protocol, target, text=text, referee=found.companion(Referee, "referees"), **settings
-    )
+    return Campaign(found.protocol, target, text=text, referee=found.companion(Referee, "referees"), **settings)

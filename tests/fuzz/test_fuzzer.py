@@ -43,6 +43,13 @@ def test_planted_flaws_are_found(flaw):
     assert flaw.minimum > 4 or length(run.findings[0].steps) <= flaw.minimum + 2, str(run.findings[0])
 
 
+@pytest.mark.parametrize("handler", [tictactoe.Player, battleship.SoloPlayer, battleship.Duelist, hangman.Player])
+def test_nor_have_they_by_the_declaration_alone(handler):
+    run = Campaign(handler.protocol, MemoryTarget(handler, False), seconds=60)
+    run.run(lambda: run.found or run.cases == 300)
+    assert not run.findings, str(run.findings[0])
+
+
 class Fragile(tictactoe.Player):
     def on_move(self, move):
         self.send(Invalid(8 // (8 - move.cell))) if self.match.turn is not self else super().on_move(move)
@@ -56,9 +63,7 @@ def test_an_exception_in_a_handler_is_a_short_finding():
 
 def test_the_same_seed_gives_the_same_cases():
     def cases(seed):
-        run = Campaign(
-            tictactoe.Player.protocol, MemoryTarget(tictactoe.Player, False), seconds=60, seed=seed
-        )
+        run = Campaign(tictactoe.Player.protocol, MemoryTarget(tictactoe.Player, False), seconds=60, seed=seed)
         run.run(lambda: run.cases == 40)
         return list(run._history)
 
@@ -73,9 +78,7 @@ def test_the_command_saves_findings_that_replay(tmp_path):
     )
     options = ["--text", "--seconds", 5, "--seed", 2, "--out", tmp_path, "--junit", junit]
     output = wireproto("fuzz", "tictactoe", f":{port}", "--run", flawed, *options, status=1).stdout
-    assert all(
-        text in output for text in ("the server died", "UnicodeDecodeError", "not seen in", "with seed 2")
-    )
+    assert all(text in output for text in ("the server died", "UnicodeDecodeError", "not seen in", "with seed 2"))
     assert ElementTree.parse(junit).find("testsuite/testcase/failure") is not None
     saved = next(tmp_path.glob("the-server-died*.json"))
     assert "It still fails" in wireproto("replay", saved, f":{port}", "--run", flawed, status=1).stdout
@@ -100,9 +103,7 @@ def test_a_saved_finding_of_format_1_still_opens(tmp_path):
 def test_a_dead_target_that_we_did_not_start_ends_the_run(tmp_path):
     with running("sh", "-c", command("tictactoe", 0, True, "--flaw", "trusts-utf8")) as server:
         address = "{}:{}".format(*announced(server))
-        output = wireproto(
-            "fuzz", "tictactoe", address, "--text", "--seconds", 50, "--out", tmp_path, status=1
-        ).stdout
+        output = wireproto("fuzz", "tictactoe", address, "--text", "--seconds", 50, "--out", tmp_path, status=1).stdout
     assert "the server died" in output and "use --run" in output
     assert "is the server running?" in refusal("fuzz", "tictactoe", address)
 
@@ -118,16 +119,12 @@ def test_ctrl_c_keeps_what_was_found(tmp_path):
 
 def test_strategies_for_dependent_fields():
     assert_round_trips(Sink)
-    schema = c.Struct(
-        "n" / c.Int32ub, "kind" / c.Int16ub, "v" / c.Switch(c.this.kind, {500: c.Bytes(c.this.n)})
-    )
+    schema = c.Struct("n" / c.Int32ub, "kind" / c.Int16ub, "v" / c.Switch(c.this.kind, {500: c.Bytes(c.this.n)}))
     assert Codec(schema).encode(find(values(schema), lambda value: value.n == 2)) == b"\0\0\0\2\1\xf4\0\0"
 
 
 class Signed(Message):
-    token: Annotated[
-        str, c.ExprAdapter(c.Bytes(8), lambda raw, _: {b"sesame!!": "ok"}[raw], lambda *_: b"sesame!!")
-    ]
+    token: Annotated[str, c.ExprAdapter(c.Bytes(8), lambda raw, _: {b"sesame!!": "ok"}[raw], lambda *_: b"sesame!!")]
 
 
 def test_a_field_that_cannot_be_invented_is_named_and_can_be_supplied():

@@ -43,10 +43,7 @@ def test_golden_text():
     assert len(board) == 544
     assert board.split(b"\n")[::10] == [b"    A B C D E F G H I J K L M N O", b"10    O" + b" " * 26]
     assert encode(Result(True)) == b"\n============\nAcertou!\n============\n"
-    assert (
-        Wire(Battleship).from_server.encode(Attempts(3))
-        == b"\x84\x00\x1a" + "Você já tentou: 3 vezes\n".encode()
-    )
+    assert Wire(Battleship).from_server.encode(Attempts(3)) == b"\x84\x00\x1a" + "Você já tentou: 3 vezes\n".encode()
 
 
 @pytest.mark.parametrize("text", [False, True])
@@ -114,9 +111,7 @@ def duel(**keywords):
     return first, second
 
 
-@pytest.mark.parametrize(
-    "shot, winner, order", [(SECOND_SHIPS[0], 2, (2, 1, 1, 0)), (WATER[0], None, (1, 0, 2, 0))]
-)
+@pytest.mark.parametrize("shot, winner, order", [(SECOND_SHIPS[0], 2, (2, 1, 1, 0)), (WATER[0], None, (1, 0, 2, 0))])
 def test_a_whole_duel(shot, winner, order):
     first, second = duel(shared=Harbour(attempts=1))
     assert second.request(WATER[0]) == Waiting(Pause.FOR_TURN)

@@ -26,9 +26,7 @@ def test_golden_bytes():
         wire.from_server.encode(State("_a", ("a", "x"), "\n|\n", "bo"))[3:]
         == b"_a\ntentativas: a x \n\n|\n\nE a vez do(a): bo"
     )
-    assert (
-        wire.from_server.encode(EndGame("la", (), "\n", "bo"))[3:] == b"O(a) bo ganhou! la\ntentativas: \n\n"
-    )
+    assert wire.from_server.encode(EndGame("la", (), "\n", "bo"))[3:] == b"O(a) bo ganhou! la\ntentativas: \n\n"
     assert wire.from_server.decode(b"\x09\x00\x00") == Unknown(9, b"")
 
 

@@ -23,9 +23,7 @@ class Blocking:
         self.client = Client(*arguments, **keywords)
 
     def __getattr__(self, name):
-        return lambda *arguments, **keywords: asyncio.to_thread(
-            getattr(self.client, name), *arguments, **keywords
-        )
+        return lambda *arguments, **keywords: asyncio.to_thread(getattr(self.client, name), *arguments, **keywords)
 
     async def __aenter__(self):
         return self
@@ -35,9 +33,7 @@ class Blocking:
 
 
 def both_clients(test):
-    @pytest.mark.parametrize(
-        "connect, runner", [(Blocking, run), (AsyncClient, run), (AsyncClient, asyncio.run)]
-    )
+    @pytest.mark.parametrize("connect, runner", [(Blocking, run), (AsyncClient, run), (AsyncClient, asyncio.run)])
     def wrapper(connect, runner, tmp_path):
         runner(asyncio.wait_for(test(connect, tmp_path), TIMEOUT))
 

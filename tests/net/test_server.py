@@ -107,9 +107,7 @@ def test_a_signal_tells_the_players_and_exits_cleanly(number):
 def test_drain_lets_a_game_finish():
     with serving("tictactoe", "--drain", 60) as server, ExitStack() as stack:
         address = announced(server)
-        x, o, alone = players = [
-            stack.enter_context(Client(TicTacToe, address, timeout=TIMEOUT)) for _ in range(3)
-        ]
+        x, o, alone = players = [stack.enter_context(Client(TicTacToe, address, timeout=TIMEOUT)) for _ in range(3)]
         for player in players:
             player.request(Hello())
         server.terminate()

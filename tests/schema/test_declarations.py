@@ -99,9 +99,7 @@ def test_an_existing_struct_as_a_body():
 
 
 def test_text_fields_and_values_that_would_read_back_differently():
-    cls = declare("class M(Message, text='SET {key}={value}'):\n key: Annotated[str, Word()]\n value: str")[
-        "M"
-    ]
+    cls = declare("class M(Message, text='SET {key}={value}'):\n key: Annotated[str, Word()]\n value: str")["M"]
     codec = Codec(cls)
     assert codec.decode(b"\xef\xbb\xbf  set\tk=a = b \r\n") == cls("k", "a = b")
     for key, value in [("a=b", "c"), ("a b", "c"), ("k", "two\nlines"), ("k", "blank "), ("k", "")]:

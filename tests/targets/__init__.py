@@ -13,8 +13,7 @@ from .tictactoe import OtherTicTacToe, TicTacToe
 STYLES = {
     "plain": {server.protocol: server for server in (TicTacToe, Battleship, Duel, Hangman, Store)},
     "other": {
-        server.protocol: server
-        for server in (OtherTicTacToe, OtherBattleship, OtherDuel, OtherHangman, OtherStore)
+        server.protocol: server for server in (OtherTicTacToe, OtherBattleship, OtherDuel, OtherHangman, OtherStore)
     },
 }
 FLAWS = load_flaws()

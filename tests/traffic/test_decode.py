@@ -39,9 +39,7 @@ def test_every_message_goes_to_json_and_back(protocol, side, text):
     sender, dice = channel(protocol, side, text), Dice(Random(0))
     classes = [cls for cls in sender.messages if cls is not Unknown]
     stream = b"".join(
-        sender.encode(invent_message(sender, c, dice))
-        for c in classes
-        for _ in range(1 if c.__opening__ else 10)
+        sender.encode(invent_message(sender, c, dice)) for c in classes for _ in range(1 if c.__opening__ else 10)
     )
     transcript = Transcript(sender)
     lines = to_lines(transcript.feed(stream) + transcript.finish(), sender.encode).decode().split("\n")[:-1]
@@ -76,9 +74,7 @@ def test_hex_as_people_paste_it(text):
         assert b"".join(read_hex(io.StringIO(long))) == b"\n\x0b\xff" * 12_000
 
 
-@pytest.mark.parametrize(
-    "text, complaint", [("01\nzz", "line 2: 'z'"), ("012", "odd"), ("00000000: 0100", "offset")]
-)
+@pytest.mark.parametrize("text, complaint", [("01\nzz", "line 2: 'z'"), ("012", "odd"), ("00000000: 0100", "offset")])
 def test_hex_that_is_not_clear(text, complaint):
     assert complaint in wireproto("decode", "hangman", "--hex", input=text, status=1).stderr
 
@@ -98,9 +94,7 @@ def test_a_bad_frame_is_shown_and_decoding_goes_on():
 
 def test_garbage_between_frames_is_said():
     frame = Wire(Sink).from_client.encode(Opaque(1, b"x"))
-    result = wireproto(
-        "decode", "tests.export.kitchen_sink:Sink", input=frame + b"junk" + frame + b"!!", status=1
-    )
+    result = wireproto("decode", "tests.export.kitchen_sink:Sink", input=frame + b"junk" + frame + b"!!", status=1)
     assert len(parsed(result)) == 2
     assert result.stderr.startswith(b"byte 9: 4 bytes skipped")
     assert b"byte 22: 2 bytes skipped" in result.stderr
@@ -146,9 +140,7 @@ def test_a_capture_that_begins_late_goes_by_the_default_ports(tmp_path):
 def test_gaps_and_cut_off_ends_are_said(tmp_path):
     flow = Flow(1235)
     opening, parts = flow.handshake(), flow.stream("client", MOVES, 9)
-    result = wireproto(
-        "decode", "tictactoe", write_capture(tmp_path / "c", opening + parts[:1] + parts[2:]), status=1
-    )
+    result = wireproto("decode", "tictactoe", write_capture(tmp_path / "c", opening + parts[:1] + parts[2:]), status=1)
     assert (cells(result), "bytes 9 to 17 are missing" in result.stderr) == ([0, 2, 3], True)
     whole = write_capture(tmp_path / "c", opening + parts).read_bytes()
     for cut in (4, 40, 70):

@@ -35,18 +35,12 @@ from ..helpers import WIREPROTO, announced, raw, read_to_end, running, wireproto
 )
 def test_typed_lines(protocol, line, message):
     channel = Wire(protocol).from_client
-    assert (
-        parse_message(line, channel)
-        == parse_message(format_message(message), channel)
-        == channel.encode(message)
-    )
+    assert parse_message(line, channel) == parse_message(format_message(message), channel) == channel.encode(message)
 
 
 def test_completion():
     def complete(text):
-        return [
-            option.text for option in MessageCompleter([Shot, Quit]).get_completions(Document(text), None)
-        ]
+        return [option.text for option in MessageCompleter([Shot, Quit]).get_completions(Document(text), None)]
 
     assert (complete("s"), complete("shot "), complete("Shot row=1 ")) == (
         ["Shot"],
@@ -74,7 +68,5 @@ def test_tap_passes_on_even_what_it_cannot_decode():
             client.shutdown(socket.SHUT_WR)
             assert read_to_end(client) == b"\x81\0\7HELLO X\x83\0\x27INVALID 1 unknown type 0x09 (at byte 0)"
         shown = "".join(iter(tap.stdout.readline, "#1 server: (closed)\n"))
-    assert all(
-        text in shown for text in ("client: Hello", 'server: Seated mark="X"', "! byte 8: unknown type 0x09")
-    )
+    assert all(text in shown for text in ("client: Hello", 'server: Seated mark="X"', "! byte 8: unknown type 0x09"))
     assert "\x1b" not in shown

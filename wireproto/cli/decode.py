@@ -108,7 +108,9 @@ def _decode_capture(
         output.complain("The capture is damaged, or cut off in the middle of a packet.")
     show(capture.finish())
     if capture.undirected:
-        note = f"{capture.undirected} TCP segments were passed over: no handshake or port says whose they are. See --port."
+        note = (
+            f"{capture.undirected} TCP segments were passed over: no handshake or port says whose they are. See --port."
+        )
         output.complain(note) if not output.decoded else click.echo(note, err=True)
 
 

@@ -17,15 +17,11 @@ from . import options
     type=click.Choice(["markdown", "vectors", "wireshark", "haproxy"], False),
     required=True,
 )
-@click.option(
-    "--node", "nodes", multiple=True, metavar="HOST:PORT[,AGENT_PORT[,TEXT_PORT]]", help="haproxy: a server."
-)
+@click.option("--node", "nodes", multiple=True, metavar="HOST:PORT[,AGENT_PORT[,TEXT_PORT]]", help="haproxy: a server.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="haproxy: where it listens.")
 @click.option("--port", type=options.PORT, help="haproxy: its port.  [default: the protocol's]")
 @click.option("--text-port", type=options.PORT, help="haproxy: its port for the plain wire.")
-@click.option(
-    "--per-node", type=click.IntRange(1), default=5000, show_default=True, help="haproxy: players on a node."
-)
+@click.option("--per-node", type=click.IntRange(1), default=5000, show_default=True, help="haproxy: players on a node.")
 def export(
     found: Found,
     kind: str,

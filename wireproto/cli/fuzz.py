@@ -18,9 +18,7 @@ from ..registry import Found
 from . import options
 
 SECONDS = click.FloatRange(0, min_open=True)
-run_option = click.option(
-    "--run", "command", metavar="CMD", help="Start the server with this command, and restart it."
-)
+run_option = click.option("--run", "command", metavar="CMD", help="Start the server with this command, and restart it.")
 timeout_option = click.option(
     "--timeout", type=SECONDS, default=PATIENCE, show_default=True, help="Seconds for a reply."
 )
@@ -30,20 +28,12 @@ timeout_option = click.option(
 @options.protocol_argument
 @click.argument("address", required=False, metavar="[HOST:PORT]")
 @options.text_option
-@click.option(
-    "--seconds", type=SECONDS, default=10, show_default=True, help="How long to run, shrinking included."
-)
-@click.option(
-    "--seed", type=int, help="The same seed gives the same cases.  [default: a new one, which is printed]"
-)
+@click.option("--seconds", type=SECONDS, default=10, show_default=True, help="How long to run, shrinking included.")
+@click.option("--seed", type=int, help="The same seed gives the same cases.  [default: a new one, which is printed]")
 @run_option
 @timeout_option
-@click.option(
-    "--out", type=click.Path(file_okay=False, path_type=Path), default="findings", show_default=True
-)
-@click.option(
-    "--junit", type=click.Path(dir_okay=False, path_type=Path), help="Write a JUnit XML report here."
-)
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="findings", show_default=True)
+@click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Write a JUnit XML report here.")
 def fuzz(
     found: Found,
     address: str | None,
@@ -73,9 +63,7 @@ def fuzz(
         patience=timeout,
     )
     progress = _Progress(campaign)
-    signal.signal(
-        signal.SIGTERM, signal.default_int_handler
-    )  # so that a server that we started is stopped too
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a server that we started is stopped too
     with options.reaching(getattr(target, "address", ("", 0))), suppress(KeyboardInterrupt):
         campaign.run(progress.show)
     progress.clear()
@@ -83,21 +71,15 @@ def fuzz(
     if junit:
         write_junit(campaign, progress.elapsed, junit)
     for number, (finding, path) in enumerate(saved, 1):
-        click.echo(
-            f"{click.style(f'Finding {number}:', fg='red', bold=True)} {finding}\n\n  saved as {path}\n"
-        )
+        click.echo(f"{click.style(f'Finding {number}:', fg='red', bold=True)} {finding}\n\n  saved as {path}\n")
     click.echo("\n".join(coverage(campaign)))
     click.echo(f"\n{progress.summary()}, with seed {seed}")
     if campaign.unconfirmed:
-        click.echo(
-            f"{campaign.unconfirmed} more failed once but did not replay, so they are not findings.", err=True
-        )
+        click.echo(f"{campaign.unconfirmed} more failed once but did not replay, so they are not findings.", err=True)
     return 1 if saved else 0
 
 
-def target_for(
-    found: Found, address: str | None, text: bool, command: str | None, values: dict[str, Any]
-) -> Target:
+def target_for(found: Found, address: str | None, text: bool, command: str | None, values: dict[str, Any]) -> Target:
     if address is None and command is None:
         found.protocol.framing_for("client", text)
         return MemoryTarget(options.require_handler(found), text, lambda: options.make_shared(found, values))

@@ -23,13 +23,9 @@ Failure = click.ClickException
 
 protocol_argument = click.argument("found", metavar="PROTOCOL", type=find)
 text_option = click.option("--text", is_flag=True, help="Use the plain wire, not the framed one.")
-sender_option = click.option(
-    "--from", "sender", type=click.Choice(["client", "server"], False), help="Who sent it."
-)
+sender_option = click.option("--from", "sender", type=click.Choice(["client", "server"], False), help="Who sent it.")
 tls_option = click.option("--tls", is_flag=True, help="Connect with TLS, and verify the server.")
-ca_option = click.option(
-    "--tls-ca", type=FILE, help="Connect with TLS, trusting this certificate or authority."
-)
+ca_option = click.option("--tls-ca", type=FILE, help="Connect with TLS, trusting this certificate or authority.")
 
 
 def options_for(cls: type[Any] | None) -> list[click.Option]:
@@ -60,11 +56,7 @@ def options_for(cls: type[Any] | None) -> list[click.Option]:
 
 def pick(values: dict[str, Any], cls: type[Any] | None) -> dict[str, Any]:
     """The values that belong to `options_for(cls)`."""
-    return {
-        option.name: values[option.name]
-        for option in options_for(cls)
-        if option.name and option.name in values
-    }
+    return {option.name: values[option.name] for option in options_for(cls) if option.name and option.name in values}
 
 
 def with_options_of(*finders: Callable[[Found], type[Any] | None]) -> type[click.Command]:
@@ -101,9 +93,7 @@ def handler_of(found: Found) -> "type[Handler[Any]] | None":
 def require_handler(found: Found) -> "type[Handler[Any]]":
     if (handler := handler_of(found)) is None:
         name = found.protocol.__name__
-        raise Failure(
-            f"{name} has no server: put a Handler[{name}] in its module, or name one as file.py:YourHandler"
-        )
+        raise Failure(f"{name} has no server: put a Handler[{name}] in its module, or name one as file.py:YourHandler")
     return handler
 
 
@@ -158,9 +148,7 @@ def reaching(address: tuple[str, int]) -> Iterator[None]:
     except (socket.gaierror, UnicodeError):
         raise Failure(f"there is no host named {address[0]!r}: check the address") from None
     except ssl.SSLCertVerificationError as error:
-        raise Failure(
-            f"cannot trust {address[0]} ({error.verify_message}): if it is yours, use --tls-ca"
-        ) from None
+        raise Failure(f"cannot trust {address[0]} ({error.verify_message}): if it is yours, use --tls-ca") from None
     except ssl.SSLError as error:
         raise Failure(f"{format_address(address)} does not speak TLS ({error.reason})") from None
     except BrokenPipeError:

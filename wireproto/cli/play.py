@@ -60,17 +60,13 @@ def play(
             if secure:
                 raise Failure("--tls needs the address of a server")
             shared = options.make_shared(found, values)
-            server = Server(
-                options.require_handler(found), port=0, shared=shared, limits=UNHURRIED, seed=seed
-            )
+            server = Server(options.require_handler(found), port=0, shared=shared, limits=UNHURRIED, seed=seed)
             target = stack.enter_context(server).text_address if text else stack.enter_context(server).address
             for _ in range(view.opponents):
                 rival = new_view(view_type, "", pick(values, view_type))
                 seat_opponent(rival, WatchedClient(protocol, server.address), Random(random.random()))
         else:
-            _refuse_server_options(
-                pick(values, shared_type_of(found)).keys() - pick(values, view_type).keys()
-            )
+            _refuse_server_options(pick(values, shared_type_of(found)).keys() - pick(values, view_type).keys())
             target = options.resolve(found, address, text)
         with options.reaching(target):
             if bot:
@@ -84,6 +80,4 @@ def play(
 def _refuse_server_options(names: set[str]) -> None:
     for name in sorted(names):
         if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
-            raise Failure(
-                f"--{name.replace('_', '-')} is the server's to choose: give it to `wireproto serve`"
-            )
+            raise Failure(f"--{name.replace('_', '-')} is the server's to choose: give it to `wireproto serve`")

@@ -27,9 +27,7 @@ def replay(file: Path, address: str | None, protocol: str | None, command: str |
         target_for(found, address, saved.text, command, {}),
         found.companion(Referee, "referees"),
     )
-    campaign = Campaign(
-        found.protocol, target, text=saved.text, referee=referee, seconds=inf, patience=timeout
-    )
+    campaign = Campaign(found.protocol, target, text=saved.text, referee=referee, seconds=inf, patience=timeout)
     with options.reaching(getattr(target, "address", ("", 0))):
         finding = campaign.replay(saved)
     click.echo(f"It still fails: {finding}" if finding else "It no longer reproduces.")

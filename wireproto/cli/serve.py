@@ -28,20 +28,14 @@ from .options import (
 
 @click.command(cls=with_options_of(shared_type_of, lambda found: Limits))
 @protocol_argument
-@click.option(
-    "--host", default="127.0.0.1", show_default=True, help="Use 0.0.0.0 or :: to let others connect."
-)
+@click.option("--host", default="127.0.0.1", show_default=True, help="Use 0.0.0.0 or :: to let others connect.")
 @click.option("--port", type=PORT, help="For the framed wire; 0 picks a free one.  [default: the protocol's]")
 @click.option("--text-port", type=PORT, help="For the plain wire, if there is one.")
 @click.option("--seed", type=int, help="Make the server's random choices repeatable.")
-@click.option(
-    "--drain", type=click.FloatRange(0), default=0, help="Seconds for running games to end on SIGTERM."
-)
+@click.option("--drain", type=click.FloatRange(0), default=0, help="Seconds for running games to end on SIGTERM.")
 @click.option("--tls-cert", type=FILE, help="Serve TLS with this PEM certificate chain.")
 @click.option("--tls-key", type=FILE, help="Its key, unless that is in the same file.")
-@click.option(
-    "--proxy", "proxies", multiple=True, metavar="ADDRESS", help="Read a PROXY header from this address."
-)
+@click.option("--proxy", "proxies", multiple=True, metavar="ADDRESS", help="Read a PROXY header from this address.")
 @click.option("--agent-port", type=PORT, help="Answer HAProxy's checks here.")
 @click.option("--metrics-port", type=PORT, help="Serve Prometheus metrics here.")
 @click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"], False), default="info")
@@ -56,8 +50,7 @@ def serve(
     if values["metrics_port"] is not None and not find_spec("prometheus_client"):
         raise Failure("--metrics-port needs the `metrics` extra: pip install prometheus_client")
     direct = {
-        name: values[name]
-        for name in ("host", "port", "text_port", "seed", "proxies", "agent_port", "metrics_port")
+        name: values[name] for name in ("host", "port", "text_port", "seed", "proxies", "agent_port", "metrics_port")
     }
     with plain_errors():
         server = Server(
@@ -79,9 +72,7 @@ def _server_tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext | 
     try:
         context.load_cert_chain(certificate, key)
     except ssl.SSLError:
-        raise Failure(
-            f"cannot use {certificate}: it must be a PEM certificate, with its key or --tls-key"
-        ) from None
+        raise Failure(f"cannot use {certificate}: it must be a PEM certificate, with its key or --tls-key") from None
     return context
 
 

@@ -50,9 +50,7 @@ def tap(found: Found, address: str, port: int, host: str, text: bool) -> None:
             task.add_done_callback(relays.discard)
 
         server = await asyncio.start_server(start, sock=listen(host, port))
-        click.echo(
-            f"listening on {format_address(server.sockets[0].getsockname())} (to {format_address(target)})"
-        )
+        click.echo(f"listening on {format_address(server.sockets[0].getsockname())} (to {format_address(target)})")
         await asyncio.Event().wait()
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -65,9 +63,7 @@ async def _pass_on(
 ) -> None:
     label = click.style(label, fg=colour)
     with suppress(OSError):
-        async for data in watch(
-            reader, channel, lambda entry: click.echo(f"{label} {describe_entry(entry)}")
-        ):
+        async for data in watch(reader, channel, lambda entry: click.echo(f"{label} {describe_entry(entry)}")):
             writer.write(data)
             await writer.drain()
         writer.write_eof()

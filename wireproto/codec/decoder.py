@@ -92,9 +92,7 @@ class Decoder(Generic[M]):
             return self._decode(bytes(buffer), 0, None, [], None)
         return []
 
-    def _decode(
-        self, data: bytes, at: int, why: int | None, items: list[Any], ending: Ending | None
-    ) -> list[Any]:
+    def _decode(self, data: bytes, at: int, why: int | None, items: list[Any], ending: Ending | None) -> list[Any]:
         """Scan and judge by turns. `why` is given if a scan has just stopped at `at`."""
         needed = errors = 0
         while at < len(data) and errors != self._max_errors:

@@ -47,16 +47,11 @@ def _read_run(source: Source, frames: Frames, cls: type[Message], end: str) -> N
     """If many more frames just like the last follow, as in telemetry, find and unpack them all at C speed."""
     node, (lead, trail) = describe(Nested(cls)), margins(frames)
     size, never_fails = n.fixed_size(node), all(isinstance(part, _INFALLIBLE) for part in n.walk(node))
-    is_plain = not (
-        trail or cls.__layout__.header or hasattr(cls, "__post_init__") or frames.extent is frames.node
-    )
+    is_plain = not (trail or cls.__layout__.header or hasattr(cls, "__post_init__") or frames.extent is frames.node)
     if not (size and size <= frames.max_size and never_fails and is_plain):
         return
     samples = {bytes([byte]) * size for byte in (0, 1)}
-    built = {
-        frames.construct.build(nest(frames, {"type": cls.__tag__, "payload": p})).removesuffix(p)
-        for p in samples
-    }
+    built = {frames.construct.build(nest(frames, {"type": cls.__tag__, "payload": p})).removesuffix(p) for p in samples}
     if (
         len(built) > 1
         or len(head := built.pop()) != lead

@@ -138,7 +138,4 @@ class FrameCutter(Cutter):
         last = self.frames.node
         while isinstance(last, n.Group | n.Prefixed | n.Sized):
             last = n.children(last)[-1]
-        return (
-            isinstance(last, n.Checksum)
-            and sum(isinstance(p, n.Checksum) for p in n.walk(self.frames.node)) == 1
-        )
+        return isinstance(last, n.Checksum) and sum(isinstance(p, n.Checksum) for p in n.walk(self.frames.node)) == 1

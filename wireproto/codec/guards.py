@@ -59,9 +59,7 @@ def whole(original: Any, twin: Any) -> Any:
     return twin if n.roams(describe(original)) else _Whole(twin)
 
 
-def _note(
-    error: Exception, step: str | int | None, stream: Any, start: int | None, value: Any = None
-) -> None:
+def _note(error: Exception, step: str | int | None, stream: Any, start: int | None, value: Any = None) -> None:
     if step is None:
         return
     notes = vars(error)

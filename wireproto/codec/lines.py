@@ -30,9 +30,7 @@ class _Unframed(Cutter):
 
     def _too_long(self, data: bytes, start: int) -> Step:
         text = data[start : start + self.max_size + 1]
-        error = DecodeError(
-            f"the line is over the limit of {self.max_size} bytes", text, self.max_size, fatal=True
-        )
+        error = DecodeError(f"the line is over the limit of {self.max_size} bytes", text, self.max_size, fatal=True)
         return Step(error, len(data))
 
 
@@ -119,9 +117,7 @@ class ProseCutter(_Unframed):
         self.max_size, self.quiet = prose.max_size, prose.quiet
         self.scan = no_scan
         self._spellings: list[tuple[str, Spelling, type[Message]]] = [
-            (spelling.literals[0], spelling, cls)
-            for cls in self.messages
-            for spelling in cls.__layout__.body.spellings
+            (spelling.literals[0], spelling, cls) for cls in self.messages for spelling in cls.__layout__.body.spellings
         ]
 
     def wrap(self, payload: bytes, message: Message) -> bytes:

@@ -68,11 +68,7 @@ def _items(reader: "Reader", node: n.Repeat, count: str | None, watched: bool) -
     source.reject_if(f"{stop} > {cursor.end}")
     if single := number_format(item):
         formats = source.bind(Formats(single[0] or ">", single[1]), "formats")
-        code = (
-            f"tuple(data[{start}:{stop}])"
-            if single[1] == "B"
-            else f"{formats}[{count}].unpack_from(data, {start})"
-        )
+        code = f"tuple(data[{start}:{stop}])" if single[1] == "B" else f"{formats}[{count}].unpack_from(data, {start})"
         cursor.move_to(stop)
         return source.assign(code), True
     items, first_line = source.assign("[]", "items"), len(source.lines) - 1

@@ -59,9 +59,7 @@ class Reader(Generator):
             self.source.bind(guarded(node.construct), "field"),
             f"{cursor.here} - {cursor.origin}",
         )
-        self.source.add(
-            f"{name}, at = parse_field({construct}, {cursor.window()}, {offset}, {self.scope.seen})"
-        )
+        self.source.add(f"{name}, at = parse_field({construct}, {cursor.window()}, {offset}, {self.scope.seen})")
         self.source.add(f"at += {cursor.origin}")
         cursor.move_to("at")
         return self._made_by_user(name)
@@ -73,9 +71,7 @@ class Reader(Generator):
 
     def _integer(self, node: n.Integer, watched: list[Steps]) -> Value:
         terms = [(self._float(piece, []).code, shift) for piece, shift in pieces(node)]
-        return Value(
-            self.source.simple(" + ".join(f"{v} * {1 << shift}" if shift else v for v, shift in terms))
-        )
+        return Value(self.source.simple(" + ".join(f"{v} * {1 << shift}" if shift else v for v, shift in terms)))
 
     def _boolean(self, node: n.Boolean, watched: list[Steps]) -> Value:
         if not self.in_bits:
@@ -102,9 +98,7 @@ class Reader(Generator):
         name = self.cursor.take("", "B")
         self.cursor.settle()
         with self.source.block(f"if {name} > 127:"):
-            self.source.add(
-                f"if data[at] < {128 * (node.max_bytes > 1)}: {name} += (data[at] << 7) - 128; at += 1"
-            )
+            self.source.add(f"if data[at] < {128 * (node.max_bytes > 1)}: {name} += (data[at] << 7) - 128; at += 1")
             self.source.add(f"else: {name}, at = read_varint(data, at - 1, {node.max_bytes})")
         return Value(f"({name} >> 1 ^ -({name} & 1))" if node.zigzag else name)
 
@@ -134,9 +128,7 @@ class Reader(Generator):
         return self._local(f"{self._rest()}.rstrip({self.source.bind(node.pad, 'pad')})")
 
     def _text(self, node: n.Text, watched: list[Steps]) -> Value:
-        name = self.source.assign(
-            text_codec(node.record).reading(self.source, self.source.assign(self._rest()))
-        )
+        name = self.source.assign(text_codec(node.record).reading(self.source, self.source.assign(self._rest())))
         self.source.reject_if(f"{name} is None")
         return Value(name)
 
@@ -159,11 +151,7 @@ class Reader(Generator):
         """Read a length or a count."""
         code = self.read(node, []).code
         count = self.source.simple(f"{code} - {less}" if less else code, "count")
-        if (
-            less
-            or not isinstance(node, n.Integer | n.Varint)
-            or getattr(node, "signed", getattr(node, "zigzag", 0))
-        ):
+        if less or not isinstance(node, n.Integer | n.Varint) or getattr(node, "signed", getattr(node, "zigzag", 0)):
             self.source.reject_if(f"{count} < 0")
         return count
 
@@ -174,9 +162,7 @@ class Reader(Generator):
     def _sized(self, node: n.Sized, watched: list[Steps]) -> Value:
         inner, size = node.inner, n.fixed_size(node)
         if size is not None and isinstance(inner, n.Stripped) and self.can_generate(inner):
-            return self._local(
-                f"{self.cursor.take('', f'{size}s')}.rstrip({self.source.bind(inner.pad, 'pad')})"
-            )
+            return self._local(f"{self.cursor.take('', f'{size}s')}.rstrip({self.source.bind(inner.pad, 'pad')})")
         return self._within(self.extent(node, self.count(node.length)), inner, watched, exactly=False)
 
     def _terminated(self, node: n.Terminated, watched: list[Steps]) -> Value:
@@ -278,9 +264,7 @@ class Reader(Generator):
 
     def _flagset(self, node: n.FlagSet, watched: list[Steps]) -> Value:
         bind, code = self.source.bind, self.source.simple(self.read(node.inner, []).code)
-        flags = self._record(
-            {name: Value(f"({code} & {bind(m)} == {bind(m)})") for name, m in node.masks.items()}
-        )
+        flags = self._record({name: Value(f"({code} & {bind(m)} == {bind(m)})") for name, m in node.masks.items()})
         return Value(flags.code, f"{bind(node.construct._decode, 'hook')}({code}, None, '')", flags.members)
 
     # Fields that hold others

@@ -49,9 +49,7 @@ class Scope:
         self.values: dict[str, Value] = {}
         self.given = "None"
         """The dict being built from, whose extra keys are in the context too."""
-        self.index: Value | None = (
-            None if parent is None else parent.index if parent.parent else parent.index or NONE
-        )
+        self.index: Value | None = None if parent is None else parent.index if parent.parent else parent.index or NONE
 
     def child(self) -> "Scope":
         return Scope(self.source, self.building, self)
@@ -136,9 +134,7 @@ def _follow(target: Value | Scope, steps: Steps) -> tuple[Value | Scope, Steps]:
 
 
 def dict_of(source: Source, values: dict[str, Value]) -> str:
-    return (
-        "{" + ", ".join(f"{source.bind(name, 'key')}: {value.seen}" for name, value in values.items()) + "}"
-    )
+    return "{" + ", ".join(f"{source.bind(name, 'key')}: {value.seen}" for name, value in values.items()) + "}"
 
 
 def narrow(watched: list[Steps], name: str | None) -> list[Steps]:

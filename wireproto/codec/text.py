@@ -42,13 +42,9 @@ class TextCodec:
                 matcher = source.bind(spelling.regex.fullmatch, "match")
                 with source.block(f"if match := {matcher}({'line' if spelling.loose else 'text'}):"):
                     codes = {name: source.bind(value) for name, value in spelling.fixed.items()}
-                    for group, (name, field) in enumerate(
-                        zip(spelling.names, spelling.fields, strict=True), 1
-                    ):
+                    for group, (name, field) in enumerate(zip(spelling.names, spelling.fields, strict=True), 1):
                         is_verbatim = type(field).read is TextField.read
-                        codes[name] = (
-                            f"{'' if is_verbatim else source.bind(field.read, 'read')}(match[{group}])"
-                        )
+                        codes[name] = f"{'' if is_verbatim else source.bind(field.read, 'read')}(match[{group}])"
                     source.add(f"return {instantiate(source, self.record, codes)}")
         return source.compile("read_text")
 
@@ -62,12 +58,8 @@ class TextCodec:
                 tests = [f"{codes[name]} == {source.bind(fixed)}" for name, fixed in spelling.fixed.items()]
                 tests += [f"{codes[name]} is not None" for name in spelling.names]
                 parts = [source.bind(spelling.literals[0], "literal")]
-                for name, field, literal in zip(
-                    spelling.names, spelling.fields, spelling.literals[1:], strict=True
-                ):
-                    spell = (
-                        "str" if type(field).write is TextField.write else source.bind(field.write, "write")
-                    )
+                for name, field, literal in zip(spelling.names, spelling.fields, spelling.literals[1:], strict=True):
+                    spell = "str" if type(field).write is TextField.write else source.bind(field.write, "write")
                     parts += [f"{spell}({codes[name]})", source.bind(literal, "literal")]
                 with source.block(f"if {' and '.join(tests) or True}:"):
                     source.add(f"data = ''.join([{', '.join(parts)}]).encode()")
@@ -102,7 +94,5 @@ def instantiate(source: Source, cls: type[Frozen], codes: dict[str, str]) -> str
     keywords = [name for name in cls.__struct_fields__ if name not in cls.__match_args__]
     arguments = [codes[name] for name in cls.__match_args__]
     arguments += [f"{name}={codes[name]}" for name in keywords if is_plain_name(name)]
-    arguments += [
-        f"**{{{source.bind(name, 'key')}: {codes[name]}}}" for name in keywords if not is_plain_name(name)
-    ]
+    arguments += [f"**{{{source.bind(name, 'key')}: {codes[name]}}}" for name in keywords if not is_plain_name(name)]
     return f"{source.bind(cls, 'record')}({', '.join(arguments)})"

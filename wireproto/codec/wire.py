@@ -64,16 +64,12 @@ class Channel(Generic[M]):
 
     def _generate(self, source: Source, cls: type[Message]) -> str:
         if isinstance(cls.__layout__.body, Template) and text_codec(cls).encoded:
-            return (
-                f"{source.bind(_Remembered(self._encode_slowly), 'frames')}[message]"  # there are only a few
-            )
+            return f"{source.bind(_Remembered(self._encode_slowly), 'frames')}[message]"  # there are only a few
         return self.cutter_for(cls).generate_encoder(source, cls)
 
     def _encode_slowly(self, message: Any) -> bytes:
         if type(message) not in self.messages:
-            raise EncodeError(
-                f"{type(message).__name__} is not a message that the {self.side} sends", message
-            )
+            raise EncodeError(f"{type(message).__name__} is not a message that the {self.side} sends", message)
         return self.cutter_for(type(message)).encode_slowly(message)
 
     def _decode_slowly(self, data: bytes | bytearray | memoryview) -> M:

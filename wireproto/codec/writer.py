@@ -16,9 +16,10 @@ from .generator import Generator, number_format, pieces
 from .guards import guarded
 from .output import Output
 from .scope import NONE, Value, dict_of, narrow
-from .source import Source, as_tuple, plus
+from .source import Source, plus
 from .text import attribute, text_codec
 from .write_arrays import write_array
+from .write_structs import write_focused, write_group, write_series
 
 
 class Writer(Generator):
@@ -68,12 +69,8 @@ class Writer(Generator):
             return self._float(node, value, watched)
         number = self.source.simple(value.code)
         for piece, shift in parts:
-            is_top = (
-                shift + 8 * piece.size == 8 * node.size
-            )  # left unmasked, so that `struct` checks the range
-            code = (
-                number + (f" >> {shift}" if shift else "") + ("" if is_top else f" & {256**piece.size - 1}")
-            )
+            is_top = shift + 8 * piece.size == 8 * node.size  # left unmasked, so that `struct` checks the range
+            code = number + (f" >> {shift}" if shift else "") + ("" if is_top else f" & {256**piece.size - 1}")
             self._float(piece, Value(code), [])
         return value
 
@@ -93,9 +90,7 @@ class Writer(Generator):
                 terms.append(f"({1 << shift}{code[2:]}")
             elif code != "0":
                 terms.append(f"{code} << {shift}" if shift else code)
-        self._integer(
-            n.Integer(None, n.min_size(node), False, False), Value(f"({' | '.join(terms) or 0})"), []
-        )
+        self._integer(n.Integer(None, n.min_size(node), False, False), Value(f"({' | '.join(terms) or 0})"), [])
         return result
 
     def _bits(self, node: n.Bits, value: Value, watched: list[Steps]) -> Value:
@@ -262,11 +257,7 @@ class Writer(Generator):
         constant = self.source.bind(node.value)
         if value is not NONE:
             self.source.reject_if(f"{value.code} is not None and {value.code} != {constant}")
-        if (
-            type(node.value) is bytes
-            and type(node.inner) is n.Blob
-            and n.fixed_size(node.inner) == len(node.value)
-        ):
+        if type(node.value) is bytes and type(node.inner) is n.Blob and n.fixed_size(node.inner) == len(node.value):
             self.output.constant(node.value)
             return Value(constant)
         return self.write(node.inner, Value(constant), watched)
@@ -281,9 +272,7 @@ class Writer(Generator):
         return self.write(node.inner, self._local(code), watched)
 
     def _checksum(self, node: n.Checksum, value: Value, watched: list[Steps]) -> Value:
-        digest = self._local(
-            f"{self.source.bind(node.function, 'checksum')}({self.scope.evaluate(node.subject)})"
-        )
+        digest = self._local(f"{self.source.bind(node.function, 'checksum')}({self.scope.evaluate(node.subject)})")
         self.write(node.inner, digest, [])
         return digest
 
@@ -302,11 +291,7 @@ class Writer(Generator):
         return value
 
     def _labelled(self, node: n.Labelled, value: Value, watched: list[Steps]) -> Value:
-        codes = (
-            node.construct.encmapping
-            if node.members is None
-            else {m: code for code, m in node.by_code.items()}
-        )
+        codes = node.construct.encmapping if node.members is None else {m: code for code, m in node.by_code.items()}
         table, label = self.source.bind(codes, "codes"), self.source.simple(value.code)
         other = f"{self.source.bind(node.construct._encode, 'hook')}({label}, None, '')"
         self.write(node.inner, self._local(f"{table}[{label}] if {label} in {table} else {other}"), [])
@@ -329,71 +314,7 @@ class Writer(Generator):
     def container(self, members: dict[str, Value]) -> Value:
         return Value(f"Container({dict_of(self.source, members)})", members=members)
 
-    def _inputs(self, node: n.Group, value: Value) -> dict[str, Value]:
-        """The value given for each field of a struct."""
-        source, names = self.source, tuple(node.named)
-        if value.members is not None:
-            return {name: value.members.get(name, NONE) for name in names}
-        if node.record:
-            declared = node.record.__struct_fields__
-            return {
-                name: Value(attribute(source, value.code, name)) if name in declared else NONE
-                for name in names
-            }
-        inputs = {name: Value(source.name()) for name in names}
-        with source.block(f"if type({value.code}) is {source.bind(record_type(names), 'record')}:"):
-            for name in names:
-                source.add(f"{inputs[name].code} = {attribute(source, value.code, name)}")
-        with source.block("else:"):
-            given = source.assign(f"{value.code} if type({value.code}) is dict else as_fields({value.code})")
-            for field in node.fields:
-                if field.name:
-                    key = source.bind(field.name, "key")
-                    source.add(
-                        f"{inputs[field.name].code} = {given}{f'.get({key})' if field.optional else f'[{key}]'}"
-                    )
-        return inputs
-
-    def _write_fields(self, node: n.Group, inputs: list[Value], watched: list[Steps]) -> list[Value]:
-        results = []
-        for (field, paths), value in zip(self.fields(node, watched), inputs, strict=True):
-            if field.name:
-                self.scope.values[field.name] = value
-            results.append(
-                self.write(field.node, value, paths or (watched if type(node) is not n.Group else []))
-            )
-            if field.name:
-                self.scope.values[field.name] = results[-1]
-        return results
-
-    def _group(self, node: n.Group, value: Value, watched: list[Steps]) -> Value:
-        if value.members is None:
-            value = Value(
-                self.source.assign(value.code) if "." in value.code else self.source.simple(value.code)
-            )
-        inputs = self._inputs(node, value)
-        if any(not field.name and not field.optional for field in node.fields):
-            self.source.add("raise Unsure")
-        with self.inner_scope() as scope:
-            scope.values.update(inputs)
-            scope.given = "None" if value.members or node.record else value.code
-            self._write_fields(node, [inputs.get(field.name or "", NONE) for field in node.fields], watched)
-        return value if node.record else self.container(scope.values)
-
-    def _series(self, node: n.Series, value: Value, watched: list[Steps]) -> Value:
-        self.source.reject_if(f"len({value.code}) != {len(node.fields)}")
-        names = [self.source.name() for _ in node.fields]
-        self.source.add(f"{as_tuple(names)} = {value.code}")
-        with self.inner_scope():
-            results = self._write_fields(node, [Value(name) for name in names], EVERYTHING if watched else [])
-        return Value(f"ListContainer({as_tuple([result.code for result in results])})")
-
-    def _focused(self, node: n.Focused, value: Value, watched: list[Steps]) -> Value:
-        with self.inner_scope() as scope:
-            scope.values[node.focus] = value
-            inputs = [value if field.name == node.focus else NONE for field in node.fields]
-            self._write_fields(node, inputs, EVERYTHING if watched else [])
-        return scope.values[node.focus]
+    _group, _series, _focused = write_group, write_series, write_focused
 
     def _repeat(self, node: n.Repeat, value: Value, watched: list[Steps]) -> Value:
         return write_array(self, node, value, bool(watched))
@@ -412,11 +333,7 @@ class Writer(Generator):
     def can_generate(self, node: n.Node) -> bool:
         if isinstance(node, n.Select):  # construct builds its options in a context of another shape
             is_optional = [type(option) for option in node.options[1:]] == [n.Nothing]
-            if (
-                not is_optional
-                or n.roams(node)
-                or any(s[:1] in ((), ("_index",)) for s in reads([node], True))
-            ):
+            if not is_optional or n.roams(node) or any(s[:1] in ((), ("_index",)) for s in reads([node], True)):
                 return False
         return super().can_generate(node)
 

@@ -12,6 +12,7 @@ from ..schema.protocol import AnyProtocol
 from ..session.host import format_address
 
 AGENT_OFFSET, TEXT_OFFSET = 1000, 2000
+CHECKS = "check inter 1s fall 2 rise 1 agent-check agent-inter 250ms"
 
 DEFAULTS = """
 defaults
@@ -51,9 +52,7 @@ def export(
     nodes, name = [_node(protocol, address) for address in addresses], re.sub(r"[^\w-]", "_", protocol.name)
     has_text = protocol.text_framing is not None
     ports = Counter(
-        (node.host, number)
-        for node in nodes
-        for number in [node.port, node.agent_port, *[node.text_port] * has_text]
+        (node.host, number) for node in nodes for number in [node.port, node.agent_port, *[node.text_port] * has_text]
     )
     if clashes := [place for place, count in ports.items() if count > 1 or place[1] > 65535]:
         raise ValueError(
@@ -71,9 +70,7 @@ def export(
     if has_text and (text_port := text_port or protocol.text_port):
         lines += [
             "",
-            *_listener(
-                f"{name}-text", (host, text_port), nodes, [node.text_port for node in nodes], per_node
-            ),
+            *_listener(f"{name}-text", (host, text_port), nodes, [node.text_port for node in nodes], per_node),
         ]
     return "\n".join(lines) + "\n"
 
@@ -88,9 +85,7 @@ def _node(protocol: AnyProtocol, text: str) -> Node:
     return Node(host, port, *map(int, others), *defaults[len(others) :])
 
 
-def _listener(
-    name: str, address: tuple[str, int], nodes: list[Node], ports: list[int], per_node: int
-) -> list[str]:
+def _listener(name: str, address: tuple[str, int], nodes: list[Node], ports: list[int], per_node: int) -> list[str]:
     names = [f"node{number}" for number in range(1, len(nodes) + 1)]
     return [
         f"listen {name}",
@@ -100,9 +95,10 @@ def _listener(
         "    # A node doubles its weight while a player waits there for an opponent.",
         *(f"    use-server {node} if {{ srv_uweight({name}/{node}) gt 1 }}" for node in names),
         "    # Checks go to the agent port, so they take no seat.",
-        f"    default-server send-proxy-v2 maxconn {per_node} check inter 1s fall 2 rise 1 agent-check agent-inter 250ms",
+        f"    default-server send-proxy-v2 maxconn {per_node} {CHECKS}",
         *(
-            f"    server {server} {format_address((node.host, port))} port {node.agent_port} agent-port {node.agent_port}"
+            f"    server {server} {format_address((node.host, port))}"
+            f" port {node.agent_port} agent-port {node.agent_port}"
             for server, node, port in zip(names, nodes, ports, strict=True)
         ),
     ]

@@ -37,9 +37,7 @@ def export(protocol: AnyProtocol) -> str:
         blocks.append(f"All text is UTF-8, and `{{name}}` stands for a field. {LOOSE}")
     for side in SIDES:
         if Unknown in protocol.messages[side]:
-            blocks.append(
-                f"The {side} may send other types, or text that is none of these: they are no error."
-            )
+            blocks.append(f"The {side} may send other types, or text that is none of these: they are no error.")
     blocks += [block for message in messages for block in _message(protocol, message)]
     blocks += [*_states(protocol), *_conversation(protocol), *_limits(), (heading + prose).strip()]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -65,10 +63,7 @@ def _wires(protocol: AnyProtocol) -> Iterator[str]:
     for text in protocol.wires():
         port = protocol.text_port if text else protocol.port
         yield f"## The {'plain wire' if text else 'framed wire' if protocol.text_framing else 'wire'}"
-        yield (
-            f"TCP port {port}." * bool(port)
-            + " It carries the same messages as bare text, with no frame." * text
-        )
+        yield (f"TCP port {port}." * bool(port) + " It carries the same messages as bare text, with no frame." * text)
         client, server = (protocol.framing_for(side, text) for side in SIDES)
         for title, framing in (
             {"": client}.items() if client is server else {"client": client, "server": server}.items()
@@ -101,18 +96,19 @@ def _framing(framing: Framing) -> Iterator[str]:
             + " After garbage, look for the next sync word." * bool(framing.sync)
         )
     elif isinstance(framing, Lines):
-        yield (
-            f"Each message is a line, sent with {_quoted(framing.end.decode('latin-1'))} after it. A line ends there "
-            f"{'(a carriage return before it is dropped) ' * framing.end.endswith(bytes([10]))}or at the end of the stream. "
-            f"Blank lines are ignored. A line over {framing.max_size:,} bytes, however it is split, is refused, and the "
-            "connection closed."
-        ) + (
-            f" Until a connection has sent its first line ending, {framing.quiet * 1000:g} ms of silence ends a line too."
-            if framing.quiet
-            else ""
-        )
+        yield " ".join(_line_rules(framing))
     elif isinstance(framing, Prose):
         yield "Messages follow one another with nothing between them. The longest form that fits is the message."
+
+
+def _line_rules(lines: Lines) -> Iterator[str]:
+    yield f"Each message is a line, sent with {_quoted(lines.end.decode('latin-1'))} after it."
+    if lines.end in (b"\n", b"\r\n"):
+        yield "A line feed ends one with or without a carriage return before it."
+    yield "So does the end of the stream. Blank lines are ignored."
+    yield f"A line over {lines.max_size:,} bytes, however it is split, is refused, and the connection closed."
+    if lines.quiet:
+        yield f"Until a connection has sent its first ending, {lines.quiet * 1000:g} ms of silence ends a line too."
 
 
 def _boxes(node: n.Node, name: str, unit: str = "byte") -> Iterator[tuple[str, str]]:
@@ -129,13 +125,7 @@ def _boxes(node: n.Node, name: str, unit: str = "byte") -> Iterator[tuple[str, s
 
 
 def _tag(cls: type[Message]) -> str:
-    return (
-        f"{cls.__tag__:#04x}"
-        if type(cls.__tag__) is int
-        else ""
-        if cls.__tag__ is None
-        else f"`{cls.__tag__!r}`"
-    )
+    return f"{cls.__tag__:#04x}" if type(cls.__tag__) is int else "" if cls.__tag__ is None else f"`{cls.__tag__!r}`"
 
 
 def _index(messages: list[MessageOutline]) -> str:
@@ -151,16 +141,12 @@ def _message(protocol: AnyProtocol, message: MessageOutline) -> Iterator[str]:
     if isinstance(node, n.Text):
         yield _code(
             _quoted(spelling.text)
-            + "".join(
-                f"  ({name} is {getattr(value, 'name', value)})" for name, value in spelling.stated.items()
-            )
+            + "".join(f"  ({name} is {getattr(value, 'name', value)})" for name, value in spelling.stated.items())
             + "  (read, but never sent)" * spelling.read_only
             for spelling in node.template.spellings
         )
     fields = [(f"`{path}`" if path else "", layout, note) for path, layout, note in rows(node)]
-    yield _table(["field", "layout", "note"], fields) or (
-        "" if isinstance(node, n.Text) else "The payload is empty."
-    )
+    yield _table(["field", "layout", "note"], fields) or ("" if isinstance(node, n.Text) else "The payload is empty.")
     for name, members in cls.__layout__.usual_values.items():
         yield f"Values of `{name}`. {doc_of(members)}".strip()
         yield _table(
@@ -183,13 +169,8 @@ def _annotated(protocol: AnyProtocol, message: MessageOutline, example: Message)
     payload = interpreter_for(message.cls).encode(example, header)
     inside = take_apart(message.node, payload, header, "payload")
     pieces: list[tuple[str, bytes]] = []
-    for name, data in (
-        take_apart(framing.node, frame, {}, "header") if isinstance(framing, Frames) else [("", frame)]
-    ):
-        if (
-            name in ("payload", "header", "", *getattr(framing, "paths", {}).get("payload", ()))
-            and payload in data
-        ):
+    for name, data in take_apart(framing.node, frame, {}, "header") if isinstance(framing, Frames) else [("", frame)]:
+        if name in ("payload", "header", "", *getattr(framing, "paths", {}).get("payload", ())) and payload in data:
             before, _, after = data.rpartition(payload) if payload else (data, b"", b"")
             pieces += [("length" if name == "payload" else name or "header", before), *inside, ("end", after)]
         else:
@@ -214,16 +195,13 @@ def _states(protocol: AnyProtocol) -> Iterator[str]:
         for cls in row:
             arrows.setdefault((state, table.moves[state][cls]), []).append(label(cls))
     lines = [
-        f"    {names[a]} --> {'[*]' if b == CLOSED else names[b]}: {', '.join(by)}"
-        for (a, b), by in arrows.items()
+        f"    {names[a]} --> {'[*]' if b == CLOSED else names[b]}: {', '.join(by)}" for (a, b), by in arrows.items()
     ]
     yield "## States"
     yield _code(["stateDiagram-v2", f"    [*] --> {names[table.start]}", *lines], "mermaid")
     effects = {SAME: "the state stays", CLOSED: "the connection closes"}
     anytime = [
-        f"- {label(cls)}: {effects.get(to, f'to {to}')}"
-        for cls, to in table.anytime.items()
-        if cls is not Unknown
+        f"- {label(cls)}: {effects.get(to, f'to {to}')}" for cls, to in table.anytime.items() if cls is not Unknown
     ]
     yield "In any state:" * bool(anytime)
     yield "\n".join(anytime)
@@ -233,13 +211,11 @@ def _states(protocol: AnyProtocol) -> Iterator[str]:
 def _conversation(protocol: AnyProtocol) -> Iterator[str]:
     if protocol.example:
         senders = [
-            "client" if type(message) in protocol.messages["client"] else "server"
-            for message in protocol.example
+            "client" if type(message) in protocol.messages["client"] else "server" for message in protocol.example
         ]
         yield "## A conversation"
         yield _code(
-            f"{side}: {_shortened(format_message(m))}"
-            for side, m in zip(senders, protocol.example, strict=True)
+            f"{side}: {_shortened(format_message(m))}" for side, m in zip(senders, protocol.example, strict=True)
         )
 
 

@@ -23,7 +23,7 @@ def export(protocol: AnyProtocol) -> str:
     valid, invalid = [], {}
     messages = outline(protocol)
     for text in protocol.wires():
-        for message, side in ((message, side) for message in messages for side in message.sides):
+        for message, side in [(each, side) for each in messages for side in each.sides]:
             sender, place = (
                 channel(protocol, side, text),
                 {"wire": "text" if text else "framed", "from": side},

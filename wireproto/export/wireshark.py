@@ -187,9 +187,7 @@ class _Tables:
                         "name": f.name,
                         "node": self.node(
                             f.node,
-                            path
-                            if f.name == focus and focus
-                            else f"{path}.{(f.name or 'constant').replace('.', '_')}",
+                            path if f.name == focus and focus else f"{path}.{(f.name or 'constant').replace('.', '_')}",
                         ),
                     }
                     for f in node.fields
@@ -197,8 +195,7 @@ class _Tables:
                 return {"kind": "group", "title": path.rpartition(".")[2], "fields": fields, "focus": focus}
             case n.Branch():
                 cases = [
-                    {"key": _constant(key), "node": self.node(case, path, labels)}
-                    for key, case in node.cases.items()
+                    {"key": _constant(key), "node": self.node(case, path, labels)} for key, case in node.cases.items()
                 ]
                 default = self.node(node.default, path, labels) if node.default else None
                 return {
@@ -222,9 +219,7 @@ class _Tables:
         labels = allowed = seen_as = None
         if isinstance(node, n.Labelled):
             labels = {
-                code: str(getattr(label, "name", label))
-                for code, label in node.by_code.items()
-                if type(code) is int
+                code: str(getattr(label, "name", label)) for code, label in node.by_code.items() if type(code) is int
             }
             allowed, seen_as = None if node.open else list(node.by_code), None if node.members else labels
         elif isinstance(node, n.Const):

@@ -15,9 +15,7 @@ def expression(value: n.Expression) -> str:
         text = re.sub(r"\['(\w+)'\]", r".\1", repr(value))
         text = re.sub(r"this(\._params|\._root|\._\b)*\.", "", text).replace("len_(", "len(")
         return f"`{text[1:-1] if text.startswith('(') else text}`"
-    return (
-        "a computed number of" if callable(value) else f"{value:,}" if type(value) is int else f"`{value!r}`"
-    )
+    return "a computed number of" if callable(value) else f"{value:,}" if type(value) is int else f"`{value!r}`"
 
 
 def words(node: n.Node, bits: bool = False) -> str:
@@ -26,17 +24,13 @@ def words(node: n.Node, bits: bool = False) -> str:
     match node:
         case n.Integer() | n.Float():
             kind = "float" if isinstance(node, n.Float) else "int" if node.signed else "uint"
-            return f"{kind}{8 * node.size}" + (
-                f" {'little' if node.little else 'big'}-endian" if node.size > 1 else ""
-            )
+            return f"{kind}{8 * node.size}" + (f" {'little' if node.little else 'big'}-endian" if node.size > 1 else "")
         case n.Bits():
             return f"{node.size} bit{'s' * (node.size > 1)}{', signed' * node.signed}"
         case n.Boolean():
             return "1 bit, true if set" if bits else "1 byte, true unless 0"
         case n.Varint():
-            return (
-                f"{'zigzag ' * node.zigzag}varint (7 bits a byte, low first; at most {node.max_bytes} bytes)"
-            )
+            return f"{'zigzag ' * node.zigzag}varint (7 bits a byte, low first; at most {node.max_bytes} bytes)"
         case n.Blob():
             return "bytes, to the end" if node.length is None else f"{expression(node.length)} bytes"
         case n.String():
@@ -47,9 +41,7 @@ def words(node: n.Node, bits: bool = False) -> str:
             return f"{inner.removesuffix(', to the end')}, ended by `{node.end.hex()}`"
         case n.Prefixed():
             counted = " that counts itself" * node.counts_itself
-            return f"a length{counted} ({words(node.prefix)}), then that many bytes" + _holding(
-                node.inner, inner
-            )
+            return f"a length{counted} ({words(node.prefix)}), then that many bytes" + _holding(node.inner, inner)
         case n.Padded(inner=n.Nothing()):
             return f"{expression(node.length)} {unit[:-1] if n.fixed_size(node) == 1 else unit} of padding"
         case n.Sized() | n.Padded():
@@ -69,21 +61,15 @@ def words(node: n.Node, bits: bool = False) -> str:
         case n.Checksum():
             return f"{inner}, the checksum `{getattr(node.function, '__name__', '')}` of {expression(node.subject)}"
         case n.Labelled():
-            labels = ", ".join(
-                f"{code!r} {getattr(label, 'name', label)}" for code, label in node.by_code.items()
-            )
+            labels = ", ".join(f"{code!r} {getattr(label, 'name', label)}" for code, label in node.by_code.items())
             return f"{inner}: {labels}"
         case n.FlagSet():
-            return f"{inner}, with the flags " + ", ".join(
-                f"{mask:#x} {name}" for name, mask in node.masks.items()
-            )
+            return f"{inner}, with the flags " + ", ".join(f"{mask:#x} {name}" for name, mask in node.masks.items())
         case n.Validated(allowed=range() as allowed) if allowed.step == 1:
             return f"{inner}, {allowed.start} to {allowed.stop - 1}"
         case n.Validated():
             return (
-                f"{inner}, one of {', '.join(sorted(map(repr, node.allowed)))}"
-                if node.allowed
-                else f"{inner}, checked"
+                f"{inner}, one of {', '.join(sorted(map(repr, node.allowed)))}" if node.allowed else f"{inner}, checked"
             )
         case n.Adapted():
             return f"{inner}, converted by `{type(node.construct).__name__}`"
@@ -126,8 +112,7 @@ def rows(node: n.Node, prefix: str = "", bits: bool = False) -> Iterator[tuple[s
     if isinstance(node, n.Text):
         layout: Any = node.record.__layout__  # type: ignore[attr-defined]
         yield from (
-            (prefix + name, str(field), layout.docs.get(name, ""))
-            for name, field in node.template.fields.items()
+            (prefix + name, str(field), layout.docs.get(name, "")) for name, field in node.template.fields.items()
         )
     elif isinstance(node, n.Group):
         layout = getattr(node.record, "__layout__", None)
@@ -151,9 +136,7 @@ def take_apart(node: n.Node, data: bytes, parameters: dict[str, Any], whole: str
     """The bytes of each of a struct's fields. Anything else is one piece, named `whole`."""
     if type(node) is not n.Group or n.roams(node):
         return [(whole, data)]
-    parts = [
-        (field.name / field.node.construct if field.name else field.node.construct) for field in node.fields
-    ]
+    parts = [(field.name / field.node.construct if field.name else field.node.construct) for field in node.fields]
     marked = Struct(*(item for index, part in enumerate(parts) for item in (part, f"_end_{index}" / Tell)))
     ends: Container = marked.parse(data, **parameters)
     stops = [0, *(ends[f"_end_{index}"] for index in range(len(parts)))]

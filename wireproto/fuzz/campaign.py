@@ -7,10 +7,11 @@ from typing import Any
 
 from ..schema.protocol import AnyProtocol
 from ..testing.inventor import Supplied
+from .conversation import Conversation
 from .demands import Demands
 from .explore import Explorer
 from .findings import Finding, depends_on_splitting, narrate
-from .judge import Arena, Conversation
+from .judge import Arena
 from .pace import OutOfTime, Pace
 from .referee import Referee
 from .shrink import shrink, tidied
@@ -139,9 +140,7 @@ class Campaign:
     def _minimal(self, outcome: Outcome) -> Outcome | None:
         """Shrink in haste and confirm the result; failing that, shrink only what is confirmed."""
         for tidier in tidied(outcome.steps, self.arena.wire.from_client):
-            if (result := self._attempts(tidier, fresh=outcome.outlasts_its_case)) and _is_alike(
-                result, outcome
-            ):
+            if (result := self._attempts(tidier, fresh=outcome.outlasts_its_case)) and _is_alike(result, outcome):
                 outcome = result
         hasty = self._shrunk(outcome, fresh=outcome.outlasts_its_case)
         if confirmed := self._confirm(hasty.steps):
@@ -185,9 +184,7 @@ class Campaign:
         kind = Kind.DIED if after.violation.kind in (Kind.DIED, Kind.NO_REPLY) else Kind.HARM
         violation = Violation(kind, after.violation.rule, after.violation.detail)
         events = [(step.player, step) for step in steps] if is_early else seen.events
-        self.found[kind, ""] = finding = self._finding(
-            Outcome(violation, steps, events, self.trials.health_check, "")
-        )
+        self.found[kind, ""] = finding = self._finding(Outcome(violation, steps, events, self.trials.health_check, ""))
         finding.kind, finding.replayed = kind, False
 
     def _finding(self, outcome: Outcome) -> Finding:

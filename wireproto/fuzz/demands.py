@@ -26,9 +26,7 @@ class Demands:
         }
         """What might be allowed by the time the server reads it, since the server may have moved on."""
         self.servers_turn = {
-            state: tuple(row)
-            for state, row in table.rows.items()
-            if row and not any(c in from_client for c in row)
+            state: tuple(row) for state, row in table.rows.items() if row and not any(c in from_client for c in row)
         }
         """The states that only the server can lead out of, with the messages that it has there."""
 

@@ -14,7 +14,8 @@ from ..schema.message import Message, Unknown
 from ..schema.states import CLOSED
 from ..testing.inventor import Dice, Supplied
 from ..testing.samples import invent_message
-from .judge import Arena, Conversation
+from .conversation import Conversation
+from .judge import Arena
 from .mischief import MISCHIEF, Victim
 from .player import Player
 from .steps import Connect, Leave, Send, Step
@@ -57,9 +58,7 @@ class Explorer:
                 continue
             player = random.choice(present)
             if twists and player.state == self.arena.protocol.table.start and random.random() < 0.25:
-                twist = random.choice(
-                    twists
-                )  # a connection is new only once, so that state needs more than its share
+                twist = random.choice(twists)  # a connection is new only once, so that state needs more than its share
             if twist == "leave" or (player.as_server_reads.missing and random.random() < 0.6):
                 yield self._leaving(player)
             elif twist == "spoil" and self.classes:
@@ -72,11 +71,7 @@ class Explorer:
     def _valid(self, conversation: Conversation, player: Player, twist: str | None) -> Step | None:
         random, referee, encode = self.random, conversation.referee, self.channel.encode
         is_guided = referee and twist not in ("wander", "large")
-        if (
-            referee
-            and is_guided
-            and (move := referee.suggest(random, [p.number for p in conversation.present]))
-        ):
+        if referee and is_guided and (move := referee.suggest(random, [p.number for p in conversation.present])):
             player, message = conversation.players[move[0]], move[1]
         elif cls := self._next_class(player.state):
             message = self._message(cls, large=twist == "large")
@@ -100,9 +95,7 @@ class Explorer:
     def _next_class(self, state: str) -> type[Message] | None:
         """A message that `state` allows and that does not end it, favouring the less tried."""
         moves, goodbye = self.arena.protocol.table.moves[state], type(self.arena.protocol.goodbye)
-        options = [
-            cls for cls in self.arena.demands.sendable[state] if moves[cls] != CLOSED and cls is not goodbye
-        ]
+        options = [cls for cls in self.arena.demands.sendable[state] if moves[cls] != CLOSED and cls is not goodbye]
         if not options:
             return None
         first, second = self.random.choice(options), self.random.choice(options)
@@ -110,18 +103,14 @@ class Explorer:
 
     def _leaving(self, player: Player) -> Step:
         moves, goodbye = self.arena.protocol.table.moves[player.state], type(self.arena.protocol.goodbye)
-        polite = [
-            cls for cls in self.arena.demands.sendable[player.state] if moves[cls] == CLOSED or cls is goodbye
-        ]
+        polite = [cls for cls in self.arena.demands.sendable[player.state] if moves[cls] == CLOSED or cls is goodbye]
         if polite and not player.as_server_reads.missing and self.random.random() < 0.4:
             return Send(player.number, (self.channel.encode(self._message(self.random.choice(polite))),))
         return Leave(player.number, "reset" if self.random.random() < 0.5 else "half-close")
 
     def _message(self, cls: type[Message], large: bool = False) -> Any:
         self._dice.generous = large
-        message = self._pooled(
-            (cls, large), lambda: invent_message(self.channel, cls, self._dice, self.supply)
-        )
+        message = self._pooled((cls, large), lambda: invent_message(self.channel, cls, self._dice, self.supply))
         self._dice.generous = False
         earlier, self._earlier = self._earlier, [*self._earlier[-7:], message]
         if earlier and self.random.random() < 0.3:  # asking for the key just stored, say
@@ -135,12 +124,8 @@ class Explorer:
         return message
 
     def _spoiled(self, spoil: Any, player: Player) -> bytes:
-        cls = (self.random.random() < 0.8 and self._next_class(player.state)) or self.random.choice(
-            self.classes
-        )
-        data: bytes = self._pooled(
-            (spoil, cls), lambda: spoil(Victim(self.channel, self._message(cls), self.random))
-        )
+        cls = (self.random.random() < 0.8 and self._next_class(player.state)) or self.random.choice(self.classes)
+        data: bytes = self._pooled((spoil, cls), lambda: spoil(Victim(self.channel, self._message(cls), self.random)))
         return data
 
     def _pooled(self, kind: Any, make: Any) -> Any:

@@ -42,9 +42,7 @@ class Finding(msgspec.Struct, kw_only=True):
             *[f"happened: {self.happened}"] * bool(self.happened),
         ]
         if not self.replayed:
-            lines.append(
-                "This is the last case before the server failed. To confirm and shrink it, use --run."
-            )
+            lines.append("This is the last case before the server failed. To confirm and shrink it, use --run.")
         if self.output:
             lines += ["", "the server's last output:", *(f"  {line}" for line in self.output.split("\n"))]
         return "\n".join([printable(self.kind), *(f"  {printable(line)}".rstrip() for line in lines)])
@@ -74,8 +72,7 @@ def load_finding(path: Path) -> Finding:
 
 def narrate(events: list[tuple[int, Any]], channel: Channel[Any]) -> list[str]:
     lines = [
-        f"{ascii_uppercase[player % 26]}{player // 26 or ''} {_describe(event, channel)}"
-        for player, event in events
+        f"{ascii_uppercase[player % 26]}{player // 26 or ''} {_describe(event, channel)}" for player, event in events
     ]
     hidden = len(lines) - SHOWN_EVENTS
     return lines if hidden <= 0 else [*lines[:10], f"({hidden} more)", *lines[10 + hidden :]]
@@ -88,11 +85,7 @@ def _describe(event: Any, channel: Channel[Any]) -> str:
         case Leave():
             return "resets its connection" if event.how == "reset" else "closes its side"
         case Send(parts=parts, cuts=cuts):
-            how = (
-                f"  (split after byte {', '.join(map(str, cuts))})"
-                if cuts
-                else "  (in one write)" * (len(parts) > 1)
-            )
+            how = f"  (split after byte {', '.join(map(str, cuts))})" if cuts else "  (in one write)" * (len(parts) > 1)
             return "-> " + " + ".join(_sent(part, channel) for part in parts) + how
         case DecodeError():
             return f"<- {_bytes(event.data)}"
@@ -103,7 +96,8 @@ def _describe(event: Any, channel: Channel[Any]) -> str:
 
 def _sent(part: bytes, channel: Channel[Any]) -> str:
     try:
-        return show(channel.decode(part))
+        message = channel.decode(part)
+        return show(message) if channel.encode(message) == part else _bytes(part)
     except DecodeError as error:
         return f"{_bytes(part)}  ({brief(error.reason, 60)})"
 
@@ -118,13 +112,9 @@ def show(message: Message) -> str:
 
 
 def _value(value: Any) -> str:
-    text = (
-        re.sub(r"<\w+\.(\w+): .*?>", r"\1", repr(value)) if type(value) not in (str, bytes) else repr(value)
-    )
+    text = re.sub(r"<\w+\.(\w+): .*?>", r"\1", repr(value)) if type(value) not in (str, bytes) else repr(value)
     return (
-        text
-        if len(text) <= 40
-        else f"{text[:30]}... ({len(value) if hasattr(value, '__len__') else len(text)} long)"
+        text if len(text) <= 40 else f"{text[:30]}... ({len(value) if hasattr(value, '__len__') else len(text)} long)"
     )
 
 

@@ -41,9 +41,7 @@ def out_of_range(victim: Victim) -> bytes:
     if victim.template:
         values = fields_of(victim.message)
         spelling = next(s for s in victim.template.spellings if s.fits(values))
-        words = [
-            field.write(values[name]) for name, field in zip(spelling.names, spelling.fields, strict=True)
-        ]
+        words = [field.write(values[name]) for name, field in zip(spelling.names, spelling.fields, strict=True)]
         if words:
             index = random.randrange(len(words))
             words[index] = random.choice(_just_outside(spelling.fields[index]))
@@ -80,9 +78,7 @@ def cut(victim: Victim) -> bytes:
 
 
 def extended(victim: Victim) -> bytes:
-    return victim.carrying(
-        victim.payload + (b" x" if victim.template else victim.random.choice([b"\0", b"xyz"]))
-    )
+    return victim.carrying(victim.payload + (b" x" if victim.template else victim.random.choice([b"\0", b"xyz"])))
 
 
 def oversized(victim: Victim) -> bytes:

@@ -18,9 +18,7 @@ def coverage(campaign: Campaign) -> list[str]:
             [state for state in states if reached[state, cls]],
             sum(reached[state, cls] for state in states),
         )
-        unseen = (
-            [] if cls in protocol.table.anytime and seen else [state for state in states if state not in seen]
-        )
+        unseen = [] if cls in protocol.table.anytime and seen else [state for state in states if state not in seen]
         if cls is not Unknown:
             rows.append((cls.__name__, ", ".join(senders), f"{times:,}", ", ".join(seen), ", ".join(unseen)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -33,9 +31,7 @@ def write_junit(campaign: Campaign, seconds: float, path: Path) -> None:
     root = Element("testsuites")
     suite = SubElement(root, "testsuite", counts, name=name)
     for finding in findings:
-        case = SubElement(
-            suite, "testcase", classname=name, name=f"{finding.kind}: expected {finding.expected}"
-        )
+        case = SubElement(suite, "testcase", classname=name, name=f"{finding.kind}: expected {finding.expected}")
         SubElement(case, "failure", message=finding.kind).text = str(finding)
     if not findings:
         SubElement(suite, "testcase", classname=name, name=f"{campaign.cases} cases")

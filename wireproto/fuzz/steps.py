@@ -49,6 +49,4 @@ def in_sequence(cases: Sequence[Case]) -> Case:
 def length(case: Case) -> int:
     """In messages and leavings; a connection that does nothing else counts too."""
     active = {step.player for step in case if not isinstance(step, Connect)}
-    return sum(
-        len(s.parts) if isinstance(s, Send) else isinstance(s, Leave) or s.player not in active for s in case
-    )
+    return sum(len(s.parts) if isinstance(s, Send) else isinstance(s, Leave) or s.player not in active for s in case)

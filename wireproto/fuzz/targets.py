@@ -157,27 +157,21 @@ class ProcessTarget(SocketTarget):
         deadline = self.now() + START_TIMEOUT
         while not self._is_listening():
             if (failure := self.failure()) or self.now() > deadline:
-                last_line = self.output().rpartition("\n")[2]
-                raise CannotFuzz(
-                    f"the command did not listen on {place}: {failure.detail if failure else 'it timed out'}. {last_line}"
-                )
+                why, last_line = failure.detail if failure else "it timed out", self.output().rpartition("\n")[2]
+                raise CannotFuzz(f"the command did not listen on {place}: {why}. {last_line}")
             time.sleep(0.002)
 
     def stop(self) -> None:
         if self._process:
             with suppress(ProcessLookupError):
                 if sys.platform == "win32":
-                    subprocess.run(
-                        ["taskkill", "/T", "/F", "/PID", str(self._process.pid)], capture_output=True
-                    )
+                    subprocess.run(["taskkill", "/T", "/F", "/PID", str(self._process.pid)], capture_output=True)
                 else:
                     os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
             self._output.close()
             self._process, deadline = None, self.now() + 2
-            while (
-                self._is_listening() and self.now() < deadline
-            ):  # the shell's children die a moment after it
+            while self._is_listening() and self.now() < deadline:  # the shell's children die a moment after it
                 time.sleep(0.002)
 
     def failure(self) -> Violation | None:
@@ -200,9 +194,7 @@ class ProcessTarget(SocketTarget):
 class MemoryTarget(Target):
     can_restart = True
 
-    def __init__(
-        self, handler: type[Handler[Any]], text: bool, make_shared: Callable[[], Any] = lambda: None
-    ) -> None:
+    def __init__(self, handler: type[Handler[Any]], text: bool, make_shared: Callable[[], Any] = lambda: None) -> None:
         self._handler, self._text, self._make_shared = handler, text, make_shared
         self._running = ExitStack()
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from .judge import Arena, Conversation
+from .conversation import Conversation
+from .judge import Arena
 from .steps import Case, Connect, Leave, Send, in_sequence
 from .violations import Kind, Violation
 
@@ -76,9 +77,7 @@ class Trials:
             return outcome
         earlier = outcome.events if outcome else [(step.player, step) for step in case]
         later = [(player + len({player for player, _ in earlier}), event) for player, event in after.events]
-        return Outcome(
-            after.violation, outcome.steps if outcome else case, earlier + later, self.health_check, ""
-        )
+        return Outcome(after.violation, outcome.steps if outcome else case, earlier + later, self.health_check, "")
 
     def death_after(self, case: Case, outcome: Outcome | None) -> Outcome | None:
         """`case`'s outcome as a death, if the server has died. Often a dropped connection is the first sign."""

@@ -34,9 +34,7 @@ async def accept_forever(listener: socket.socket, welcome: Callable[[socket.sock
             except OSError as error:
                 if error.errno in _EXHAUSTED:
                     if logged_at is None or loop.time() > logged_at + 60:
-                        log.error(
-                            "cannot accept connections (%s); they wait until others end", error.strerror
-                        )
+                        log.error("cannot accept connections (%s); they wait until others end", error.strerror)
                     logged_at = loop.time()
                     await asyncio.sleep(0.05)
 
@@ -77,9 +75,7 @@ class Doorway:
         except (EOFError, ConnectionError):  # a health check, or a peer that changed its mind
             connection.close()
         except (OSError, ValueError) as error:
-            log.info(
-                "%s refused: %s", format_address(address), brief(str(error) or "the handshake timed out")
-            )
+            log.info("%s refused: %s", format_address(address), brief(str(error) or "the handshake timed out"))
             connection.close()
 
     def _done(self, connection: socket.socket, task: asyncio.Task[None]) -> None:

@@ -38,9 +38,7 @@ class _ServiceCollector(Collector):
         yield GaugeMetricFamily("wireproto_connections", "Open connections.", len(service.connections))
         yield GaugeMetricFamily("wireproto_waiting", "Players waiting for an opponent.", len(service.waiting))
         yield CounterMetricFamily("wireproto_accepted", "Connections accepted.", service.accepted)
-        yield _counter(
-            "messages", "Messages.", "direction", {"received": service.received, "sent": service.sent}
-        )
+        yield _counter("messages", "Messages.", "direction", {"received": service.received, "sent": service.sent})
         yield _counter("errors", "Bad messages, and failures of handlers.", "kind", errors)
         yield _counter("refusals", "Peers sent away.", "reason", {**refusals, "not_reading": service.dropped})
 

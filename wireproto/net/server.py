@@ -106,9 +106,7 @@ class Server:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
-            listeners = {
-                name: stack.enter_context(listen(self._host, port)) for name, port in self._ports.items()
-            }
+            listeners = {name: stack.enter_context(listen(self._host, port)) for name, port in self._ports.items()}
             if isinstance(self.shared, AbstractAsyncContextManager):
                 await stack.enter_async_context(self.shared)
             elif isinstance(self.shared, AbstractContextManager):
@@ -118,9 +116,7 @@ class Server:
             if self._metrics_port is not None:
                 from .metrics import serve_metrics  # an extra
 
-                self.metrics_address = stack.enter_context(
-                    serve_metrics(self._service, self._host, self._metrics_port)
-                )
+                self.metrics_address = stack.enter_context(serve_metrics(self._service, self._host, self._metrics_port))
             self._stack = stack.pop_all()
         return self
 
@@ -170,9 +166,7 @@ class Server:
                     wire.from_client.decoder(),
                     wire.from_server.encode,
                 )  # generate now, not for the first peer
-                self._accepting.append(
-                    loop.create_task(accept_forever(listener, partial(self._doorway.welcome, wire)))
-                )
+                self._accepting.append(loop.create_task(accept_forever(listener, partial(self._doorway.welcome, wire))))
             else:
                 self._answering.append(loop.create_task(accept_forever(listener, self._answer_agent)))
 

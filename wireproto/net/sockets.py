@@ -34,11 +34,7 @@ def listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server(address, family=family, backlog=4096, dualstack_ipv6=both)
     except OSError as error:
         reason = str(error.strerror).partition(" (while")[0].lower()
-        remedy = (
-            "stop what has it, or choose another port"
-            if error.errno == errno.EADDRINUSE
-            else "choose another"
-        )
+        remedy = "stop what has it, or choose another port" if error.errno == errno.EADDRINUSE else "choose another"
         raise CannotListen(f"cannot listen on {format_address((host, port))} ({reason}): {remedy}") from error
     listener.setblocking(False)
     return listener

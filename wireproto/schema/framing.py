@@ -37,18 +37,14 @@ class Frames(Framing):
         """The keys that lead to each field in a parsed frame."""
         self.fields = {field.name: field for _, field in fields if field.name}
         if "payload" not in self.fields or len(self.paths) != sum(bool(field.name) for _, field in fields):
-            raise DeclarationError(
-                "a frame is a Struct with a field 'payload', and no two fields of one name"
-            )
+            raise DeclarationError("a frame is a Struct with a field 'payload', and no two fields of one name")
         self.payload = _mark_payload(self.fields["payload"])
         self.extent = _extent(self.node, self.payload)
         """The outermost node whose length takes in the payload."""
         self.sync = _sync_word(self.node)
         inside = {id(node) for node in n.walk(self.extent)}
         if any(_is_open_ended(node) for node in n.walk(self.node) if id(node) not in inside):
-            raise DeclarationError(
-                "an optional or greedy field of a frame must be inside what its length counts"
-            )
+            raise DeclarationError("an optional or greedy field of a frame must be inside what its length counts")
 
     @property
     def header_names(self) -> list[str]:

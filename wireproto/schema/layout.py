@@ -80,9 +80,7 @@ def body_layout(cls: Any, hints: dict[str, Any], body: Any) -> Layout:
     return Layout(body, header, *_notes(hints))
 
 
-def text_layout(
-    cls: Any, hints: dict[str, Any], text: str | Form | Sequence[str | Form], errors: str
-) -> Layout:
+def text_layout(cls: Any, hints: dict[str, Any], text: str | Form | Sequence[str | Form], errors: str) -> Layout:
     listed = [text] if isinstance(text, str | Form) else text
     forms = [Form(form) if isinstance(form, str) else form for form in listed]
     fields = {name: _text_field(name, *_unpack(hints[name])) for name in cls.__struct_fields__}
@@ -196,11 +194,7 @@ def _mismatch(hint: Any, node: n.Node) -> str | None:
                 return "a plain Struct decodes to a record: annotate it Any, or use Nested(YourRecord)"
             return f"its construct decodes to {_name(given)}"
         item_hints = get_args(fitting[0])
-        if (
-            isinstance(outcome, n.Repeat)
-            and item_hints
-            and (problem := _mismatch(item_hints[0], outcome.inner))
-        ):
+        if isinstance(outcome, n.Repeat) and item_hints and (problem := _mismatch(item_hints[0], outcome.inner)):
             return f"for its items, {problem}"
     return None
 

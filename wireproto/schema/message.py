@@ -37,13 +37,9 @@ class _Declaring(msgspec.StructMeta):
     ) -> "_Declaring":
         if body is not None and not {"__annotations__", "__annotate_func__"} & namespace.keys():
             fields = [field for field in struct_in(describe(body)).fields if field.name]
-            fields = [
-                field for field in fields if not isinstance(field.node, n.Const | n.Rebuild | n.Checksum)
-            ]
+            fields = [field for field in fields if not isinstance(field.node, n.Const | n.Rebuild | n.Checksum)]
             if odd := [field.name for field in fields if not str(field.name).isidentifier()]:
-                raise DeclarationError(
-                    f"{name}: the body's field {odd[0]!r} cannot be an attribute: rename it"
-                )
+                raise DeclarationError(f"{name}: the body's field {odd[0]!r} cannot be an attribute: rename it")
             namespace["__annotations__"] = {field.name: Any for field in fields}
             optional = [str(field.name) for field in fields if field.optional]
             namespace.update(dict.fromkeys(optional))

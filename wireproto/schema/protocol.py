@@ -108,9 +108,7 @@ def _sent_by(protocol: AnyProtocol, side: Side, union: Any, attribute: str) -> t
     classes = classes_in(union)
     for cls in classes:
         if cls not in protocol.messages[side]:
-            raise DeclarationError(
-                f"`{attribute}` lists {getattr(cls, '__name__', cls)}, not a {side} message"
-            )
+            raise DeclarationError(f"`{attribute}` lists {getattr(cls, '__name__', cls)}, not a {side} message")
     return classes
 
 
@@ -135,12 +133,8 @@ def _check_framing(framing: Framing | None, messages: list[type[Message]]) -> No
     for cls in messages:
         if cls.__layout__.header:
             raise DeclarationError(f"{cls.__name__}.{cls.__layout__.header[0]} needs a frame to travel in")
-        if not isinstance(cls.__layout__.body, Template) and (
-            isinstance(framing, Prose) or len(messages) > 1
-        ):
-            raise DeclarationError(
-                f"{cls.__name__} needs `text=`: on this wire, only text tells messages apart"
-            )
+        if not isinstance(cls.__layout__.body, Template) and (isinstance(framing, Prose) or len(messages) > 1):
+            raise DeclarationError(f"{cls.__name__} needs `text=`: on this wire, only text tells messages apart")
 
 
 def _check_frames(frames: Frames, messages: list[type[Message]]) -> None:

@@ -58,9 +58,7 @@ def function_reads(function: Any, position: int) -> list[Steps]:
     if name in code.co_cellvars:
         return EVERYTHING
     found = list(_chains(code, name))
-    is_method_call = any(
-        hasattr(Container, str(field_steps(steps)[0])) for steps in found if field_steps(steps)
-    )
+    is_method_call = any(hasattr(Container, str(field_steps(steps)[0])) for steps in found if field_steps(steps))
     return EVERYTHING if is_method_call else found
 
 
@@ -78,9 +76,7 @@ def _chains(code: CodeType, name: str) -> Iterator[Steps]:
         while len(rest) > 1:
             if rest[0].opname in ("LOAD_ATTR", "LOAD_METHOD"):
                 steps.append(rest.pop(0).argval)
-            elif rest[0].opname == "LOAD_CONST" and (
-                rest[1].opname == "BINARY_SUBSCR" or rest[1].argrepr == "[]"
-            ):
+            elif rest[0].opname == "LOAD_CONST" and (rest[1].opname == "BINARY_SUBSCR" or rest[1].argrepr == "[]"):
                 steps.append(rest[0].argval)
                 del rest[:2]
             else:
@@ -124,6 +120,4 @@ def own_reads(node: n.Node, building: bool) -> list[Steps]:
 
 def reads(nodes: Iterable[n.Node], building: bool) -> list[Steps]:
     """All that `nodes` may read, by name alone: a path into any enclosing struct counts."""
-    return [
-        field_steps(steps) for top in nodes for node in n.walk(top) for steps in own_reads(node, building)
-    ]
+    return [field_steps(steps) for top in nodes for node in n.walk(top) for steps in own_reads(node, building)]

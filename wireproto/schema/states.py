@@ -22,9 +22,7 @@ def classes_in(key: Any) -> tuple[type[Message], ...]:
 class StateTable:
     """`moves[state][message_type]` is the next state. With nothing declared, anything goes at any time."""
 
-    def __init__(
-        self, declared: Mapping[str, Mapping[Any, str]], messages: Collection[type[Message]]
-    ) -> None:
+    def __init__(self, declared: Mapping[str, Mapping[Any, str]], messages: Collection[type[Message]]) -> None:
         self.declared = bool(declared)
         rows = {
             state: {cls: target for key, target in row.items() for cls in classes_in(key)}

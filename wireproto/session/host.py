@@ -22,9 +22,7 @@ class Host(Outlet):
     def __init__(self: Any, service: Service, channel: Channel[Any], address: tuple[str, int]) -> None:
         super().__init__(service, channel)
         self.address: tuple[str, int] = address
-        self.handler: Handler[Any] = service.handler.__new__(
-            service.handler
-        )  # so that __init__ can use these:
+        self.handler: Handler[Any] = service.handler.__new__(service.handler)  # so that __init__ can use these:
         self.handler._connection, self.handler.shared = self, service.shared
         if service.handler.send is Handler.send:
             setattr(self.handler, "send", self.send)  # noqa: B010 - one call less for each reply
@@ -76,9 +74,7 @@ class Host(Outlet):
     def hold_for(self, result: Any) -> None:
         """Run an async method's work after any earlier, with the input held until all is done."""
         if not isawaitable(result):
-            raise TypeError(
-                f"a handler's method returned a {type(result).__name__}; to reply, call self.send()"
-            )
+            raise TypeError(f"a handler's method returned a {type(result).__name__}; to reply, call self.send()")
         self.held = self.waited = True
         if self._work is None:
             self._work = deque([result])

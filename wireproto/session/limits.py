@@ -12,9 +12,7 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
     max_per_address: Annotated[int, "Connections from one address; loopback is exempt."] = 256
     first_message_timeout: Annotated[float, "Seconds from connecting to the first good message."] = 120
     frame_timeout: Annotated[float, "Seconds to finish a frame once it has begun."] = 60
-    idle_timeout: Annotated[float, "Seconds with no message either way; waiting for others is not idle."] = (
-        600
-    )
+    idle_timeout: Annotated[float, "Seconds with no message either way; waiting for others is not idle."] = 600
     turn_timeout: Annotated[float, "Seconds for one turn."] = 180
     max_bad_messages: Annotated[int, "Malformed or misplaced messages in a row."] = 100
     max_unsent: Annotated[int, "Bytes waiting for a peer that does not read."] = 1 << 20

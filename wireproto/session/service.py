@@ -100,9 +100,7 @@ class Service:
     def drain(self) -> None:
         """Take nobody new, and send away those whose game has not begun."""
         self.draining = True
-        self._dismiss(
-            [c for c in self.connections if c in self.waiting or (c.state is self.start and not c.heard)]
-        )
+        self._dismiss([c for c in self.connections if c in self.waiting or (c.state is self.start and not c.heard)])
 
     def shut_down(self) -> None:
         self.draining = True
@@ -116,9 +114,7 @@ class Service:
 
 
 def method_name(message_type: type[Message]) -> str:
-    return (
-        "on_" + re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", message_type.__name__).lower()
-    )
+    return "on_" + re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", message_type.__name__).lower()
 
 
 def shared_type(handler: type[Handler[Any]]) -> type[Any] | None:
@@ -142,9 +138,7 @@ def states_of(handler: type[Handler[Any]]) -> dict[str, State]:
     protocol, states = handler.protocol, {name: State(name) for name in handler.protocol.table.moves}
     names = {cls: method_name(cls) for cls in protocol.messages["client"]}
     if stray := [name for name in dir(handler) if name.startswith("on_") and name not in names.values()]:
-        raise DeclarationError(
-            f"{handler.__name__}.{stray[0]} handles no message; use {', '.join(names.values())}"
-        )
+        raise DeclarationError(f"{handler.__name__}.{stray[0]} handles no message; use {', '.join(names.values())}")
     for name, row in protocol.table.moves.items():
         for cls, target in row.items():
             if cls in protocol.messages["server"]:

@@ -34,9 +34,7 @@ class PlainScreen:
         now = {"picture": view.picture().plain, "status": view.status().plain, "prompt": view.prompt}
         if now["picture"] != self._shown["picture"]:
             self._shown["status"] = ""
-        lines += [
-            text for part, text in now.items() if text != self._shown[part] and text not in ("", View.prompt)
-        ]
+        lines += [text for part, text in now.items() if text != self._shown[part] and text not in ("", View.prompt)]
         self._shown = now
         if lines:
             print(*lines, sep="\n", flush=True)

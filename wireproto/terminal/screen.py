@@ -20,9 +20,7 @@ def compose(view: View[Any], notes: list[Text]) -> RenderableType:
     table.add_column(no_wrap=True)
     table.add_column(overflow="fold")
     table.add_row(view.picture(), Group(view.status(), Text(), *notes))
-    return Group(
-        Text(view.title, "bold underline"), Text(), table, Text("" if view.over else view.help, "dim")
-    )
+    return Group(Text(view.title, "bold underline"), Text(), table, Text("" if view.over else view.help, "dim"))
 
 
 class LiveScreen:

@@ -23,13 +23,9 @@ def assert_no_findings(
 ) -> None:
     """Fuzz a handler in memory, on each wire. `shared` makes a new shared object for each start of the server."""
     protocol = handler.protocol
-    referee = referee or Found(protocol, "", handler, sys.modules[handler.__module__]).companion(
-        Referee, "referees"
-    )
+    referee = referee or Found(protocol, "", handler, sys.modules[handler.__module__]).companion(Referee, "referees")
     for text in protocol.wires():
         target = MemoryTarget(handler, text, shared)
-        campaign = Campaign(
-            protocol, target, text=text, referee=referee, seconds=3600, seed=seed, supply=supply
-        )
+        campaign = Campaign(protocol, target, text=text, referee=referee, seconds=3600, seed=seed, supply=supply)
         campaign.run(lambda run=campaign: run.found or run.cases >= cases)  # type: ignore[misc]
         assert not campaign.found, "\n\n".join(map(str, campaign.findings))

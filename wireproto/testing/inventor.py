@@ -70,9 +70,7 @@ class Dice:
 
     def length(self, low: int, high: int, usual: int = 8) -> int:
         if self.generous and self.below(2):
-            return self.pick(
-                [size for size in (high, high - 1, high // 2, 1500, 5000) if low <= size <= high]
-            )
+            return self.pick([size for size in (high, high - 1, high // 2, 1500, 5000) if low <= size <= high])
         if self.below(16) == 15:
             return self.integer(low, min(high, max(low, 300)))
         return low + self.below(min(high - low, usual) + 1)
@@ -215,9 +213,7 @@ class Inventor:
         for index in range(count):
             scope._index = index
             items.append(self.value(node.inner, scope))
-            if isinstance(node, n.Until) and self._evaluate(
-                lambda c: node.predicate(items[-1], items, c), scope
-            ):
+            if isinstance(node, n.Until) and self._evaluate(lambda c: node.predicate(items[-1], items, c), scope):
                 break
         return items
 
@@ -283,9 +279,7 @@ class Inventor:
                 return tuple(dice.text(dice.length(0, 30), "\n"))
             case t.Grid():
                 cells = list(field.cells)
-                return tuple(
-                    tuple(cells[b % len(cells)] for b in dice.bytes(field.columns)) for _ in field.labels
-                )
+                return tuple(tuple(cells[b % len(cells)] for b in dice.bytes(field.columns)) for _ in field.labels)
         if field.values:
             return dice.pick(field.values)
         raise _Retry
@@ -309,12 +303,7 @@ def _dependencies(schema: n.Node) -> tuple[set[str], dict[str, list[Any]]]:
     for node in n.walk(schema):
         if isinstance(node, n.Blob | n.Sized | n.Padded | n.Repeat | n.Aligned):
             lengths |= {steps[-1] for steps in own_reads(node, building=False) if steps}
-        elif (
-            isinstance(node, n.Branch)
-            and not node.by_truth
-            and not node.default
-            and isinstance(node.key, Path)
-        ):
+        elif isinstance(node, n.Branch) and not node.by_truth and not node.default and isinstance(node.key, Path):
             keys.setdefault(steps_of(node.key)[-1], []).extend(node.cases)
     return lengths, keys
 

@@ -71,9 +71,7 @@ class FakeClock:
 class Pipe:
     """One connection in memory: a transport to the server, and a socket of sorts to the client."""
 
-    def __init__(
-        self, service: Service, wire: Wire[Any, Any], address: tuple[str, int], clock: FakeClock
-    ) -> None:
+    def __init__(self, service: Service, wire: Wire[Any, Any], address: tuple[str, int], clock: FakeClock) -> None:
         self.unread: list[bytes] = []
         """What the server wrote, an item for each write; an empty one is the end of the stream."""
         self._clock, self._closing, self._shut = clock, False, False
@@ -146,9 +144,7 @@ class MemoryServer(Generic[ClientMessage, ServerMessage]):
         self._ports = count(1)
         self._stack = AsyncExitStack()
 
-    def connect(
-        self, *, text: bool = False, host: str = "127.0.0.1"
-    ) -> "MemoryClient[ClientMessage, ServerMessage]":
+    def connect(self, *, text: bool = False, host: str = "127.0.0.1") -> "MemoryClient[ClientMessage, ServerMessage]":
         return MemoryClient(self, self.open_pipe(text, host), text)
 
     def advance(self, seconds: float) -> None:

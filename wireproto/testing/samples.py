@@ -23,9 +23,7 @@ def value_maker(schema: Any, supplied: Supplied | None = None) -> Callable[[Dice
     return lambda dice: Inventor(dice, supplied).invent(node, _trip(codec, _derives(node)), header.copy, name)
 
 
-def invent_message(
-    channel: Channel[Any], cls: type[Message], dice: Dice, supplied: Supplied | None = None
-) -> Any:
+def invent_message(channel: Channel[Any], cls: type[Message], dice: Dice, supplied: Supplied | None = None) -> Any:
     """A message of class `cls` that can be sent on `channel`."""
     inventor, framing = Inventor(dice, supplied), cls.__opening__ or channel.framing
 
@@ -56,9 +54,7 @@ def _derives(schema: n.Node) -> bool:
         shown = node.record.__struct_fields__ if isinstance(node, n.Group) and node.record else None
         for field in node.fields if isinstance(node, n.Group) else ():
             is_shown = field.name and (shown is None or field.name in shown)
-            if is_shown and any(
-                isinstance(p, n.Rebuild | n.Checksum | n.Position) for p in _own_nodes(field.node)
-            ):
+            if is_shown and any(isinstance(p, n.Rebuild | n.Checksum | n.Position) for p in _own_nodes(field.node)):
                 return True
     return False
 

@@ -71,10 +71,7 @@ class Stream:
 
     def _take(self, time: float, data: bytes) -> Iterator[Heard]:
         if data:
-            if (
-                self.transcript.decoder.missing
-                and 0 < (self.transcript.decoder.patience or 0) < time - self.time
-            ):
+            if self.transcript.decoder.missing and 0 < (self.transcript.decoder.patience or 0) < time - self.time:
                 yield Heard(self, self.time, self.transcript.flush())
             self.time, self.offset = time, self.offset + len(data)
             yield Heard(self, time, self.transcript.feed(data))
@@ -97,11 +94,7 @@ class Capture:
                 if stream and stream.first != sequence:  # the same ports, used again
                     yield from self._end(key)
                     stream = None
-            if (
-                stream is None
-                and (stream := self._open(key, sequence, flags, length))
-                and len(streams) > MAX_STREAMS
-            ):
+            if stream is None and (stream := self._open(key, sequence, flags, length)) and len(streams) > MAX_STREAMS:
                 yield from self._end(next(iter(streams)))
             if stream and (length or flags & FIN) and not flags & RST:
                 yield from stream.add(time, sequence, flags, data, length)
@@ -130,14 +123,10 @@ class Capture:
             return None
         client, server = (source, destination) if is_client else (destination, source)
         side: Side = "client" if is_client else "server"
-        is_text = self.text or (
-            server.port == self.protocol.text_port and self.protocol.text_framing is not None
-        )
+        is_text = self.text or (server.port == self.protocol.text_port and self.protocol.text_framing is not None)
         wire = channel(self.protocol, side, is_text)
         self._finished.pop(key, None)
-        self._streams[key] = Stream(
-            f"{client} > {server}", side, wire, sequence, from_start=bool(flags & SYN)
-        )
+        self._streams[key] = Stream(f"{client} > {server}", side, wire, sequence, from_start=bool(flags & SYN))
         return self._streams[key]
 
     def _end(self, key: Any) -> Iterator[Heard]:

@@ -12,9 +12,7 @@ from ..schema.protocol import AnyProtocol, Side
 from .notation import Inexact, build, class_named, is_plain, to_json
 from .transcript import Verbatim
 
-_UNSAFE = {
-    code: f"\\u{code:04x}" for code in [*range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
-}
+_UNSAFE = {code: f"\\u{code:04x}" for code in [*range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]}
 
 
 class Line(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True, gc=False):

@@ -122,9 +122,7 @@ def format_message(message: Message) -> str:
 def _shown(message: Message) -> Iterable[tuple[str, Any]]:
     for name, value in fields_of(message).items():
         is_grid = isinstance(value, tuple) and value and all(isinstance(row, tuple) and row for row in value)
-        if is_grid and all(
-            isinstance(cell, enum.StrEnum) and len(cell) == 1 for row in value for cell in row
-        ):
+        if is_grid and all(isinstance(cell, enum.StrEnum) and len(cell) == 1 for row in value for cell in row):
             yield name, ["".join(row) for row in value]
         else:
             yield name, to_json(value)
@@ -160,13 +158,9 @@ def _typed_value(word: str, cls: type[Message], name: str) -> Any:
     node = describe(Nested(cls))
     field = next((part.named.get(name) for part in n.walk(node) if isinstance(part, n.Group)), None)
     parts = list(n.walk(field)) if field else []
-    main = next(
-        (p for p in parts if isinstance(p, n.String | n.Blob | n.Group | n.Repeat | n.Labelled)), None
-    )
+    main = next((p for p in parts if isinstance(p, n.String | n.Blob | n.Group | n.Repeat | n.Labelled)), None)
     is_text = isinstance(node, n.Text) and getattr(node.template.fields.get(name), "python_type", None) is str
-    is_bytes = (
-        isinstance(main, n.Blob) and not word.startswith("{") and (cls is not Unknown or name == "payload")
-    )
+    is_bytes = isinstance(main, n.Blob) and not word.startswith("{") and (cls is not Unknown or name == "payload")
     if word[0] in "\"'":
         text = msgspec.json.decode(word) if word[0] == '"' else word[1:-1]
         return {"hex": text.encode().hex()} if is_bytes else text

@@ -46,9 +46,7 @@ def read_segments(file: BinaryIO, magic: bytes) -> Iterator[Segment]:
     try:
         reader: Any = (dpkt.pcapng if magic == PCAPNG else dpkt.pcap).Reader(file)
         if reader.datalink() not in _LINKS:
-            raise WireError(
-                f"link type {reader.datalink()} is not one of Ethernet, loopback, Linux cooked and raw IP"
-            )
+            raise WireError(f"link type {reader.datalink()} is not one of Ethernet, loopback, Linux cooked and raw IP")
         type_at, ip_at = _LINKS[reader.datalink()]
         for time, packet in reader:
             try:

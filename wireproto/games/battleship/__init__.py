@@ -155,9 +155,7 @@ class YourTurn(Message, tag=0x88, text="Sua vez! Informe a jogada (ex: A 1): "):
 
 _END = "\n============= Fim de jogo! ==============\n"
 _VERDICTS = ("Jogador {winner} venceu!\n", "\n{top}\nEmpate!\n{bottom}\n")
-_SCORES = (
-    "Jogador {first} - Navios derrubados: {first_hits}\nJogador {second} - Navios derrubados: {second_hits}\n"
-)
+_SCORES = "Jogador {first} - Navios derrubados: {first_hits}\nJogador {second} - Navios derrubados: {second_hits}\n"
 
 
 class DuelOver(
@@ -181,9 +179,7 @@ class DuelOver(
     bottom: Bar = DUEL_BAR
 
 
-class Closing(
-    Message, tag=0x8A, text=["\nFim de jogo! {reason}\n", Form("\nFim de jogo!\n", read_only=True)]
-):
+class Closing(Message, tag=0x8A, text=["\nFim de jogo! {reason}\n", Form("\nFim de jogo!\n", read_only=True)]):
     """The server is about to close, before the game's own end."""
 
     reason: Annotated[str, Farewell] = ""
@@ -232,9 +228,7 @@ _EMPTY = ((Cell.UNKNOWN,) * len(COLUMNS),) * len(ROWS)
 _MISSED_A1 = ((Cell.MISS, *_EMPTY[0][1:]), *_EMPTY[1:])
 
 
-class Battleship(
-    Protocol[Shot | Quit, Welcome | Result | Board | Attempts | Rejected | GameOver | Closing | Unknown]
-):
+class Battleship(Protocol[Shot | Quit, Welcome | Result | Board | Attempts | Rejected | GameOver | Closing | Unknown]):
     __doc__ = f"""Battleship for one player, against a hidden fleet.
 
     ## Rules

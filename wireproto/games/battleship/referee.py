@@ -89,9 +89,7 @@ class SoloReferee(ShotReferee, Referee[Battleship]):
 
     def answered(self, player: int, is_last: bool) -> None:
         if is_last:
-            self.expect(
-                player, "the ending, after the last shot", lambda m: isinstance(m, GameOver | Closing)
-            )
+            self.expect(player, "the ending, after the last shot", lambda m: isinstance(m, GameOver | Closing))
 
     def received(self, player: int, message: Message) -> None:
         if isinstance(message, GameOver):
@@ -138,9 +136,7 @@ class DuelReferee(ShotReferee, Referee[BattleshipDuel]):
         self.demand(player, "a prompt for the player whose turn it is", YourTurn, DuelOver)
 
     def demand(self, player: int, rule: str, *types: type[Message], or_close: bool = False) -> None:
-        self.expect(
-            player, rule, lambda message: isinstance(message, types), or_close=or_close, meanwhile=is_waiting
-        )
+        self.expect(player, rule, lambda message: isinstance(message, types), or_close=or_close, meanwhile=is_waiting)
 
     def sent(self, player: int, message: Message) -> None:
         if isinstance(message, Shot) and self.duels[player].turn == player:
@@ -186,9 +182,7 @@ class DuelReferee(ShotReferee, Referee[BattleshipDuel]):
         self.check_final_board(player, ending.cells)
         if duel.is_abandoned:
             return
-        if SHIPS not in (first.hits, second.hits) and (
-            first.attempts != second.attempts or not first.attempts
-        ):
+        if SHIPS not in (first.hits, second.hits) and (first.attempts != second.attempts or not first.attempts):
             raise Foul("as many attempts for both players")
         if ending.winner != duel_winner(first.hits, second.hits):
             raise Foul("the player with more hits as the winner", f"got {ending.winner or 'a draw'}")

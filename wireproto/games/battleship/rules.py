@@ -38,11 +38,7 @@ class Chart:
     def untried(self, random: Random) -> Shot:
         """Ships are single cells placed at random, so every untried cell is as good as any other."""
         shot = random.choice(SHOTS)
-        return (
-            random.choice([s for s in SHOTS if not self.has_tried(s)] or SHOTS)
-            if self.has_tried(shot)
-            else shot
-        )
+        return random.choice([s for s in SHOTS if not self.has_tried(s)] or SHOTS) if self.has_tried(shot) else shot
 
 
 class Sea(Chart):

@@ -11,9 +11,7 @@ from .gallows import GALLOWS
 Utf8 = Annotated[str, GreedyString("utf8")]
 Mask = Annotated[str, Text(0), "The word, with `_` for each hidden letter."]
 Tried = Annotated[tuple[str, ...], Characters(" "), "The letters tried so far."]
-Picture = Annotated[
-    str, Text(0, multiline=True), "The gallows: free text that starts and ends with a newline."
-]
+Picture = Annotated[str, Text(0, multiline=True), "The gallows: free text that starts and ends with a newline."]
 _BODY = "{mask}\ntentativas: {tried}\n{picture}"
 _LOST = "Acabaram as tentativas restantes..."
 

@@ -40,9 +40,7 @@ class HangmanReferee(Referee[Hangman]):
         if isinstance(message, Login):
             if not is_plain(message.name) or message.name in {*self.names.values(), *self.departed}:
                 raise Undecidable
-            self.expect(
-                player, "a State in reply to Login", lambda reply: self.seat(player, message.name, reply)
-            )
+            self.expect(player, "a State in reply to Login", lambda reply: self.seat(player, message.name, reply))
         elif isinstance(message, Guess) and self.state and self.state.turn == self.names.get(player):
             if not is_plain(message.text):
                 raise Undecidable
@@ -53,12 +51,8 @@ class HangmanReferee(Referee[Hangman]):
         self.expect(
             player,
             "a State or an EndGame in reply to a guess in turn",
-            lambda reply: (
-                isinstance(reply, State | EndGame) and self.judge_guess(player, guess, before, reply)
-            ),
-            meanwhile=lambda m: (
-                must_differ and repeats(before, m) and m.turn in {before.turn, *self.departed}
-            ),
+            lambda reply: isinstance(reply, State | EndGame) and self.judge_guess(player, guess, before, reply),
+            meanwhile=lambda m: must_differ and repeats(before, m) and m.turn in {before.turn, *self.departed},
         )
 
     def sent_badly(self, player: int, item: Message | DecodeError) -> tuple[type[Message], ...]:
@@ -90,9 +84,7 @@ class HangmanReferee(Referee[Hangman]):
             self.errors_are_known = False  # a wrong word may cost a life, or the round
         for other in self.names.keys() - {player}:
             rule = "each guess's outcome, for the whole table"
-            self.expect(
-                other, rule, reply, meanwhile=lambda message: message != reply and repeats(before, message)
-            )
+            self.expect(other, rule, reply, meanwhile=lambda message: message != reply and repeats(before, message))
         if isinstance(reply, EndGame):
             for seated in self.names:
                 self.expect(seated, "a State for the next round, with no letters tried", self.is_new_round)
@@ -110,18 +102,14 @@ class HangmanReferee(Referee[Hangman]):
     def judge_letter(self, letter: str, before: State, reply: State | EndGame, is_won: bool) -> None:
         changes = [(old, new) for old, new in zip(before.mask, reply.mask, strict=False) if old != new]
         is_lost = isinstance(reply, EndGame) and not is_won
-        if not is_lost and any(
-            old != HIDDEN or (new.isascii() and fold(new) != letter) for old, new in changes
-        ):
+        if not is_lost and any(old != HIDDEN or (new.isascii() and fold(new) != letter) for old, new in changes):
             raise Foul("a mask that gains only the letter guessed", f"{before.mask!r} became {reply.mask!r}")
         if isinstance(reply, State) and {*before.tried, letter} != set(reply.tried):
             raise Foul("the letter among those tried, with all the earlier ones")
         self.errors += letter not in before.tried and (is_lost or not changes)
         if not is_lost and is_won == (HIDDEN in reply.mask):
             raise Foul("a win just when the word is complete")
-        if (self.errors >= LIVES and not is_lost) or (
-            is_lost and self.errors < LIVES and self.errors_are_known
-        ):
+        if (self.errors >= LIVES and not is_lost) or (is_lost and self.errors < LIVES and self.errors_are_known):
             raise Foul(f"a loss at the {LIVES}th error", f"there have been {self.errors}")
 
     def received(self, player: int, message: Message) -> None:
@@ -157,12 +145,8 @@ class HangmanReferee(Referee[Hangman]):
         mover = next((p for p in present if self.state and self.names[p] == self.state.turn), None)
         if mover is None or self.state is None:
             return None
-        letters = [letter for letter in "aeorsindmutclpvghqbfzjxkwy" if letter not in self.state.tried] or [
-            "a"
-        ]
-        guess = random.choice(
-            [letters[0], letters[0], random.choice(letters), random.choice(ascii_lowercase)]
-        )
+        letters = [letter for letter in "aeorsindmutclpvghqbfzjxkwy" if letter not in self.state.tried] or ["a"]
+        guess = random.choice([letters[0], letters[0], random.choice(letters), random.choice(ascii_lowercase)])
         # Now and then, a guess from whoever it may be, in turn or not.
         return mover if random.random() < 0.95 else random.choice(present), Guess(
             guess if random.random() < 0.97 else "nenhuma"

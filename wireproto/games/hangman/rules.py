@@ -25,9 +25,7 @@ def fold(text: str) -> str:
 def clean_word(text: str) -> str:
     word = composed(" ".join(text.lower().split()))
     if len(word) > MAX_WORD or not fold(word) or not all(c.isalpha() or c in SEPARATORS for c in word):
-        raise ValueError(
-            f"{text.strip()[:MAX_WORD]!r} is not a word: use up to {MAX_WORD} letters, spaces and hyphens"
-        )
+        raise ValueError(f"{text.strip()[:MAX_WORD]!r} is not a word: use up to {MAX_WORD} letters, spaces and hyphens")
     return word
 
 
@@ -44,9 +42,7 @@ def free_name(name: str, taken: Collection[str]) -> str:
     used = {composed(other).strip().casefold() for other in taken}
     base = composed(name)
     numbered = (f"{base[: MAX_NAME - len(f' {n}')].rstrip()} {n}" for n in count(2))
-    return next(
-        option for option in chain([name], numbered) if composed(option).strip().casefold() not in used
-    )
+    return next(option for option in chain([name], numbered) if composed(option).strip().casefold() not in used)
 
 
 def lives_left(mask: str, tried: Collection[str], picture: str) -> int:

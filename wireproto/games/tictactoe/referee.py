@@ -42,9 +42,7 @@ class TicTacToeReferee(Referee[TicTacToe]):
             for mark, seated in game.seats.items():
                 self.expect(seated, "a legal move, echoed to both players", moved)
                 if game.is_over:
-                    self.expect(
-                        seated, "the right result, for both players", GameOver(game.board.outcome(mark))
-                    )
+                    self.expect(seated, "the right result, for both players", GameOver(game.board.outcome(mark)))
 
     def received(self, player: int, message: Message) -> None:
         if isinstance(message, Seated):
