@@ -60,6 +60,7 @@ class Echoer(Handler[Echoing]):
 
 
 ACTIONS = {
+    "dump": lambda handler: [handler.send(Echo(bytes(60_000))) for _ in range(300)] and None,
     "address": lambda handler: handler.send(Echo(handler.address[0].encode())),
     "remind": lambda handler: handler.after(5, lambda: handler.broadcast(Echo(b"ding"))) and None,
     "wait": lambda handler: setattr(handler, "waiting", True),

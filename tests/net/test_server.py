@@ -39,6 +39,12 @@ def test_a_peer_that_never_reads_holds_bounded_memory():
         assert sum(map(len, iter(lambda: greedy.recv(1 << 20), b""))) == 4000 * 65538  # and nothing was lost
 
 
+def test_a_large_answer_to_one_request_is_not_cut_off():
+    with Server(Echoer, port=0) as server, Client(Echoing, server.address, timeout=TIMEOUT) as client:
+        client.send(Do("dump"), Do("close"))
+        assert len(list(client)) == 300
+
+
 def test_a_slow_reader_in_a_broadcast_is_dropped():
     with Server(Echoer, port=0) as server, raw(server.address), Client(Echoing, server.address) as talker:
         for _ in range(400):

@@ -2,15 +2,18 @@
 
 import linecache
 import warnings
+import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
+from threading import Lock
 from typing import Any
 
 from . import runtime
 
 _serial = count(1)
+_warnings_lock = Lock()  # the filters are global
 
 
 class Source:
@@ -124,8 +127,9 @@ class Source:
         lines = [line + "\n" for line in self.lines if line.strip()]
         filename = f"<wireproto {name} {next(_serial)}>"
         linecache.cache[filename] = (0, None, lines, filename)
-        with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # as for `1 is None`
+        with _warnings_lock, warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # as for `1 is None`
             exec(compile("".join(lines), filename, "exec"), self.constants)
+        weakref.finalize(self.constants[name], linecache.cache.pop, filename, None)
         return self.constants[name]
 
 

@@ -223,7 +223,8 @@ def _limits() -> Iterator[str]:
     limits = Limits()
     yield "## Limits"
     yield (
-        f"By default, a wireproto server goes on after a bad message, for up to {limits.max_bad_messages} in a row. "
+        f"By default, a wireproto server answers a bad message with the protocol's error and goes on, for up to "
+        f"{limits.max_bad_messages} in a row; a frame whose payload belongs to another type is one such. "
         f"It closes after {limits.first_message_timeout:g} s with no first message, {limits.frame_timeout:g} s in one "
         f"frame or {limits.idle_timeout:g} s idle, and gives {limits.turn_timeout:g} s for a turn. Waiting for "
         "another player is not idle. Another server may choose otherwise."

@@ -91,6 +91,7 @@ class Connection(Host):
     def _dispatch(self, items: list[Any]) -> None:
         service, handler, decoder, rest = self.service, self.handler, self.decoder, iter(items)
         service.flush_is_due = self.listed = True
+        service.dispatching = self
         for item in rest:
             entry = self.state.accepts.get(type(item))
             if entry is None:
@@ -113,7 +114,7 @@ class Connection(Host):
             self._await_more()
         if items:
             self.flush()
-        self.listed = False
+        self.listed, service.dispatching = False, None
         if service.unflushed:
             service.flush()
         service.flush_is_due = False

@@ -9,6 +9,7 @@ from .ports import Timer, Transport
 from .service import Service
 
 BATCH_BYTES = 64 << 10  # more than this is written without waiting for the end of the event
+ANSWER_FACTOR = 64
 LINGER = 5.0  # seconds that an ended connection may go without progress
 
 
@@ -57,7 +58,7 @@ class Outlet:
 
     def write(self) -> None:
         outbox, transport = self._outbox, self.transport
-        if self.congested and 0 < self.service.limits.max_unsent < transport.get_write_buffer_size():
+        if self.congested and 0 < self._most_unsent() < transport.get_write_buffer_size():
             self.service.dropped += 1
             self.close("dropped for not reading")
             transport.abort()
@@ -66,6 +67,11 @@ class Outlet:
             self.service.sent += len(outbox)
         outbox.clear()
         self._queued = 0
+
+    def _most_unsent(self: Any) -> int:
+        """A peer's own request may have a large answer: its next one is held until it has read that."""
+        is_answering = self.service.dispatching is self or self.task is not None
+        return int(self.service.limits.max_unsent * (ANSWER_FACTOR if is_answering else 1))
 
     def hang_up(self: Any) -> None:
         """Close so that the peer gets all we wrote. A plain close, with its input unread, would be a reset."""

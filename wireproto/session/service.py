@@ -48,6 +48,7 @@ class Service:
         self.tasks: set[Timer] = set()
         self.unflushed: list[Connection] = []
         self.flush_is_due = False
+        self.dispatching: Connection | None = None
         self.draining = False
         self.on_connection_end: Callable[[], object] = lambda: None
         self.accepted = self.received = self.sent = self.dropped = 0

@@ -77,6 +77,7 @@ async def _type(view: View[Any], client: AsyncClient[Any, Any], screen: Screen) 
             except ConnectionClosed:
                 pass  # the listener will say so, after what arrived before it
         screen.refresh()
+    view.over = True
     view.say("You left the game.")
 
 
