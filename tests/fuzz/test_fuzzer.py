@@ -61,6 +61,22 @@ def test_an_exception_in_a_handler_is_a_short_finding():
     assert str(caught.value).count("->") == 2
 
 
+class Forgetful(modbus.Device):
+    def on_read(self, read):
+        assert not any(self.shared.values)
+        super().on_read(read)
+
+
+def test_a_finding_holds_the_earlier_steps_that_it_needs():
+    def new_campaign():
+        return Campaign(modbus.Modbus, MemoryTarget(Forgetful, False), seconds=60)
+
+    run = new_campaign()
+    run.run(lambda: run.found)
+    assert length(run.findings[0].steps) == 2
+    assert new_campaign().replay(run.findings[0])
+
+
 def test_the_same_seed_gives_the_same_cases():
     def cases(seed):
         run = Campaign(tictactoe.Player.protocol, MemoryTarget(tictactoe.Player, False), seconds=60, seed=seed)

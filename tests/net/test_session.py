@@ -149,3 +149,15 @@ def test_draining_lets_games_end_and_shutdown_makes_nobody_a_winner():
     assert (alone.receive().id, server.connect().receive().id, x.closed) == (7, 7, False)
     server.service.shut_down()
     assert list(x) == list(o) == [Disconnect(7, "the server is shutting down")]
+
+
+def test_at_shutdown_a_running_method_answers_and_no_other_starts():
+    class Stopping(Echoer):
+        async def on_later(self, message):
+            server.service.shut_down(even_if_busy=False)
+            await super().on_later(message)
+
+    with MemoryServer(Stopping) as server:
+        client = server.connect()
+        client.send(Later(b"a"), Later(b"b"))
+        assert list(client) == [Echo(b"a!"), Refused(Reason.SHUTTING_DOWN)]

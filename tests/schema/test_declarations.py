@@ -32,6 +32,10 @@ def declare(source):
 
 
 MISTAKES = {
+    "write Nested(A)": "PrefixedArray(Int8ub, A)",
+    "did you mean 'replies'": "class P(Protocol[A, B]):\n replys = {A: B}",
+    "is not a Protocol class": "Wire(A)",
+    "subclass of Handler": "wireproto.Server(A)",
     "M: 'x' is annotated str, but its construct decodes to int": "class M(Message):\n x: Annotated[str, Int8ub]",
     "'x' is annotated list": "class M(Message):\n x: Annotated[list[int], Int8ub[2]]",
     "for its items": "class M(Message):\n x: Annotated[tuple[str, ...], Int8ub[2]]",

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 from importlib import import_module
 
 import click
@@ -63,6 +64,9 @@ def main() -> None:
         status = 0
     except OSError as error:
         status = _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except Exception:  # a bug, ours or in the user's own code; and 1 would mean a finding
+        traceback.print_exc()
+        status = 2
     sys.exit(status)
 
 

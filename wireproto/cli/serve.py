@@ -48,7 +48,7 @@ def serve(
     """
     logging.basicConfig(level=log_level.upper(), format="%(asctime)s %(levelname)s %(message)s")
     if values["metrics_port"] is not None and not find_spec("prometheus_client"):
-        raise Failure("--metrics-port needs the `metrics` extra: pip install prometheus_client")
+        raise Failure("--metrics-port needs prometheus_client, from the `metrics` extra: pip install prometheus_client")
     direct = {
         name: values[name] for name in ("host", "port", "text_port", "seed", "proxies", "agent_port", "metrics_port")
     }
@@ -60,7 +60,7 @@ def serve(
             tls=_server_tls(tls_cert, tls_key),
             **direct,
         )
-    server.run(drain=drain, ready=lambda: _announce(server))
+        server.run(drain=drain, ready=lambda: _announce(server))
 
 
 def _server_tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:

@@ -39,12 +39,13 @@ def guarded(construct: Any) -> Any:
     if is_prefixed_array(construct):
         for part in twin.subcons:
             part.step = None  # "count" and "items" are no names of the user's
+        twin.subcons[0].subcon.subcon = _Prefix(twin.subcons[0].subcon.subcon)
     elif kind is c.Renamed and construct.name != construct.subcon.name:
         return _Located(twin.subcon, construct.name) if construct.parsed is None else twin
     elif isinstance(construct, c.Array | c.GreedyRange | c.RepeatUntil):
         twin.subcon = _Item(twin.subcon, backed=type(getattr(construct, "count", None)) is not int)
     elif kind is c.Prefixed:
-        twin.subcon = whole(construct.subcon, twin.subcon)
+        twin.subcon, twin.lengthfield = whole(construct.subcon, twin.subcon), _Prefix(twin.lengthfield)
     elif kind is c.Switch and construct.default is c.Pass:
         twin.default = _NoCase(construct.keyfunc)
     elif kind is c.Select and construct.subcons[1:] == [c.Pass]:
@@ -116,6 +117,14 @@ class _Item(_Located):
             elif index > abs(stream.tell() - context[self.start_key]) + SPARE_ITEMS:
                 raise Refused("more items than the input has bytes for")
         return index
+
+
+class _Prefix(_Guard):
+    def _build(self, length: Any, stream: Any, context: Any, path: str) -> Any:
+        try:
+            return self.subcon._build(length, stream, context, path)
+        except (c.FormatFieldError, c.IntegerError):
+            raise c.RangeError(f"a length of {length} does not fit its prefix") from None
 
 
 class _Whole(_Guard):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Generic
 
-from ..errors import DecodeError, EncodeError
+from ..errors import DeclarationError, DecodeError, EncodeError
 from ..lazy import once
 from ..schema.framing import Frames, Framing, Lines, Prose
 from ..schema.message import Message, Unknown
@@ -23,6 +23,8 @@ class Channel(Generic[M]):
     """What one side sends. Code is generated on first use."""
 
     def __init__(self, protocol: AnyProtocol, side: Side, text: bool) -> None:
+        if not (isinstance(protocol, type) and issubclass(protocol, Protocol)):
+            raise DeclarationError(f"{protocol!r} is not a Protocol class")
         self.side = side
         self.messages = protocol.messages[side]
         self.framing = protocol.framing_for(side, text)
@@ -68,6 +70,8 @@ class Channel(Generic[M]):
         return self.cutter_for(cls).generate_encoder(source, cls)
 
     def _encode_slowly(self, message: Any) -> bytes:
+        if isinstance(message, type):
+            raise EncodeError(f"{message.__name__} is a class: send {message.__name__}(...)", message)
         if type(message) not in self.messages:
             raise EncodeError(f"{type(message).__name__} is not a message that the {self.side} sends", message)
         return self.cutter_for(type(message)).encode_slowly(message)

@@ -176,9 +176,11 @@ def _annotated(protocol: AnyProtocol, message: MessageOutline, example: Message)
         else:
             pieces.append((name, data))
     for name, data in filter(lambda piece: piece[1], pieces):
-        shown = data[:16].hex(" ") + " ..." * (len(data) > 16)
-        is_text = name == "payload" and isinstance(message.node, n.Text)
-        yield f"{shown:52} {name}{' ' + _shortened(_quoted(data.decode()))[:50] if is_text else ''}".rstrip()
+        if name == "payload" and isinstance(message.node, n.Text):
+            yield f"{data[:16].hex(' ') + ' ...' * (len(data) > 16):52} payload {_quoted(data.decode())[:50]}"
+        else:
+            for start in range(0, len(data), 16):
+                yield f"{data[start : start + 16].hex(' '):52} {'' if start else name}".rstrip()
 
 
 def _states(protocol: AnyProtocol) -> Iterator[str]:
@@ -225,7 +227,6 @@ def _limits() -> Iterator[str]:
     yield (
         f"By default, a wireproto server answers a bad message with the protocol's error and goes on, for up to "
         f"{limits.max_bad_messages} in a row; a frame whose payload belongs to another type is one such. "
-        f"It closes after {limits.first_message_timeout:g} s with no first message, {limits.frame_timeout:g} s in one "
-        f"frame or {limits.idle_timeout:g} s idle, and gives {limits.turn_timeout:g} s for a turn. Waiting for "
-        "another player is not idle. Another server may choose otherwise."
+        f"It closes after {limits.first_message_timeout:g} s with no first message, {limits.frame_timeout:g} s in "
+        f"one frame or {limits.idle_timeout:g} s idle. Another server may choose otherwise."
     )

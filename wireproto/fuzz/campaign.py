@@ -17,7 +17,7 @@ from .referee import Referee
 from .shrink import shrink, tidied
 from .steps import Case, in_sequence
 from .targets import Target
-from .trials import Outcome, Trials, Unwell
+from .trials import PING, Outcome, Trials, Unwell
 from .violations import Kind, Violation
 
 PATIENCE = 1.0
@@ -69,10 +69,9 @@ class Campaign:
 
     def replay(self, finding: Finding) -> Finding | None:
         """What `finding`'s steps show now."""
-        self.trials.health_check = finding.check or self.trials.health_check
         try:
             self.arena.target.start()
-            outcome = self._confirm(finding.steps)
+            outcome = self._confirm(finding.steps, finding.check)
         finally:
             self.arena.target.stop()
         return outcome and self._finding(outcome)
@@ -121,10 +120,10 @@ class Campaign:
     def _reproduce(self, history: list[Case]) -> Outcome | None:
         """Quickly at first, to find which cases it takes; then with all the care that a verdict needs."""
         for count in sorted({min(count, len(history)) for count in HISTORY}):
-            if outcome := self._attempts(
-                in_sequence(history[-count:]), fresh=count > 1, tries=TRIES if count == 1 else 1
-            ):
-                return outcome if outcome.signature in self.found else self._minimal(outcome)
+            tries = TRIES if count == 1 else 1
+            outcome = self._attempts(in_sequence(history[-count:]), fresh=count > 1, tries=tries)
+            if outcome and (outcome.signature in self.found or (outcome := self._minimal(outcome))):
+                return outcome
         return None
 
     def _attempts(self, case: Case, fresh: bool, tries: int = TRIES) -> Outcome | None:
@@ -143,12 +142,13 @@ class Campaign:
             if (result := self._attempts(tidier, fresh=outcome.outlasts_its_case)) and _is_alike(result, outcome):
                 outcome = result
         hasty = self._shrunk(outcome, fresh=outcome.outlasts_its_case)
-        if confirmed := self._confirm(hasty.steps):
+        if confirmed := self._confirm(hasty.steps, hasty.check):
             return confirmed
-        if hasty.steps == outcome.steps or not (confirmed := self._confirm(outcome.steps)):
+        if hasty.steps == outcome.steps or not (confirmed := self._confirm(outcome.steps, outcome.check)):
             return None
         self._record(confirmed)
-        return self._confirm(self._shrunk(confirmed, fresh=True).steps) or confirmed
+        shrunk = self._shrunk(confirmed, fresh=True)
+        return self._confirm(shrunk.steps, shrunk.check) or confirmed
 
     def _shrunk(self, outcome: Outcome, fresh: bool) -> Outcome:
         def attempt(case: Case) -> Case | None:
@@ -166,9 +166,14 @@ class Campaign:
         self.trials.is_suspect = True  # it may have been stopped in mid-case
         return outcome
 
-    def _confirm(self, case: Case, fresh: bool = True) -> Outcome | None:
-        with self.trials.pacing(careful=True):
-            return self._attempts(case, fresh)
+    def _confirm(self, case: Case, check: Case) -> Outcome | None:
+        """With nothing but what a saved finding holds, so that what is confirmed here also replays."""
+        usual_check, self.trials.health_check = self.trials.health_check, check or PING
+        try:
+            with self.trials.pacing(careful=True):
+                return self._attempts(case, fresh=True)
+        finally:
+            self.trials.health_check, self.trials.is_suspect = usual_check, True
 
     def _record(self, outcome: Outcome) -> None:
         finding, known = self._finding(outcome), self.found.get(outcome.signature)

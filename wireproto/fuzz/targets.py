@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from typing import Any, Protocol
 
@@ -194,15 +194,15 @@ class ProcessTarget(SocketTarget):
 class MemoryTarget(Target):
     can_restart = True
 
-    def __init__(self, handler: type[Handler[Any]], text: bool, make_shared: Callable[[], Any] = lambda: None) -> None:
-        self._handler, self._text, self._make_shared = handler, text, make_shared
+    def __init__(self, handler: type[Handler[Any]], text: bool, shared: Any = None) -> None:
+        self._handler, self._text, self._shared = handler, text, shared
         self._running = ExitStack()
 
     def start(self) -> None:
         self.stop()
         self._running.callback(setattr, log, "disabled", log.disabled)
         log.disabled = True  # a crash becomes a finding, not a thousand log lines
-        self._server = self._running.enter_context(MemoryServer(self._handler, shared=self._make_shared()))
+        self._server = self._running.enter_context(MemoryServer(self._handler, shared=self._shared))
 
     def stop(self) -> None:
         self._running.close()
@@ -224,4 +224,5 @@ class MemoryTarget(Target):
     def failure(self) -> Violation | None:
         if (crash := self._server.service.last_crash) is None:
             return None
-        return Violation(Kind.CRASHED, f"no exception in {crash.rpartition(' [')[2].rstrip(']')}", crash)
+        what, _, where = crash.removesuffix("]").rpartition(" [")
+        return Violation(Kind.CRASHED, f"no exception in {where}", what)

@@ -14,10 +14,17 @@ from .address import CONNECT_TIMEOUT, PARTING_TIMEOUT, Address, client_tls, serv
 MAX_UNREAD = 1 << 20  # bytes taken in since the inbox was last empty, before reading pauses
 
 
+class _NotConnected:
+    def __getattr__(self, name: str) -> Any:
+        kind = AttributeError if name.startswith("__") else RuntimeError
+        raise kind("the client is not connected yet: use `async with`, or await it")
+
+
 class AsyncClient(ClientSession[ClientMessage, ServerMessage]):
     """As `Client`, for asyncio. It connects on `async with`, or when awaited."""
 
-    _transport: asyncio.Transport
+    _transport = cast(asyncio.Transport, _NotConnected())
+    _loop = cast(asyncio.AbstractEventLoop, _NotConnected())
 
     def __init__(
         self,

@@ -18,10 +18,11 @@ from msgspec.structs import replace
 from ..codec.wire import Wire
 from ..session.handler import Handler
 from ..session.limits import Limits
-from ..session.service import Service, log, new_shared, states_of
+from ..session.service import Service, log, shared_for, states_of
 from .acceptor import Doorway, accept_forever
 from .sockets import listen, raise_descriptor_limit, run, tune
 
+HANDLER_TIMEOUT = 5.0  # for running async methods to answer, at shutdown
 FLUSH_TIMEOUT = 2.0  # for the last messages to go out at shutdown
 SPARE_DESCRIPTORS = 1024  # for ended connections, handshakes and the handlers' own files
 
@@ -74,7 +75,7 @@ class Server:
             tls,
         )
         self._proxies = [ip_network(proxy, strict=False) for proxy in proxies]
-        self.shared = new_shared(handler) if shared is None else shared
+        self.shared = shared_for(handler, shared)
 
     def run(self, *, drain: float = 0, ready: Callable[[], object] = lambda: None) -> None:
         """Serve until SIGTERM or Ctrl-C. Running games get `drain` seconds to end, or until a second signal."""
@@ -182,7 +183,8 @@ class Server:
         service = self._service
         await _cancel([*self._accepting, *self._answering])
         await _cancel(self._doorway.handshakes)
-        await self._until(lambda: not service.tasks, FLUSH_TIMEOUT)
+        service.shut_down(even_if_busy=False)
+        await self._until(lambda: not service.connections, HANDLER_TIMEOUT)
         service.shut_down()
         await self._until(lambda: not (service.lingering or service.tasks), FLUSH_TIMEOUT)
         await _cancel(service.tasks)

@@ -25,6 +25,8 @@ class Nested(Adapter):  # type: ignore[misc]
     def _encode(self, value: Any, context: Any, path: str) -> Any:
         if isinstance(value, Mapping):
             value = self.record(**value)
+        if not all(hasattr(value, name) for name in self.record.__struct_fields__):
+            raise ValueError(f"expected a {self.record.__name__} or a dict of its fields, not {type(value).__name__}")
         return thaw(Container({name: getattr(value, name) for name in self.record.__struct_fields__}))
 
 
@@ -42,7 +44,9 @@ class Members(Adapter):  # type: ignore[misc]
             raise MappingError(f"{value!r} is not a {self.members.__name__}") from None
 
     def _encode(self, value: Any, context: Any, path: str) -> Any:
-        member = self._decode(value, context, path)
+        by_name = {name.lower(): member for name, member in self.members.__members__.items()}
+        is_name = type(value) is str and not issubclass(self.members, str) and value.lower() in by_name
+        member = by_name[value.lower()] if is_name else self._decode(value, context, path)
         return None if member is None else member.value
 
 

@@ -125,7 +125,7 @@ def _binary_field(name: str, python_type: Any, extras: tuple[Any, ...]) -> Any:
             return _with_members(python_type, extra)
     if _is_subclass(python_type, Frozen):
         return Nested(python_type)
-    raise DeclarationError(f"{name!r} needs a construct, as in `{name}: Annotated[int, Int8ub]`")
+    raise DeclarationError(f"{name!r} needs a construct, as in `{name}: Annotated[{_name(python_type)}, ...]`")
 
 
 def _with_members(python_type: Any, field: Any) -> Any:
@@ -192,7 +192,8 @@ def _mismatch(hint: Any, node: n.Node) -> str | None:
         if not fitting:
             if given is Anonymous:
                 return "a plain Struct decodes to a record: annotate it Any, or use Nested(YourRecord)"
-            return f"its construct decodes to {_name(given)}"
+            remedy = f": use Members(..., {_name(hint)})" if _is_subclass(hint, enum.Enum) else ""
+            return f"its construct decodes to {_name(given)}{remedy}"
         item_hints = get_args(fitting[0])
         if isinstance(outcome, n.Repeat) and item_hints and (problem := _mismatch(item_hints[0], outcome.inner)):
             return f"for its items, {problem}"

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, dataclass_transform, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Never, dataclass_transform, get_type_hints
 
 import msgspec
 from construct import GreedyBytes, Pass
@@ -79,6 +79,9 @@ class Record(Frozen, metaclass=_Declaring, frozen=True):
         __opening__: ClassVar["Framing | None"]
 
         def __init_subclass__(cls, **keywords: Any) -> None: ...
+
+    def __class_getitem__(cls, count: object) -> Never:  # which is how PrefixedArray repeats its item
+        raise DeclarationError(f"inside a construct, write Nested({cls.__name__})")
 
 
 class Message(Record):

@@ -54,6 +54,7 @@ class Protocol(Generic[ClientMessage, ServerMessage]):
         try:
             if not hasattr(cls, "messages"):
                 raise DeclarationError("derive it from Protocol[client messages, server messages]")
+            _check_spelling(cls)
             for side in SIDES:
                 _check_side(cls, side)
             cls.table = StateTable(cls.states, dict.fromkeys(cls.messages["client"] + cls.messages["server"]))
@@ -102,6 +103,17 @@ class Companion(Generic[Declared]):
             for argument in get_args(base):
                 if isinstance(argument, type) and issubclass(argument, Protocol):
                     cls.protocol = argument
+
+
+def _check_spelling(protocol: AnyProtocol) -> None:
+    """A misspelt attribute would turn its checks off, unseen."""
+    known = ["name", *(name for name in vars(Protocol) if not name.startswith("_"))]
+    for name, value in vars(protocol).items():
+        if not (name.startswith("_") or name in (*known, "messages") or callable(value)):
+            from difflib import get_close_matches  # slow to import
+
+            for meant in get_close_matches(name, known, n=1, cutoff=0.75):
+                raise DeclarationError(f"a protocol has no attribute {name!r}: did you mean {meant!r}?")
 
 
 def _sent_by(protocol: AnyProtocol, side: Side, union: Any, attribute: str) -> tuple[type[Message], ...]:

@@ -55,7 +55,8 @@ _belief = once(Belief)
 
 class ClientSession(Generic[ClientMessage, ServerMessage]):
     def __init__(self, protocol: type[Protocol[ClientMessage, ServerMessage]], text: bool) -> None:
-        wire, start = Wire(protocol, text=text), frozenset([protocol.table.start])
+        wire = Wire(protocol, text=text)
+        start = frozenset([protocol.table.start])
         self.protocol = protocol
         self._encode = wire.from_client.encode
         self._decoder = wire.from_server.decoder()

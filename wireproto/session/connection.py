@@ -9,7 +9,7 @@ from .deadlines import check_deadlines
 from .handler import Fault, Reason
 from .host import Host
 from .ports import Timer
-from .service import Service
+from .service import SHUTTING_DOWN, Service
 
 if TYPE_CHECKING:
     from .lobby import Lobby, Table
@@ -123,6 +123,8 @@ class Connection(Host):
         """Handle a fair share of the input that has had to wait."""
         if self.ended or self.task or self.congested:
             return
+        if self.service.stopping:
+            self.fail(SHUTTING_DOWN)
         if self.state is self.service.closed:
             self.service.flush_later(self)
             return

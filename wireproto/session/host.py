@@ -15,6 +15,8 @@ from .outlet import Outlet
 from .ports import Timer
 from .service import Service, log
 
+_LIBRARY = tuple(str(PurePath(__file__).parents[1] / layer) for layer in ("session", "codec", "schema"))
+
 
 class Host(Outlet):
     __slots__ = ("_crashed", "_work", "address", "ended", "handler", "held", "task", "timers", "waited")
@@ -57,7 +59,8 @@ class Host(Outlet):
             self.ending = f"closed: {fault.detail}"
 
     def crash(self, error: BaseException) -> None:
-        calls = traceback.extract_tb(error.__traceback__)[1:][-6:]
+        calls = list(traceback.extract_tb(error.__traceback__))
+        calls = [call for call in calls if not call.filename.startswith((*_LIBRARY, "<wireproto"))][-6:] or calls[-1:]
         where = " > ".join(f"{PurePath(call.filename).name}:{call.lineno} {call.name}" for call in calls)
         summary = f"{type(error).__name__}: {brief(str(error))} [{where}]"
         self.note(logging.ERROR, summary)
@@ -74,7 +77,7 @@ class Host(Outlet):
     def hold_for(self, result: Any) -> None:
         """Run an async method's work after any earlier, with the input held until all is done."""
         if not isawaitable(result):
-            raise TypeError(f"a handler's method returned a {type(result).__name__}; to reply, call self.send()")
+            raise _returned(result)
         self.held = self.waited = True
         if self._work is None:
             self._work = deque([result])
@@ -87,11 +90,13 @@ class Host(Outlet):
         try:
             while work:
                 try:
-                    await work.popleft()
+                    if (result := await work.popleft()) is not None:
+                        raise _returned(result)
                 except Exception as error:
                     self.crash(error)
-        except BaseException as cancellation:
-            self.crash(cancellation)
+        except BaseException:
+            self.note(logging.ERROR, "an async method was cancelled before it had finished")
+            self.close("closed: the server failed")
             raise
         finally:
             self.service.tasks.discard(self.task)
@@ -119,6 +124,10 @@ class _HandlerTimer:
         self._timers.discard(self)
         if not self._host.ended:
             self._host.call(self._callback)
+
+
+def _returned(value: object) -> TypeError:
+    return TypeError(f"a handler's method returned a {type(value).__name__}; to reply, call self.send()")
 
 
 def format_address(address: tuple[str, int]) -> str:

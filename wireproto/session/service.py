@@ -4,8 +4,11 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
+from inspect import iscoroutinefunction
 from ipaddress import ip_address, ip_network
 from random import Random
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, get_type_hints
 
 from ..errors import DeclarationError
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from .connection import Connection
 
 log = logging.getLogger("wireproto")
+SHUTTING_DOWN = Fault(Reason.SHUTTING_DOWN, "the server is shutting down")
 
 
 class State:
@@ -49,7 +53,7 @@ class Service:
         self.unflushed: list[Connection] = []
         self.flush_is_due = False
         self.dispatching: Connection | None = None
-        self.draining = False
+        self.draining = self.stopping = False
         self.on_connection_end: Callable[[], object] = lambda: None
         self.accepted = self.received = self.sent = self.dropped = 0
         self.faults: Counter[Reason] = Counter()
@@ -60,7 +64,7 @@ class Service:
         """Count a new connection, or say why there is no room for it."""
         limits, origin = self.limits, _origin(connection.address[0])
         if self.draining:
-            return Fault(Reason.SHUTTING_DOWN, "the server is shutting down")
+            return SHUTTING_DOWN
         if 0 < limits.max_connections <= len(self.connections):
             return Fault(Reason.FULL, "the server is full")
         if origin and 0 < limits.max_per_address <= self._per_origin[origin]:
@@ -103,14 +107,15 @@ class Service:
         self.draining = True
         self._dismiss([c for c in self.connections if c in self.waiting or (c.state is self.start and not c.heard)])
 
-    def shut_down(self) -> None:
-        self.draining = True
-        self._dismiss(list(self.connections))
+    def shut_down(self, even_if_busy: bool = True) -> None:
+        """Send everyone away. One whose async method is still running may get its answer first."""
+        self.draining = self.stopping = True
+        self._dismiss([connection for connection in self.connections if even_if_busy or not connection.task])
 
     def _dismiss(self, connections: list["Connection"]) -> None:
         self.flush_is_due = True
         for connection in connections:  # all are told before any leaves, so that nobody wins by it
-            connection.fail(Fault(Reason.SHUTTING_DOWN, "the server is shutting down"))
+            connection.fail(SHUTTING_DOWN)
         self.flush()
 
 
@@ -118,8 +123,14 @@ def method_name(message_type: type[Message]) -> str:
     return "on_" + re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", message_type.__name__).lower()
 
 
+def check_handler(handler: Any) -> None:
+    if not (isinstance(handler, type) and issubclass(handler, Handler) and hasattr(handler, "protocol")):
+        raise DeclarationError(f"a server needs a subclass of Handler[YourProtocol], not {handler!r}")
+
+
 def shared_type(handler: type[Handler[Any]]) -> type[Any] | None:
     """The class that `handler` annotates `shared` with."""
+    check_handler(handler)
     for cls in handler.__mro__[: handler.__mro__.index(Handler)]:
         if "shared" in (annotations := getattr(cls, "__annotations__", {})):
             only_shared = type("_", (), {"__annotations__": {"shared": annotations["shared"]}})
@@ -128,14 +139,16 @@ def shared_type(handler: type[Handler[Any]]) -> type[Any] | None:
     return None
 
 
-def new_shared(handler: type[Handler[Any]], **options: Any) -> Any:
-    cls = shared_type(handler)
-    return cls(**options) if cls else None
+def shared_for(handler: type[Handler[Any]], given: Any) -> Any:
+    """`given`; or what it makes, if it is a class or a function; or with None, a new one of the annotated class."""
+    make = shared_type(handler) if given is None else given
+    return make() if isinstance(make, type | FunctionType | partial) else make
 
 
 def states_of(handler: type[Handler[Any]]) -> dict[str, State]:
-    if not hasattr(handler, "protocol"):
-        raise DeclarationError(f"{handler.__name__} must derive from Handler[YourProtocol]")
+    check_handler(handler)
+    if iscoroutinefunction(handler.refuse):
+        raise DeclarationError(f"{handler.__name__}.refuse cannot be async: the connection may be closed right after")
     protocol, states = handler.protocol, {name: State(name) for name in handler.protocol.table.moves}
     names = {cls: method_name(cls) for cls in protocol.messages["client"]}
     if stray := [name for name in dir(handler) if name.startswith("on_") and name not in names.values()]:

@@ -1,7 +1,6 @@
 """The fuzzer, as one line of a test."""
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from ..fuzz.campaign import Campaign
@@ -18,10 +17,10 @@ def assert_no_findings(
     cases: int = 300,
     seed: int = 0,
     referee: type[Referee[Any]] | None = None,
-    shared: Callable[[], Any] = lambda: None,
+    shared: Any = None,
     supply: Supplied | None = None,
 ) -> None:
-    """Fuzz a handler in memory, on each wire. `shared` makes a new shared object for each start of the server."""
+    """Fuzz a handler in memory, on each wire. Give `shared` as a function, so that each restart gets a new one."""
     protocol = handler.protocol
     referee = referee or Found(protocol, "", handler, sys.modules[handler.__module__]).companion(Referee, "referees")
     for text in protocol.wires():

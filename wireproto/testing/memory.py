@@ -14,7 +14,7 @@ from ..session.client import ClientSession
 from ..session.connection import Connection
 from ..session.handler import Handler
 from ..session.limits import Limits
-from ..session.service import Service, new_shared
+from ..session.service import Service, shared_for
 
 ASYNC_TIMEOUT = 1.0  # real seconds for async methods to finish, before the test goes on without them
 
@@ -138,7 +138,7 @@ class MemoryServer(Generic[ClientMessage, ServerMessage]):
         limits: Limits | None = None,
         seed: int = 0,
     ) -> None:
-        self.shared = new_shared(handler) if shared is None else shared
+        self.shared = shared_for(handler, shared)
         self.clock = FakeClock()
         self.service = Service(handler, self.shared, limits or Limits(), seed, self.clock)
         self._ports = count(1)

@@ -170,10 +170,6 @@ def _typed_value(word: str, cls: type[Message], name: str) -> Any:
         return {"hex": word[2:] if word.lower().startswith("0x") else word.encode().hex()}
     if is_text or isinstance(main, n.String):
         return word
-    if isinstance(main, n.Labelled) and main.members:
-        members = {label.lower(): member.value for label, member in main.members.__members__.items()}
-        if word.lower() in members:
-            return members[word.lower()]
     try:
         return (
             int(word, 0)

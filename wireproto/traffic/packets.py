@@ -41,7 +41,7 @@ def read_segments(file: BinaryIO, magic: bytes) -> Iterator[Segment]:
     try:
         import dpkt
     except ImportError:
-        raise WireError("reading a capture needs the `capture` extra: pip install dpkt") from None
+        raise WireError("reading a capture needs dpkt, from the `capture` extra: pip install dpkt") from None
     is_damaged = False
     try:
         reader: Any = (dpkt.pcapng if magic == PCAPNG else dpkt.pcap).Reader(file)
