@@ -83,6 +83,7 @@ WRAPPERS = [
     "NullTerminated({})",
     "Boxed({})",
     "Select({}, Int8ub)",
+    "Select(Struct(t=Int8ub, v=Switch(this.t, {{1: {}}})), GreedyBytes)",
     "Sequence({}, Int8ub)",
     "FocusedSeq('it', Const(b'<'), 'it' / {})",
     "Struct('raw' / RawCopy({}), 'sum' / Checksum(Int32ub, crc32, this.raw.data))",

@@ -41,7 +41,7 @@ def spoiled(value, random):
 def check(source, seed):
     schema, random = build(source), Random(seed)
     codec, interpreter = Codec(schema), Interpreter(schema)
-    inputs, values = [b"", bytes(12), b"\1" * 5], []
+    inputs, values = [b"", b"\2", bytes(12), b"\1" * 5], []
     try:
         make = value_maker(schema)
         values = [make(Dice(random)) for _ in range(3)]

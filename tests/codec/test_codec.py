@@ -53,6 +53,7 @@ def test_an_encode_error_says_where():
     [
         (c.Byte, b"ab", "1 byte left unread"),
         (c.Prefixed(c.Byte, c.Byte), b"\2ab", "1 byte left unread"),
+        (c.LazyStruct(a=c.Byte), b"", "a: cut short"),
         (c.Bytes(4), b"ab", "cut short: 2 of 4 bytes"),
         (c.Struct("k" / c.Byte, "v" / c.Switch(this.k, {1: c.Byte})), b"\2", "no case for 2"),
         (c.PrefixedArray(c.Int32ub, c.Pass), b"\xff\xff\xff\xff", "more items than"),
@@ -76,6 +77,7 @@ def test_refused_bytes(schema, data, reason):
         (c.CString("utf8"), "a\0b"),
         (c.PaddedString(4, "utf8"), "a\0"),
         (c.Optional(c.Byte), 300),
+        (c.RepeatUntil(c.obj_ == 0, c.Byte), [1, 0, 5, 0]),
         (c.VarInt, 1 << 133),
     ],
 )
@@ -155,3 +157,10 @@ def test_a_codec_imports_nothing_heavy():
         "import sys, wireproto.games.battleship; print({'asyncio', 'click', 'hypothesis', 'rich'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_an_edit_under_raw_copy_takes_effect():
+    codec = Codec(c.RawCopy(c.Struct(a=c.Byte)))
+    plain = to_plain(codec.decode(b"\1"))
+    plain["value"]["a"] = 9
+    assert codec.encode(plain) == b"\x09"

@@ -8,17 +8,20 @@ from construct import (
     Bytes,
     Checksum,
     Const,
+    ExprAdapter,
     GreedyBytes,
     Int8ub,
     Int16ub,
     Int24ul,
     Int32ul,
+    Padded,
     Prefixed,
     RawCopy,
     Rebuild,
     Struct,
     VarInt,
     len_,
+    obj_,
     this,
 )
 from hypothesis import given
@@ -80,6 +83,10 @@ FRAMINGS = {
             "type" / Int8ub,
         ),
         "0002 6869 01",
+    ),
+    "padded": (
+        Struct("type" / Int8ub, "rest" / Padded(48, Struct(payload=Prefixed(Int8ub, GreedyBytes)))),
+        "01 02 6869" + "00" * 45,
     ),
     "checksum": (checked(), "01 0002 6869 aa31"),
     "sync": (checked(Const(b"\xaa\x55")), "aa55 01 0002 6869 aa31"),
@@ -242,3 +249,21 @@ def test_long_runs_of_one_fixed_message(frame):
     messages = [Sample(n, n * 777) if n % 20 else Empty() for n in range(100)]
     stream = b"".join(map(sender.encode, messages))
     assert decode_all(sender, [stream[:333], stream[333:]]) == messages
+
+
+def test_a_length_in_words_refuses_a_size_that_it_cannot_say():
+    sender = channel(
+        Frames(Struct(type=Int8ub, payload=Prefixed(ExprAdapter(Int8ub, obj_ * 4, obj_ // 4), GreedyBytes)))
+    )
+    assert sender.encode(Data(b"abcd")) == b"\1\1abcd"
+    with pytest.raises(EncodeError, match="cannot say 5 bytes"):
+        sender.encode(Data(b"abcde"))
+
+
+def test_between_binary_delimiters_a_blank_is_data():
+    assert channel(Lines(end=b"\xc0"), Data).decoder().feed(b" \xc0\xc0\n\xc0") == [Data(b" "), Data(b"\n")]
+
+
+def test_a_value_under_a_false_condition_is_not_dropped():
+    with pytest.raises(EncodeError, match=r"Connect\.user: its condition is false"):
+        Wire(mqtt.Mqtt).from_client.encode(mqtt.Connect(client_id="a", user="ana"))

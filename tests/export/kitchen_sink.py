@@ -2,6 +2,7 @@
 
 import binascii
 import enum
+from ipaddress import IPv4Address
 from typing import Annotated, Any
 
 import construct as c
@@ -56,5 +57,26 @@ class Sink(Protocol[Numbers | Shapes | Opaque, Numbers]):
             c.Const(b"\xaa\x55"),
             "body" / c.RawCopy(FRAME),
             "crc" / c.Checksum(c.Int16ub, lambda data: binascii.crc_hqx(data, 0), this.body.data),
+        )
+    )
+
+
+WORDS = c.ExprAdapter(c.Byte, c.obj_ * 4, c.obj_ // 4)
+
+
+class Address(Message, tag=1):
+    host: Annotated[Any, c.ExprAdapter(c.Bytes(4), lambda raw, _: IPv4Address(raw), lambda host, _: host.packed)]
+
+
+class Wordy(Protocol[Address, Address]):
+    """Its length is in words, inside a header that has its own checksum."""
+
+    port = 4998
+    framing = Frames(
+        c.Struct(
+            "head" / c.RawCopy(c.Struct("type" / c.Byte, "size" / c.Rebuild(WORDS, c.len_(this._.payload)))),
+            "sum" / c.Checksum(c.Byte, lambda data: sum(data) % 256, this.head.data),
+            "payload" / c.Bytes(this.head.value.size),
+            c.Padding(-this.head.value.size % 8),
         )
     )

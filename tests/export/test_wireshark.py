@@ -3,6 +3,7 @@
 import re
 import subprocess
 from collections import defaultdict
+from ipaddress import IPv4Address
 from random import Random
 from xml.etree import ElementTree
 
@@ -19,7 +20,7 @@ from wireproto.traffic.notation import to_json
 from ..captures import Flow, write_capture
 from ..codec.test_every_message import PROTOCOLS
 from ..helpers import program
-from .kitchen_sink import Opaque, Sink
+from .kitchen_sink import Address, Opaque, Sink, Wordy
 
 
 def dissect(protocol, packets, folder):
@@ -110,3 +111,9 @@ def test_what_lua_cannot_decode_is_bytes_and_garbage_is_passed(tmp_path):
     flow, frame = Flow(Sink.port), Wire(Sink).from_client.encode(Opaque(2, b"hi"))
     garbage, opaque = dissect(Sink, [*flow.handshake(), flow.packet("client", b"junk" + frame)], tmp_path)
     assert ("malformed" in garbage, opaque["data"]) == (True, ["68:69"])
+
+
+def test_a_length_that_is_converted_and_nested(tmp_path):
+    flow, frame = Flow(Wordy.port), Wire(Wordy).from_client.encode(Address(IPv4Address("1.2.3.4")))
+    found = dissect(Wordy, flow.handshake() + flow.stream("client", frame * 3, 5), tmp_path)
+    assert [fields["host"] for fields in found] == [["01:02:03:04"]] * 3

@@ -32,6 +32,7 @@ def declare(source):
 
 
 MISTAKES = {
+    "has no place on the wire": "class M(Message):\n magic = Const(b'x')",
     "write Nested(A)": "PrefixedArray(Int8ub, A)",
     "did you mean 'replies'": "class P(Protocol[A, B]):\n replys = {A: B}",
     "is not a Protocol class": "Wire(A)",

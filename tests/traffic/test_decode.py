@@ -156,3 +156,10 @@ def test_a_quiet_exit_under_head(tmp_path):
         process.stdout.readline()
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_what_an_adapter_made_is_shown_and_still_comes_back():
+    frame, protocol = bytes.fromhex("01 01 02 01020304 00000000"), "tests.export.kitchen_sink:Wordy"
+    line = wireproto("decode", protocol, input=frame).stdout
+    assert b'"host":"1.2.3.4"' in line
+    assert wireproto("encode", protocol, input=line).stdout == frame

@@ -3,11 +3,12 @@
 import socket
 
 import pytest
+from construct import Byte, Struct
 from prompt_toolkit.document import Document
 from wireproto_servers.tictactoe import Player
 
 from examples import modbus, mqtt
-from wireproto import Server, Wire
+from wireproto import Message, Protocol, Server, Wire
 from wireproto.games.battleship import Battleship, Quit, Shot
 from wireproto.games.hangman import Guess, Hangman
 from wireproto.games.tictactoe import Bye, TicTacToe
@@ -17,12 +18,21 @@ from wireproto.traffic.notation import format_message, parse_message
 from ..helpers import WIREPROTO, announced, raw, read_to_end, running, wireproto
 
 
+class Pair(Message, tag=1, body=Struct(first=Byte[2], second=Byte[2])):
+    pass
+
+
+class Pairs(Protocol[Pair, Pair]):
+    pass
+
+
 @pytest.mark.parametrize(
     "protocol, line, message",
     [
         (Battleship, "shot b 7", Shot("B", 7)),
         (Battleship, "Shot  row=7 column=B", Shot("B", 7)),
         (Battleship, "b 7", Shot("B", 7)),
+        (Pairs, "pair [1, 2] second=[3,4]", Pair((1, 2), (3, 4))),
         (Battleship, "sair", Quit()),
         (TicTacToe, "bye see you soon", Bye("see you soon")),
         (Hangman, "guess 12", Guess("12")),

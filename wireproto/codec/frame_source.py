@@ -89,6 +89,8 @@ def generate_frame(source: Source, frames: Frames, cls: type[Message]) -> str:
     size = body.output.measure()
     if not (_always_fits(frames) or (size.isdigit() and int(size) <= frames.max_size)):
         source.reject_if(f"{size} > {frames.max_size}")
+    if can_state := frames.can_state:
+        source.reject_if(f"not {source.bind(can_state, 'can_state')}({size})")
     payload = Value(f"({body.output.joined()})", length=size)
     given = nest(frames, {"type": Value(source.bind(cls.__tag__, "tag")), "payload": payload, **header})
     writer = _FrameWriter(source, body.output, size)
@@ -110,20 +112,13 @@ def nest(frames: Frames, values: dict[str, Any]) -> dict[str, Any]:
 
 def margins(frames: Frames) -> tuple[int, int]:
     """The fewest bytes of a frame that come before its length is known, and that follow its extent."""
-
-    def before(node: n.Node) -> int:
-        if node is frames.extent:
-            return n.min_size(node.prefix) if isinstance(node, n.Prefixed) else 0
-        total = 0
-        for child in n.children(node):
-            if any(part is frames.extent for part in n.walk(child)):
-                return total + before(child)
-            total += n.min_size(child)
-        return total
-
-    lead = before(frames.node)
-    from_extent = n.min_size(frames.extent) - before(frames.extent)
-    return lead, max(0, n.min_size(frames.node) - lead - from_extent)
+    node, lead, trail = frames.node, 0, 0
+    while node is not frames.extent:
+        parts = n.children(node)
+        index = next(i for i, part in enumerate(parts) if any(inner is frames.extent for inner in n.walk(part)))
+        lead, trail = lead + sum(map(n.min_size, parts[:index])), trail + sum(map(n.min_size, parts[index + 1 :]))
+        node = parts[index]
+    return lead + (n.min_size(node.prefix) if isinstance(node, n.Prefixed) else 0), trail
 
 
 def _length_limit(frames: Frames) -> int:

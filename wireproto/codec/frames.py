@@ -61,6 +61,8 @@ class FrameCutter(Cutter):
     def wrap(self, payload: bytes, message: Message) -> bytes:
         tag = message.tag if isinstance(message, Unknown) else message.__tag__
         header = {name: message[name] for name in message.__layout__.header}
+        if self.frames.can_state and not self.frames.can_state(len(payload)):
+            raise EncodeError(f"the frame's length cannot say {len(payload)} bytes", message, "", type(message))
         try:
             return self.build({**header, "type": tag, "payload": payload})
         except EncodeError as error:

@@ -11,7 +11,7 @@ from construct.core import BytesIOWithOffsets as Window
 
 from ..schema import nodes as n
 from ..schema.constructs import MAX_VARINT_BYTES, BoundedVarInt
-from ..schema.describe import describe, is_prefixed_array, map_parts
+from ..schema.describe import EQUIVALENTS, describe, is_prefixed_array, map_parts
 from .runtime import find_end
 
 MAX_NESTING = 64  # levels of a recursive schema
@@ -25,8 +25,8 @@ class Refused(c.ExplicitError):  # type: ignore[misc]
 
 def guarded(construct: Any) -> Any:
     kind = type(construct)
-    if kind is c.Compiled:
-        return guarded(construct.defersubcon)
+    if kind in EQUIVALENTS:
+        return guarded(EQUIVALENTS[kind](construct))
     if construct is c.VarInt or construct is c.ZigZag:
         return _Varint(construct)
     if kind is c.LazyBound:
@@ -44,6 +44,7 @@ def guarded(construct: Any) -> Any:
         return _Located(twin.subcon, construct.name) if construct.parsed is None else twin
     elif isinstance(construct, c.Array | c.GreedyRange | c.RepeatUntil):
         twin.subcon = _Item(twin.subcon, backed=type(getattr(construct, "count", None)) is not int)
+        twin.__class__ = _STRICTER.get(kind, kind)
     elif kind is c.Prefixed:
         twin.subcon, twin.lengthfield = whole(construct.subcon, twin.subcon), _Prefix(twin.lengthfield)
     elif kind is c.Switch and construct.default is c.Pass:
@@ -219,6 +220,14 @@ class _Terminated(c.NullTerminated):  # type: ignore[misc]
         return result
 
 
+class _Until(c.RepeatUntil):  # type: ignore[misc]
+    def _build(self, items: Any, stream: Any, context: Any, path: str) -> Any:
+        result = super()._build(items, stream, context, path)
+        if isinstance(items, tuple | list) and not self.discard and len(result) < len(items):
+            raise Refused(f"item {len(result) - 1} ends the list, so those after it would be lost")
+        return result
+
+
 class _Stripped(c.NullStripped):  # type: ignore[misc]
     def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
         if self.subcon is c.GreedyBytes and isinstance(value, bytes | bytearray) and value.endswith(self.pad):
@@ -239,4 +248,4 @@ class _Compressed(c.Compressed):  # type: ignore[misc]
         return super()._decode(data, context, path)
 
 
-_STRICTER = {c.NullTerminated: _Terminated, c.NullStripped: _Stripped, c.Compressed: _Compressed}
+_STRICTER = {c.RepeatUntil: _Until, c.NullTerminated: _Terminated, c.NullStripped: _Stripped, c.Compressed: _Compressed}

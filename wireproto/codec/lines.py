@@ -42,12 +42,13 @@ class LineCutter(_Unframed):
         super().__init__(messages)
         self.max_size, self.quiet, self.end = lines.max_size, lines.quiet, lines.end
         self.separator, self._return = (b"\n", b"\r") if lines.end in (b"\n", b"\r\n") else (lines.end, b"")
+        self._blanks = None if self._return else b""  # between binary delimiters, a blank is data
         self.scan = no_scan if once else self._scan
 
     def wrap(self, payload: bytes, message: Message) -> bytes:
         if (payload + self.separator).find(self.separator) != len(payload):
             problem = f"the line holds its own ending, {self.separator!r}"
-        elif not payload.strip():
+        elif not payload.strip(self._blanks):
             problem = "a blank line would be skipped"
         elif self._return and payload.endswith(self._return):
             problem = "the line's last carriage return would be lost"
@@ -66,7 +67,7 @@ class LineCutter(_Unframed):
         if stop < 0 and not ending:
             return Step(None, start, max(start + self.max_size, len(data)) + 1)
         after = stop + len(self.separator) if stop >= 0 else len(data)
-        return Step(self._read(line) if line.strip() else None, after)
+        return Step(self._read(line) if line.strip(self._blanks) else None, after)
 
     def _scan(self, data: bytes, start: int, found: list[Any]) -> tuple[int, int]:
         separator, known = self.separator, self._known
@@ -74,7 +75,7 @@ class LineCutter(_Unframed):
             message = known.get(data[start:stop])
             if message is None:
                 line = data[start:stop].removesuffix(self._return)
-                message = self._read_quickly(line) if len(line) <= self.max_size and line.strip() else None
+                message = self._read_quickly(line) if len(line) <= self.max_size and line.strip(self._blanks) else None
                 if message is None:
                     break
             found.append(message)
@@ -107,7 +108,7 @@ class LineCutter(_Unframed):
     @cached_property
     def _known(self) -> dict[bytes, Any]:
         lines = [line for cls in self.messages if _is_text(cls) for line in text_codec(cls).decoded]
-        usable = [line for line in lines if line.strip() and len(line) <= self.max_size]
+        usable = [line for line in lines if line.strip(self._blanks) and len(line) <= self.max_size]
         return {line + end: self._read_quickly(line) for line in usable for end in (b"", self._return)}
 
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..schema import nodes as n
+from ..schema.constructs import Absent
 from ..schema.reads import EVERYTHING, Steps, reads
 from ..schema.values import record_type
 from .generator import Generator, number_format, pieces
@@ -239,6 +240,8 @@ class Writer(Generator):
     # Fields that take no bytes
 
     def _nothing(self, node: n.Node, value: Value, watched: list[Steps]) -> Value:
+        if isinstance(node.construct, Absent):
+            self.source.reject_if(f"{value.code} is not None")
         return value
 
     def _position(self, node: n.Node, value: Value, watched: list[Steps]) -> Value:

@@ -91,7 +91,12 @@ function readers.computed(node, _, context)
   local ok, value = pcall(evaluate, node.value, context)
   return ok and value or nil
 end
-function readers.converted(node, cursor, context) read(node.inner, cursor, context) end
+function readers.raw(node, cursor, context) return { value = read(node.inner, cursor, context) } end
+
+function readers.converted(node, cursor, context)
+  local value = read(node.inner, cursor, context)
+  return node.convert and value and node.convert(value) or nil
+end
 
 function readers.opaque(node, cursor)
   if not node.size or cursor.bits then error(UNREADABLE) end
@@ -216,7 +221,7 @@ end
 local function attempt(node, cursor, context)
   local at, count = cursor.at, #cursor.items
   local ok, result = pcall(read, node, cursor, context)
-  if result == UNREADABLE then error(result) end
+  if result == UNREADABLE or result == NEEDS_MORE then error(result) end
   if ok then return true, result end
   cursor.at = at
   while #cursor.items > count do table.remove(cursor.items) end
@@ -325,10 +330,15 @@ local function cut_frame(framing, tvb, at)
   local ok, problem = pcall(read, framing.frame, cursor, { _params = {} })
   local found = { size = (ok and cursor.at or tvb:len()) - at, items = cursor.items }
   if problem == NEEDS_MORE and cursor.missing <= framing.max_size + 16 then return MORE end
+  if problem == UNREADABLE then -- with no length, not even the header's place is certain
+    found.items, found.name, found.is_lost = {}, "Bytes", true
+    show(found, "unknown", tvb(at, found.size))
+    return found
+  end
   if not ok or not frame.size or frame.size > framing.max_size then
     local sync = framing.sync and tvb:raw(at, tvb:len() - at):find(framing.sync, 2, true)
     found.size, found.name, found.is_lost = sync and sync - 1 or found.size, "Frame", true
-    found.problem = type(problem) == "string" and problem or problem ~= UNREADABLE and "over the size limit" or nil
+    found.problem = type(problem) == "string" and problem or "over the size limit"
     return found
   end
   for _, name in ipairs(framing.messages) do

@@ -39,7 +39,7 @@ def export(protocol: AnyProtocol) -> str:
         if Unknown in protocol.messages[side]:
             blocks.append(f"The {side} may send other types, or text that is none of these: they are no error.")
     blocks += [block for message in messages for block in _message(protocol, message)]
-    blocks += [*_states(protocol), *_conversation(protocol), *_limits(), (heading + prose).strip()]
+    blocks += [*_states(protocol), *_conversation(protocol), *_limits(protocol), (heading + prose).strip()]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -221,12 +221,13 @@ def _conversation(protocol: AnyProtocol) -> Iterator[str]:
         )
 
 
-def _limits() -> Iterator[str]:
+def _limits(protocol: AnyProtocol) -> Iterator[str]:
     limits = Limits()
     yield "## Limits"
+    yield "These are a wireproto server's defaults. Another server may choose otherwise."
+    after_bad = f"gets an error, and the session goes on, for up to {limits.max_bad_messages} in a row"
     yield (
-        f"By default, a wireproto server answers a bad message with the protocol's error and goes on, for up to "
-        f"{limits.max_bad_messages} in a row; a frame whose payload belongs to another type is one such. "
-        f"It closes after {limits.first_message_timeout:g} s with no first message, {limits.frame_timeout:g} s in "
-        f"one frame or {limits.idle_timeout:g} s idle. Another server may choose otherwise."
+        f"- A bad message, or one under the wrong type, {after_bad if protocol.errors else 'ends the session'}.\n"
+        f"- It closes after {limits.first_message_timeout:g} s with no first message, {limits.frame_timeout:g} s in "
+        f"one frame, or {limits.idle_timeout:g} s idle."
     )

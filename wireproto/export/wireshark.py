@@ -2,6 +2,7 @@
 
 import operator
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +102,10 @@ class _Tables:
             table = self._table(node, path, labels)
         except _NotInLua:
             table = {"kind": "opaque", "size": n.fixed_size(node)}
-        depends = any(isinstance(value, Code) for value in table.values()) and table["kind"] != "computed"
+        depends = any(isinstance(value, Code) for value in table.values()) and table["kind"] not in (
+            "computed",
+            "converted",
+        )
         if table["kind"] == "opaque" or depends:
             table["bytes"] = self.field(path, "bytes")
         return table
@@ -169,8 +173,10 @@ class _Tables:
             case n.Const() | n.Labelled() | n.Validated():
                 return self._constrained(node, path)
             case n.Adapted() | n.FlagSet():
-                return {"kind": "converted", "inner": self.node(node.inner, path)}
-            case n.Raw() | n.Rebuild() | n.Default() | n.Checksum():
+                return {"kind": "converted", "convert": _conversion(node), "inner": self.node(node.inner, path)}
+            case n.Raw():
+                return {**kind, "inner": self.node(node.inner, path, labels)}
+            case n.Rebuild() | n.Default() | n.Checksum():
                 return self.node(node.inner, path, labels)
             case n.Repeat():
                 prefix = self.node(node.prefix, f"{path}_count") if node.prefix else {}
@@ -272,13 +278,22 @@ def _function(expression: n.Expression | None) -> Any:
     return Code(f"function(c) return {_expression(expression)} end")
 
 
+def _conversion(node: n.Node) -> Any:
+    """An adapter that is only an expression, as `obj_ * 4` is, for the lengths and keys that depend on it."""
+    with suppress(_NotInLua):
+        return _function(node.decode.function) if isinstance(node, n.Adapted) else None
+    return None
+
+
 def _expression(value: Any) -> str:
     if isinstance(value, This):
-        return f"get(c, {', '.join(_lua(_constant(step), 9) for step in steps_of(value))})"
+        return f"get({', '.join(['c', *(_lua(_constant(step), 9) for step in steps_of(value))])})"
     if isinstance(value, BinExpr) and value.op in _INFIX:
         return f"({_expression(value.lhs)} {_INFIX[value.op]} {_expression(value.rhs)})"
     if isinstance(value, BinExpr) and value.op in _CALLS:
         return f"{_CALLS[value.op]}(number({_expression(value.lhs)}), number({_expression(value.rhs)}))"
+    if isinstance(value, UniExpr) and value.op is operator.neg:
+        return f"(0 - {_expression(value.operand)})"
     if isinstance(value, UniExpr) and value.op is operator.not_:
         return f"number(not truthy({_expression(value.operand)}))"
     return _lua(_constant(value), 9)

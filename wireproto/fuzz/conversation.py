@@ -11,7 +11,7 @@ from .demands import either
 from .listener import Listener
 from .player import Due, Player
 from .steps import Connect, Leave, Send, Step
-from .violations import died
+from .violations import Kind, Violation, died
 
 
 class Conversation(Listener):
@@ -31,9 +31,21 @@ class Conversation(Listener):
             if self.pace.careful or len(self.present) > 1:
                 self._rest(self.pace.pause / 4 if self.pace.careful else 0)
             self._judge_unasked()
+        except Violation as violation:
+            if not self._is_explained(violation):
+                raise
+            self.is_decidable = False
         finally:
             if failure := self.target.failure():  # it explains whatever else was seen
                 raise failure
+
+    def _is_explained(self, violation: Violation) -> bool:
+        """Whether the server has used its right to drop someone, and we only had not seen that yet."""
+        droppable = [player for player in self.present if player.may_be_dropped]
+        if not droppable or violation.kind not in (Kind.DROPPED, Kind.NO_REPLY, Kind.FOUL):
+            return False
+        self._rest(self.pace.for_reply / 4)
+        return any(item is None for player in droppable for item in player.inbox)
 
     def end(self) -> None:
         """Leave nobody behind in the server's lobby."""

@@ -73,3 +73,21 @@ class BoundedVarInt(Construct):  # type: ignore[misc]
 
     def _too_long(self) -> Any:
         return IntegerError(f"a varint of more than {self.max_bytes} bytes")
+
+
+class Absent(Construct):  # type: ignore[misc]
+    """As `Pass`, but it refuses a value instead of dropping it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.flagbuildnone = True
+
+    def _parse(self, stream: Any, context: Any, path: str) -> None:
+        return None
+
+    def _build(self, value: Any, stream: Any, context: Any, path: str) -> None:
+        if value is not None:
+            raise ValueError("its condition is false, so the value would be lost")
+
+    def _sizeof(self, context: Any, path: str) -> int:
+        return 0

@@ -8,11 +8,17 @@ from typing import Any
 import construct as c
 
 from . import nodes as n
-from .constructs import MAX_VARINT_BYTES, BoundedVarInt, Members, Nested
+from .constructs import MAX_VARINT_BYTES, Absent, BoundedVarInt, Members, Nested
 from .template import Template
 
-_ROAMERS = (c.Pointer, c.Seek, c.Union, c.Lazy, c.LazyStruct, c.LazyArray, c.OffsettedEnd)
+_ROAMERS = (c.Pointer, c.Seek, c.Union, c.OffsettedEnd)
 _TRANSPARENT = (c.Pointer, c.Tunnel, c.Transformed, c.ProcessXor, c.ProcessRotateLeft, c.NullTerminated)
+EQUIVALENTS: dict[type, Callable[[Any], Any]] = {  # lazy fields are read at once, so that none can fail later
+    c.Compiled: lambda f: f.defersubcon,
+    c.Lazy: lambda f: f.subcon,
+    c.LazyStruct: lambda f: c.Struct(*f.subcons),
+    c.LazyArray: lambda f: c.Array(f.count, f.subcon),
+}
 _PARTS = ("subcon", "lengthfield", "checksumfield", "thensubcon", "elsesubcon", "default")
 
 
@@ -169,7 +175,7 @@ def _wrapper(kind: Callable[..., n.Node], *attributes: str) -> Callable[[Any], n
 
 _READERS: dict[type, Callable[[Any], n.Node | None]] = {
     c.Renamed: lambda f: describe(f.subcon),
-    c.Compiled: lambda f: describe(f.defersubcon),
+    **{kind: lambda f: describe(EQUIVALENTS[type(f)](f)) for kind in EQUIVALENTS},
     c.FormatField: _format_field,
     c.BytesInteger: _bytes_integer,
     c.BitsInteger: _bits_integer,
@@ -180,6 +186,7 @@ _READERS: dict[type, Callable[[Any], n.Node | None]] = {
     c.Bytes: lambda f: n.Blob(f, f.length),
     type(c.GreedyBytes): lambda f: n.Blob(f, None),
     type(c.Pass): n.Nothing,
+    Absent: n.Nothing,
     type(c.Tell): n.Position,
     type(c.Index): lambda f: n.Computed(f, c.this._index),
     c.Computed: lambda f: n.Computed(f, f.func),

@@ -1,6 +1,7 @@
 """How a byte stream is cut into messages."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -42,6 +43,8 @@ class Frames(Framing):
         self.extent = _extent(self.node, self.payload)
         """The outermost node whose length takes in the payload."""
         self.sync = _sync_word(self.node)
+        self.can_state = _length_check(self.extent)
+        """If the length is converted, as to words: whether a payload's size survives that."""
         inside = {id(node) for node in n.walk(self.extent)}
         if any(_is_open_ended(node) for node in n.walk(self.node) if id(node) not in inside):
             raise DeclarationError("an optional or greedy field of a frame must be inside what its length counts")
@@ -98,7 +101,7 @@ def _fields(node: n.Node, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[st
             yield from _fields(field.node, inner_path)
     elif isinstance(node, n.Raw):
         yield from _fields(node.inner, (*path, "value"))
-    elif isinstance(node, n.Prefixed | n.Sized | n.Bitwise | n.Aligned):
+    elif isinstance(node, n.Prefixed | n.Sized | n.Bitwise | n.Aligned | n.Padded):
         yield from _fields(node.inner, path)
 
 
@@ -126,6 +129,22 @@ def _extent(frame: n.Node, payload: n.Payload) -> n.Node:
         if is_sized and any(part is payload for part in n.walk(node)):
             return node
     raise DeclarationError("nothing in the frame gives the length of its 'payload'")
+
+
+def _length_check(extent: n.Node) -> Callable[[int], bool] | None:
+    if not (isinstance(extent, n.Prefixed) and any(isinstance(part, n.Adapted) for part in n.walk(extent.prefix))):
+        return None
+    prefix = extent.prefix.construct
+    overhead = n.min_size(extent.inner) + extent.counts_itself * n.min_size(extent.prefix)
+
+    @lru_cache(1024)
+    def can_state(size: int) -> bool:
+        try:
+            return bool(prefix.parse(prefix.build(size + overhead)) == size + overhead)
+        except Exception:
+            return True  # building the frame will say what is wrong, if anything is
+
+    return can_state
 
 
 def _is_open_ended(node: n.Node) -> bool:

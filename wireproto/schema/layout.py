@@ -10,7 +10,7 @@ import msgspec
 
 from ..errors import DeclarationError
 from . import nodes as n
-from .constructs import Members, Nested
+from .constructs import Absent, Members, Nested
 from .describe import describe
 from .reads import reads
 from .template import Form, Template
@@ -35,6 +35,9 @@ class Layout(NamedTuple):
 
 
 def binary_layout(cls: Any, hints: dict[str, Any], bits: bool) -> Layout:
+    for name, value in vars(cls).items():
+        if isinstance(value, c.Construct) and name not in hints:
+            raise DeclarationError(f"{name!r} has no place on the wire: write `{name}: ClassVar[object] = ...`")
     header: dict[str, Any] = {}
     body: dict[str, Any] = {}
     for name, hint in hints.items():
@@ -122,7 +125,9 @@ def _notes(hints: dict[str, Any]) -> tuple[dict[str, str], dict[str, type[enum.E
 def _binary_field(name: str, python_type: Any, extras: tuple[Any, ...]) -> Any:
     for extra in extras:
         if isinstance(extra, c.Construct):
-            return _with_members(python_type, extra)
+            is_if = type(extra) is c.IfThenElse and extra.elsesubcon is c.Pass
+            field = c.IfThenElse(extra.condfunc, extra.thensubcon, Absent()) if is_if else extra
+            return _with_members(python_type, field)
     if _is_subclass(python_type, Frozen):
         return Nested(python_type)
     raise DeclarationError(f"{name!r} needs a construct, as in `{name}: Annotated[{_name(python_type)}, ...]`")

@@ -46,7 +46,7 @@ class _Declaring(msgspec.StructMeta):
             options.setdefault("kw_only", bool(optional))
         cls: Any = super().__new__(mcls, name, bases, namespace, **options)
         try:
-            hints = get_type_hints(cls, localns=dict(sys._getframe(1).f_locals), include_extras=True)
+            hints = get_type_hints(cls, localns={**sys._getframe(1).f_locals, name: cls}, include_extras=True)
             hints = {field: hint for field, hint in hints.items() if not field.startswith("__")}
             if text is not None:
                 cls.__layout__ = text_layout(cls, hints, text, errors)

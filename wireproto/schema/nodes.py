@@ -294,6 +294,8 @@ def size_range(node: Node) -> tuple[int, bool]:
                 least, exact = size_range(field.node)
                 total, all_exact = total + least, all_exact and exact
             return total, all_exact
+        case Branch(default=None, by_truth=False):
+            return 0, False  # for a key with no case, construct itself reads nothing
         case Branch() | Select():
             return min((size_range(child)[0] for child in children(node)), default=0), False
     return 0, False

@@ -177,5 +177,7 @@ def _check_tag(field: n.Node, cls: type[Message]) -> None:
         decoded = field.construct.parse(field.construct.build(cls.__tag__))
     except Exception:
         decoded = None
-    if decoded != cls.__tag__:
+    if decoded is not None and decoded != cls.__tag__:
+        raise DeclarationError(f"the frame's 'type' decodes {cls.__tag__!r} as {str(decoded)!r}: use that as the tag")
+    if decoded is None:
         raise DeclarationError(f"the frame's 'type' cannot hold the tag of {cls.__name__}, {cls.__tag__!r}")

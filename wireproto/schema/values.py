@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import msgspec
 from construct import Container, ListContainer
 
+_RAW_COPY = ("data", "value", "offset1", "offset2", "length")
 BOOKKEEPING = ("_io", "_flagsenum")  # keys that construct adds to what it parses
 
 
@@ -71,16 +72,22 @@ def thaw(value: Any) -> Any:
     if kind is tuple or kind is list:
         return kind(map(thaw, value))
     if kind is dict or kind is Container:
-        return kind({key: thaw(item) for key, item in dict.items(value)})
+        return Container({key: thaw(item) for key, item in dict.items(value)})
     if isinstance(value, Anonymous):
         return thaw(Container(fields_of(value)))
     return value
 
 
+def editable_fields(record: Frozen) -> dict[str, Any]:
+    """Of what `RawCopy` gives, only the value: construct would build from the stale bytes beside it."""
+    fields = fields_of(record)
+    return {"value": fields["value"]} if tuple(fields) == _RAW_COPY else fields
+
+
 def to_plain(value: Any) -> Any:
     """A decoded value as nested dicts and lists, to edit and encode again."""
     if isinstance(value, Frozen):
-        return {name: to_plain(item) for name, item in fields_of(value).items()}
+        return {name: to_plain(item) for name, item in editable_fields(value).items()}
     if type(value) is tuple:
         return [to_plain(item) for item in value]
     return value

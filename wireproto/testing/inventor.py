@@ -164,6 +164,8 @@ class Inventor:
                 return self.value(case, context, room, small)
             case n.Select():
                 return self.value(dice.pick(node.options[::-1]), context, room, small)
+            case n.Opaque(inner=None) if node.construct.flagbuildnone:
+                return None
             case n.Wrapper(inner=inner) | n.Opaque(inner=n.Node() as inner):
                 return self.value(inner, context, room, small)
         return self._parsed_noise(node, context)
@@ -248,7 +250,8 @@ class Inventor:
 
     def _parsed_noise(self, node: n.Node, context: Any) -> Any:
         for _ in range(ATTEMPTS):
-            noise = bytes(byte >> self.dice.below(8) for byte in self.dice.bytes(16)) + bytes(240)
+            shift = self.dice.pick([7, 4, 0])  # 7 gives the ones and zeros that bit fields read
+            noise = bytes(byte >> shift for byte in self.dice.bytes(16)) + bytes(240)
             with suppress(Exception):
                 return guarded(node.construct)._parsereport(io.BytesIO(noise), context, "")
             self.dice.shake()

@@ -13,6 +13,8 @@ from ..schema.framing import Frames
 from ..schema.message import Message, Record
 from .inventor import Dice, Inventor, Supplied
 
+_DERIVED = (n.Rebuild, n.Checksum, n.Position)
+
 
 def value_maker(schema: Any, supplied: Supplied | None = None) -> Callable[[Dice], Any]:
     """Makes values of a construct or a `Record` class, as they are decoded: lengths and checksums filled in."""
@@ -27,12 +29,14 @@ def invent_message(channel: Channel[Any], cls: type[Message], dice: Dice, suppli
     """A message of class `cls` that can be sent on `channel`."""
     inventor, framing = Inventor(dice, supplied), cls.__opening__ or channel.framing
 
+    fields = framing.fields if isinstance(framing, Frames) else {}
+
     def header() -> dict[str, Any]:
-        fields = framing.fields if isinstance(framing, Frames) else {}
         return {name: inventor.value(fields[name].node, None) for name in cls.__layout__.header}
 
     node = _described(cls)
-    return inventor.invent(node, _trip(channel, _derives(node)), header, cls.__name__)
+    derives = _derives(node) or any(isinstance(fields[name].node, _DERIVED) for name in cls.__layout__.header)
+    return inventor.invent(node, _trip(channel, derives), header, cls.__name__)
 
 
 def _trip(codec: Codec[Any] | Channel[Any], derives: bool) -> Callable[[Any], Any]:
@@ -40,6 +44,8 @@ def _trip(codec: Codec[Any] | Channel[Any], derives: bool) -> Callable[[Any], An
 
     def check(value: Any) -> Any:
         decoded = codec.decode(codec.encode(value))
+        if derives:
+            codec.decode(codec.encode(decoded))
         return decoded if derives else value
 
     return check
@@ -54,7 +60,7 @@ def _derives(schema: n.Node) -> bool:
         shown = node.record.__struct_fields__ if isinstance(node, n.Group) and node.record else None
         for field in node.fields if isinstance(node, n.Group) else ():
             is_shown = field.name and (shown is None or field.name in shown)
-            if is_shown and any(isinstance(p, n.Rebuild | n.Checksum | n.Position) for p in _own_nodes(field.node)):
+            if is_shown and any(isinstance(p, _DERIVED) for p in _own_nodes(field.node)):
                 return True
     return False
 

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import msgspec
 
 from ..codec.wire import Wire
-from ..errors import DecodeError
+from ..errors import DecodeError, EncodeError
 from ..schema.message import Message
 from ..schema.protocol import AnyProtocol, Side
-from .notation import Inexact, build, class_named, is_plain, to_json
+from .notation import build, class_named, is_plain, may_lose, to_json
 from .transcript import Verbatim
 
 _UNSAFE = {code: f"\\u{code:04x}" for code in [*range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]}
@@ -39,10 +39,9 @@ def to_lines(
     lines = []
     for entry in entries:
         message, raw = entry if isinstance(entry, Verbatim) else (entry, None)
-        try:
-            fields = message if is_plain(type(message)) else to_json(message, exact=True)
-        except Inexact:
-            fields, raw = to_json(message), raw or encode(message)
+        fields = message if is_plain(type(message)) else to_json(message)
+        if raw is None and may_lose(type(message)) and not _encodes_alike(message, fields, encode):
+            raw = encode(message)
         name = type(message).__name__
         lines.append(
             Line(
@@ -58,6 +57,13 @@ def to_lines(
     if data.isascii() and 0x7F not in data:
         return data
     return data.decode().translate(_UNSAFE).encode()  # JSON leaves these bare, and terminals act on them
+
+
+def _encodes_alike(message: Message, fields: Any, encode: Any) -> bool:
+    try:
+        return bool(encode(build(type(message), fields)) == encode(message))
+    except (ValueError, EncodeError):
+        return False
 
 
 def from_line(text: str, protocol: AnyProtocol, is_text: bool, sender: Side | None) -> bytes:

@@ -1,9 +1,10 @@
 """Messages as JSON, and as the short lines that people read and type."""
 
 import enum
+import json
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -16,7 +17,7 @@ from ..schema.constructs import Nested
 from ..schema.describe import describe
 from ..schema.message import Message, Unknown
 from ..schema.text import Choice
-from ..schema.values import Frozen, fields_of
+from ..schema.values import Frozen, editable_fields, fields_of
 
 _PLAIN = (
     n.Integer,
@@ -32,21 +33,19 @@ _PLAIN = (
     n.Nothing,
 )
 _AS_THEY_ARE = frozenset({int, str, bool, type(None)})
-_WORD = re.compile(r"""(?:([^\s="'\[{]+)\s*=\s*)?("(?:[^"\\]|\\.)*"|'[^']*'|[\[{].*[\]}](?=\s+\w+=|$)|\S+)""")
+_KEY = re.compile(r"""\s*(?:([^\s="'\[{]+)\s*=\s*)?""")
+_WORD = re.compile(r"'[^']*'|\S+")
+_CUSTOM = (n.Adapted, n.Opaque, n.Until, n.Raw, n.Select, n.Branch)
 
 
-class Inexact(Exception):
-    """A value that an adapter made, which JSON can only describe."""
-
-
-def to_json(value: Any, exact: bool = False) -> Any:
+def to_json(value: Any) -> Any:
     """Enums are their values, bytes are `{"hex": ...}`, and a NaN or an infinity is `{"float": ...}`."""
     if type(value) in _AS_THEY_ARE:
         return value
     if type(value) is tuple and _AS_THEY_ARE.issuperset(map(type, value)):
         return list(value)
     if isinstance(value, enum.Enum):
-        return to_json(value.value, exact)
+        return to_json(value.value)
     if isinstance(value, int | str):
         return int(value) if isinstance(value, int) else str.__str__(value)[:]
     if isinstance(value, float):
@@ -54,12 +53,10 @@ def to_json(value: Any, exact: bool = False) -> Any:
     if isinstance(value, bytes | bytearray):
         return {"hex": value.hex()}
     if isinstance(value, Frozen | dict):
-        fields = fields_of(value) if isinstance(value, Frozen) else value
-        return {str(name): to_json(item, exact) for name, item in dict.items(fields)}
+        fields = editable_fields(value) if isinstance(value, Frozen) else value
+        return {str(name): to_json(item) for name, item in dict.items(fields)}
     if isinstance(value, tuple | list):
-        return [to_json(item, exact) for item in value]
-    if exact:
-        raise Inexact
+        return [to_json(item) for item in value]
     return str(value)
 
 
@@ -87,6 +84,12 @@ def is_plain(cls: type[Message]) -> bool:
         return (is_record or isinstance(node, _PLAIN)) and all(map(check, n.children(node)))
 
     return check(describe(Nested(cls)))
+
+
+@once
+def may_lose(cls: type[Message]) -> bool:
+    """Whether a message has fields whose JSON may not encode again, such as what an adapter made."""
+    return any(isinstance(node, _CUSTOM) for node in n.walk(describe(Nested(cls))))
 
 
 def class_named(name: str, classes: Sequence[type[Message]]) -> type[Message]:
@@ -134,7 +137,7 @@ def parse_message(line: str, channel: Channel[Any]) -> bytes:
     try:
         cls = class_named(name, channel.messages)
         fields: dict[str, Any] = {}
-        for key, word in _WORD.findall(rest.strip()):
+        for key, word in _words(rest.strip()):
             free = [field for field in cls.__struct_fields__ if field not in fields]
             if not (key or free):
                 raise ValueError(f"too many values for {cls.__name__}: put text with blanks in quotes")
@@ -145,6 +148,18 @@ def parse_message(line: str, channel: Channel[Any]) -> bytes:
             if (message := _as_wire_text(line, cls)) is not None:
                 return channel.encode(message)
         raise ValueError(str(error)) from None
+
+
+def _words(text: str) -> Iterator[tuple[str, str]]:
+    """Each value as it was typed, with its name if it has one."""
+    while text:
+        key = _KEY.match(text)
+        assert key is not None
+        if not (word := _WORD.match(text := text[key.end() :])):
+            raise ValueError(f"{key[1]} has no value")
+        size = json.JSONDecoder().raw_decode(text)[1] if text[0] in '"[{' else word.end()
+        yield key[1] or "", text[:size]
+        text = text[size:]
 
 
 def _as_wire_text(line: str, cls: type[Message]) -> Any:
@@ -158,7 +173,7 @@ def _typed_value(word: str, cls: type[Message], name: str) -> Any:
     node = describe(Nested(cls))
     field = next((part.named.get(name) for part in n.walk(node) if isinstance(part, n.Group)), None)
     parts = list(n.walk(field)) if field else []
-    main = next((p for p in parts if isinstance(p, n.String | n.Blob | n.Group | n.Repeat | n.Labelled)), None)
+    main = next((p for p in parts if isinstance(p, (n.String, n.Blob, n.Group, n.Repeat, n.Adapted, n.Select))), None)
     is_text = isinstance(node, n.Text) and getattr(node.template.fields.get(name), "python_type", None) is str
     is_bytes = isinstance(main, n.Blob) and not word.startswith("{") and (cls is not Unknown or name == "payload")
     if word[0] in "\"'":
