@@ -141,6 +141,16 @@ def test_running_out_of_descriptors_is_logged_once_and_recovered_from():
         assert server.stderr.read() == ""
 
 
+def test_a_log_that_nobody_reads_stalls_nothing():
+    with serving(ECHO) as server:
+        address = announced(server)
+        for _ in range(1500):  # more lines than a pipe holds
+            with Client(Echoing, address, timeout=TIMEOUT) as client:
+                assert client.request(PING) == PING
+        server.terminate()
+        assert server.wait(TIMEOUT) == 0
+
+
 def test_metrics():
     with (
         serving(ECHO, "--metrics-port", 0) as server,

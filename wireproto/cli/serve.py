@@ -12,6 +12,7 @@ from ..net.server import Server
 from ..registry import Found
 from ..session.host import format_address
 from ..session.limits import Limits
+from .logs import BackgroundLog
 from .options import (
     FILE,
     PORT,
@@ -46,7 +47,9 @@ def serve(
 
     Name a PROTOCOL before --help to see its own options and the limits.
     """
-    logging.basicConfig(level=log_level.upper(), format="%(asctime)s %(levelname)s %(message)s")
+    logging.basicConfig(
+        level=log_level.upper(), format="%(asctime)s %(levelname)s %(message)s", handlers=[BackgroundLog()]
+    )
     if values["metrics_port"] is not None and not find_spec("prometheus_client"):
         raise Failure("--metrics-port needs prometheus_client, from the `metrics` extra: pip install prometheus_client")
     direct = {
