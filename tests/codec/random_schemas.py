@@ -54,6 +54,7 @@ LEAVES = [
         "OneOf(Int8ub,[0,1,2])",
         "NoneOf(Int8ub,[0])",
         "ExprAdapter(Int8ub,obj_+1,obj_-1)",
+        "Struct(x=Int16ul,y=Flag,z=Float32b)",
         "Halved(Int16ub)",
         "ByteSwapped(Int32ub)",
         "Peek(Int8ub)",

@@ -153,9 +153,12 @@ def test_names_and_literals_stay_out_of_the_source():
 
 
 def test_a_codec_imports_nothing_heavy():
-    script = (
-        "import sys, wireproto.games.battleship; print({'asyncio', 'click', 'hypothesis', 'rich'} & {*sys.modules})"
-    )
+    script = """if True:
+        import sys, construct
+        before = set(sys.modules)  # from Python 3.14, construct's own import of pdb brings asyncio
+        import wireproto.games.battleship
+        print({"asyncio", "click", "hypothesis", "rich"} & (sys.modules.keys() - before))
+    """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 

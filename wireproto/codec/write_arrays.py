@@ -4,10 +4,12 @@ from typing import TYPE_CHECKING
 
 from ..schema import nodes as n
 from ..schema.reads import EVERYTHING
+from ..schema.values import record_type
 from .generator import number_format
 from .runtime import Formats
 from .scope import Value
 from .source import as_tuple, plus
+from .text import attribute
 
 if TYPE_CHECKING:
     from .writer import Writer
@@ -44,6 +46,30 @@ def _items(writer: "Writer", node: n.Node, items: str, count: str, watched: bool
         formats = source.bind(Formats(single[0] or ">", single[1]), "formats")
         writer.output.add(f"{formats}[{count}].pack(*{items})")
         return Value(f"ListContainer({items})", length=count)
+    if watched or not _is_flat(node) or not writer.can_generate(node):
+        return _loop(writer, node, items, count, watched)
+    # Records of plain numbers, in one comprehension. Anything else among them, such as a dict, shortens it.
+    assert isinstance(node, n.Group)
+    item, chunk = source.name("item"), source.name("chunk")
+    with writer.apart() as row:
+        writer.write(node, Value(item, members={name: Value(attribute(source, item, name)) for name in node.named}), [])
+    record = source.bind(node.record or record_type(tuple(node.named)), "record")
+    rows = source.assign(f"[{row.joined()} for {item} in {items} if type({item}) is {record}]", "rows")
+    with source.block(f"if len({rows}) == {count}:"):
+        source.add(f'{chunk} = b"".join({rows})')
+    with source.block("else:"), writer.apart() as mixed:
+        _loop(writer, node, items, count, watched)
+        source.add(f"{chunk} = {mixed.joined()}")
+    writer.output.add(chunk)
+    return Value(items, length=count)
+
+
+def _is_flat(node: n.Node) -> bool:
+    return type(node) is n.Group and all(field.name and number_format(field.node) for field in node.fields)
+
+
+def _loop(writer: "Writer", node: n.Node, items: str, count: str, watched: bool) -> Value:
+    source = writer.source
     buffer, item, index = source.name("buffer"), source.name("item"), source.name("index")
     first_line = source.reserve()
     built = source.assign("ListContainer()") if watched else items

@@ -97,7 +97,8 @@ class Writer(Generator):
     def _bits(self, node: n.Bits, value: Value, watched: list[Steps]) -> Value:
         number, span = self.source.simple(value.code), 1 << node.size
         low = -span // 2 if node.signed else 0
-        self.source.reject_if(f"{number} < {low} or {number} >= {low + span}")
+        if self._bit_fields or node.signed:  # `struct` checks the highest field, along with the word
+            self.source.reject_if(f"not {low} <= {number} < {low + span}")
         self._bit_fields.append((f"({number} & {span - 1})" if node.signed else number, node.size))
         return value
 
