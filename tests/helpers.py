@@ -8,7 +8,8 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from wireproto import DecodeError
 ROOT = Path(__file__).parent.parent
 WIREPROTO = [sys.executable, "-m", "wireproto"]
 TIMEOUT = 20
+_PORTS = cycle(20_000 + os.getpid() % 120 * 100 + offset for offset in range(100))
 
 
 def wireproto(*arguments, input="", cwd=ROOT, status=0):
@@ -65,8 +67,11 @@ def program(name, *folders):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Below the range that the system gives out, and in a band of this process's own, so that none takes it first."""
+    for port in islice(_PORTS, 100):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 def eventually(attempt):

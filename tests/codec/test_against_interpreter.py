@@ -3,7 +3,7 @@
 from random import Random
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from wireproto import Codec, DecodeError, EncodeError, to_plain
@@ -60,6 +60,7 @@ def check(source, seed):
 
 @settings(max_examples=settings().max_examples * 10)
 @given(sources(), st.integers())
+@example("Struct(a=RepeatUntil(obj_ == 0, Int8ub), i=Index)", 0)
 def test_random_schemas(source, seed):
     check(source, seed)
 

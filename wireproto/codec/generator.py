@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..schema import nodes as n
+from ..schema.describe import sets_index
 from ..schema.reads import Steps, reads
 from .scope import Scope, Value, narrow
 from .source import Source
@@ -52,6 +53,13 @@ class Generator:
 
     def _interpreted(self, node: n.Node, *arguments: Any) -> Value:
         raise NotImplementedError
+
+    def context_for(self, node: n.Node) -> str:
+        """Code for the context in which the interpreter is to run `node`."""
+        code = self.scope.seen
+        if sets_index(node.construct):
+            self.scope.index = None
+        return code
 
     def evaluate(self, expression: n.Expression, hint: str = "v") -> str:
         return self.source.simple(self.scope.evaluate(expression), hint)

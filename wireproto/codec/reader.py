@@ -59,7 +59,7 @@ class Reader(Generator):
             self.source.bind(guarded(node.construct), "field"),
             f"{cursor.here} - {cursor.origin}",
         )
-        self.source.add(f"{name}, at = parse_field({construct}, {cursor.window()}, {offset}, {self.scope.seen})")
+        self.source.add(f"{name}, at = parse_field({construct}, {cursor.window()}, {offset}, {self.context_for(node)})")
         self.source.add(f"at += {cursor.origin}")
         cursor.move_to("at")
         return self._made_by_user(name)

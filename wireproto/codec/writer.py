@@ -51,7 +51,7 @@ class Writer(Generator):
     def _interpreted(self, node: n.Node, *arguments: Any) -> Value:
         result, chunk = self.source.name(), self.source.name("chunk")
         call = f"{self.source.bind(guarded(node.construct), 'field')}, {arguments[0].code}, {self.output.position}"
-        self.source.add(f"{result}, {chunk} = build_field({call}, {self.scope.seen})")
+        self.source.add(f"{result}, {chunk} = build_field({call}, {self.context_for(node)})")
         self.output.add(chunk)
         return Value(result)
 

@@ -31,7 +31,7 @@ def describe(construct: Any) -> n.Node:
     if node is not None:
         return node
     transparent = isinstance(construct, (*_TRANSPARENT, c.Renamed))
-    return n.Opaque(construct, _roams(construct), describe(construct.subcon) if transparent else None)
+    return n.Opaque(construct, _holds(construct, _ROAMERS), describe(construct.subcon) if transparent else None)
 
 
 def map_parts(construct: Any, change: Callable[[Any], Any]) -> dict[str, Any]:
@@ -49,10 +49,15 @@ def is_prefixed_array(construct: Any) -> bool:
     return type(construct) is c.FocusedSeq and "_actualsize" in vars(construct)
 
 
-def _roams(construct: Any) -> bool:
+def sets_index(construct: Any) -> bool:
+    """Whether it may leave another `_index` in the context, as construct's arrays do."""
+    return _holds(construct, (c.Array, c.GreedyRange, c.RepeatUntil, c.LazyBound))
+
+
+def _holds(construct: Any, kinds: tuple[type, ...]) -> bool:
     found: list[bool] = []
-    map_parts(construct, lambda part: found.append(_roams(part)))
-    return isinstance(construct, _ROAMERS) or any(found)
+    map_parts(construct, lambda part: found.append(_holds(part, kinds)))
+    return isinstance(construct, kinds) or any(found)
 
 
 def _is_plain_adapter(construct: Any) -> bool:
