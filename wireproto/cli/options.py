@@ -71,10 +71,7 @@ def with_options_of(*finders: Callable[[Found], type[Any] | None]) -> type[click
             return super().parse_args(context, arguments)
 
         def _protocol_in(self, arguments: list[str]) -> str | None:
-            flags = {name for p in self.params if getattr(p, "is_flag", False) for name in p.opts} | {
-                "-h",
-                "--help",
-            }
+            flags = ["-h", "--help", *(name for p in self.params if getattr(p, "is_flag", False) for name in p.opts)]
             for before, argument in zip(["", *arguments], arguments, strict=False):
                 is_value = before.startswith("-") and "=" not in before and before not in flags
                 if not (argument.startswith("-") or is_value):

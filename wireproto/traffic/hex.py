@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TextIO
 
+PIECE = 1 << 16  # characters of a line read at once
+SEPARATORS = " \t,:;-"
 _TOKEN = re.compile(r"(?:0x|\\x)?((?:(?!0x)[0-9a-f])+)|[\s,:;-]+|(.)", re.IGNORECASE)
 _DUMP_OFFSET = re.compile(r"\s*(0x)?0{4,8}(: |  )")
 
@@ -12,18 +14,22 @@ _DUMP_OFFSET = re.compile(r"\s*(0x)?0{4,8}(: |  )")
 def read_hex(stream: TextIO) -> Iterator[bytes]:
     """Raises `ValueError`, naming the line, after giving all that came before it."""
     number, carried = 1, ""
-    for index, piece in enumerate(iter(partial(stream.readline, 1 << 16), "")):
+    for index, piece in enumerate(iter(partial(stream.readline, PIECE), "")):
         if index == 0 and _DUMP_OFFSET.match(piece):
             raise ValueError("line 1 starts with a dump's offset: give the bytes alone, as `xxd -p` does")
         text, carried = carried + piece, ""
-        if len(piece) == 1 << 16 and not piece.endswith("\n"):  # a long line, perhaps cut in mid-byte
-            last = re.split(r"[\s,:;-]", text[-8:])[-1]
-            keep = len(last) if len(last) < 8 else len(text) - max(text.rfind("0x"), text.rfind("\\x"), 0)
-            keep = keep if keep < 8 else 2 + len(re.split(r"[^0-9a-fA-F]", text)[-1]) % 2
-            text, carried = text[: len(text) - keep], text[len(text) - keep :]
+        if len(piece) == PIECE and not piece.endswith("\n"):
+            cut = _safe_cut(text)
+            text, carried = text[:cut], text[cut:]
         yield _parse(text, number)
         number += piece.endswith("\n")
     yield _parse(carried, number)
+
+
+def _safe_cut(text: str) -> int:
+    """Where part of a long line can end without parting a byte: before its last word, or at an even digit."""
+    last_word = max(text.rfind(start) for start in (*SEPARATORS, "0x", "0X", "\\x"))
+    return last_word if last_word > 0 else len(text) - 2 - len(text.lstrip(SEPARATORS)) % 2
 
 
 def _parse(text: str, number: int) -> bytes:

@@ -79,6 +79,7 @@ class Hangman(Protocol[Login | Guess | Logout, State | EndGame | Error | Renamed
       player leaves or runs out of time.
     - The table shares 7 lives, and the gallows gains a step for each error. The turn passes after every
       guess. A repeated letter costs nothing.
+    - Case and accents don't matter: `a` reveals `ã`, and `c` reveals `ç`. Tried letters are listed bare.
     - Connections stay open after EndGame.
     - A client ignores the types that it does not know.
 
