@@ -14,7 +14,7 @@ from .findings import Finding, depends_on_splitting, narrate
 from .judge import Arena
 from .pace import OutOfTime, Pace
 from .referee import Referee
-from .shrink import shrink, tidied
+from .shrink import shrink, tidyings
 from .steps import Case, in_sequence
 from .targets import Target
 from .trials import PING, Outcome, Trials, Unwell
@@ -138,9 +138,10 @@ class Campaign:
 
     def _minimal(self, outcome: Outcome) -> Outcome | None:
         """Shrink in haste and confirm the result; failing that, shrink only what is confirmed."""
-        for tidier in tidied(outcome.steps, self.arena.wire.from_client):
-            if (result := self._attempts(tidier, fresh=outcome.outlasts_its_case)) and _is_alike(result, outcome):
-                outcome = result
+        for tidy in tidyings(self.arena.protocol, self.arena.wire.from_client):
+            if (tidier := tidy(outcome)) != outcome.steps:
+                result = self._attempts(in_sequence([tidier]), fresh=outcome.outlasts_its_case)
+                outcome = result if result and _is_alike(result, outcome) else outcome
         hasty = self._shrunk(outcome, fresh=outcome.outlasts_its_case)
         if confirmed := self._confirm(hasty.steps, hasty.check):
             return confirmed

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import combinations
+from itertools import combinations, islice
 from typing import Any
 
 from msgspec.structs import replace
 
 from ..codec.wire import Channel
 from ..errors import DecodeError, EncodeError
+from ..schema.protocol import AnyProtocol
 from ..schema.values import fields_of
 from .steps import Case, Connect, Leave, Send, Step, in_sequence
+from .trials import Outcome
 
 MAX_FOR_PAIRS = 24  # steps; turns come in twos, but trying every two is quadratic
 
@@ -43,11 +45,31 @@ def shrink(case: Case, channel: Channel[Any], attempt: Callable[[Case], Case | N
                 pass
 
 
-def tidied(case: Case, channel: Channel[Any]) -> list[Case]:
-    """`case` with no split or joined writes, and then with no malformed messages either, where it has such."""
-    whole = [part for step in case for part in _unjoined(step)]
-    valid = [step for step in whole if not isinstance(step, Send) or _message_in(step.parts[0], channel)]
-    return [whole] * (whole != case) + [valid] * (valid != whole)
+def tidyings(protocol: AnyProtocol, channel: Channel[Any]) -> list[Callable[[Outcome], Case]]:
+    """Sweeping cuts, each worth several tries: on a server that makes random choices, one failure proves little."""
+
+    def unsplit(outcome: Outcome) -> Case:
+        return [part for step in outcome.steps for part in _unjoined(step)]
+
+    def last_two_players(outcome: Outcome) -> Case:
+        players = list(dict.fromkeys(player for player, _ in reversed(outcome.events)))[:2]
+        return [step for step in outcome.steps if step.player in players]
+
+    def what_took_effect(outcome: Outcome) -> Case:
+        """Without what was malformed, or answered by anything but the first of its replies."""
+        events, kept = outcome.events, Case()
+        for index, (player, step) in enumerate(events):
+            if isinstance(step, Send):
+                message = _message_in(step.parts[0], channel)
+                replies = protocol.reply_types.get(type(message), ())
+                later = (type(event) for other, event in islice(events, index, None) if other == player)
+                answer = next((cls for cls in later if cls in replies), None)
+                kept += [step] if message and answer in (None, *replies[:1]) else []
+            elif isinstance(step, Connect | Leave):
+                kept.append(step)
+        return kept
+
+    return [unsplit, last_two_players, what_took_effect]
 
 
 def _message_in(frame: bytes, channel: Channel[Any]) -> Any:
