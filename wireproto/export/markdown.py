@@ -177,7 +177,8 @@ def _annotated(protocol: AnyProtocol, message: MessageOutline, example: Message)
             pieces.append((name, data))
     for name, data in filter(lambda piece: piece[1], pieces):
         if name == "payload" and isinstance(message.node, n.Text):
-            yield f"{data[:16].hex(' ') + ' ...' * (len(data) > 16):52} payload {_quoted(data.decode()[:32])}{'...' * (len(data) > 32)}"
+            digits = data[:16].hex(" ") + " ..." * (len(data) > 16)
+            yield f"{digits:52} payload {_quoted(data.decode()[:32])}{'...' * (len(data) > 32)}"
         else:
             for start in range(0, len(data), 16):
                 yield f"{data[start : start + 16].hex(' '):52} {'' if start else name}".rstrip()

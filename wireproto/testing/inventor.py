@@ -24,12 +24,8 @@ Supplied: TypeAlias = Mapping[str, Sequence[Any]]
 
 ATTEMPTS = 60
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
-ALPHABETS = (
-    LETTERS,
-    LETTERS,
-    LETTERS + "ABCXYZ0123456789 _-.çãé日\U0001f600",
-    "as%{}$'\"\\/;<& \t\x1b\r\n\0",
-)
+# Apart, so that a server that refuses control characters still meets the punctuation.
+ALPHABETS = (LETTERS, LETTERS, LETTERS + "ABCXYZ0123456789 _-.çãé日\U0001f600", "s%%{}$'\"\\/;<& ", "ab \t\x1b\r\n\0")
 
 
 class CannotInvent(WireError):
