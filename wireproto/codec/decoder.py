@@ -106,6 +106,7 @@ class Decoder(Generic[M]):
                 item, stop, needed = self._cutter.judge(data, at, why, ending)
                 if isinstance(item, DecodeError):
                     item.position, errors = self.position + at, errors + 1
+                    item.__traceback__ = item.__cause__ = item.__context__ = None  # they hold the whole read
                     self._failure = item if item.fatal else None
                 if item is not None:
                     items.append(item)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..schema import nodes as n
-from ..schema.describe import sets_index
+from ..schema.describe import sets_index, uses_context
 from ..schema.reads import Steps, reads
 from .scope import Scope, Value, narrow
 from .source import Source
@@ -56,7 +56,7 @@ class Generator:
 
     def context_for(self, node: n.Node) -> str:
         """Code for the context in which the interpreter is to run `node`."""
-        code = self.scope.seen
+        code = self.scope.seen if uses_context(node.construct) else f"enter(None, {self.building}, None, {{}})"
         if sets_index(node.construct):
             self.scope.index = None
         return code

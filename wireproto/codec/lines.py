@@ -1,7 +1,6 @@
 """The cutters for wires with no frames: lines, and prose."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -83,10 +82,12 @@ class LineCutter(_Unframed):
         return start, UNDECIDED
 
     def _read_quickly(self, line: bytes) -> Any:
-        with suppress(ValueError, DecodeError):
+        try:
             for read in self._readers:
                 if (message := read(line)) is not None:
                     return message
+        except (ValueError, DecodeError):
+            pass
         return None
 
     def _read(self, line: bytes) -> Message | DecodeError:

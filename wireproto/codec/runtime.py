@@ -73,14 +73,13 @@ class Context(Container):  # type: ignore[misc]
 
 
 def enter(parent: Context | None, building: bool, given: Any, fields: dict[str, Any]) -> Context:
-    context = Context(_parsing=not building, _building=building, _sizing=False)
+    context = Context(
+        given if isinstance(given, dict) else (), _parsing=not building, _building=building, _sizing=False
+    )
     if parent is None:
-        dict.update(context, _params=context)
+        dict.update(context, fields, _params=context)
     else:
-        dict.update(context, _=parent, _params=parent["_params"], _root=parent.get("_root", context))
-    if isinstance(given, dict):
-        dict.update(context, given)
-    dict.update(context, fields)
+        dict.update(context, fields, _=parent, _params=parent["_params"], _root=parent.get("_root", context))
     return context
 
 

@@ -3,6 +3,7 @@
 import enum
 import sys
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
 import construct as c
@@ -19,6 +20,7 @@ EQUIVALENTS: dict[type, Callable[[Any], Any]] = {  # lazy fields are read at onc
     c.LazyStruct: lambda f: c.Struct(*f.subcons),
     c.LazyArray: lambda f: c.Array(f.count, f.subcon),
 }
+_ON_BYTES = {"decodefunc", "encodefunc", "decoder", "encoder", "sizecomputer"}  # functions that see no context
 _PARTS = ("subcon", "lengthfield", "checksumfield", "thensubcon", "elsesubcon", "default")
 
 
@@ -31,7 +33,11 @@ def describe(construct: Any) -> n.Node:
     if node is not None:
         return node
     transparent = isinstance(construct, (*_TRANSPARENT, c.Renamed))
-    return n.Opaque(construct, _holds(construct, _ROAMERS), describe(construct.subcon) if transparent else None)
+    roams, size = _holds(construct, _ROAMERS), 0
+    if not (roams or uses_context(construct)):
+        with suppress(c.SizeofError):
+            size = construct.sizeof()
+    return n.Opaque(construct, roams, describe(construct.subcon) if transparent else None, size)
 
 
 def map_parts(construct: Any, change: Callable[[Any], Any]) -> dict[str, Any]:
@@ -52,6 +58,15 @@ def is_prefixed_array(construct: Any) -> bool:
 def sets_index(construct: Any) -> bool:
     """Whether it may leave another `_index` in the context, as construct's arrays do."""
     return _holds(construct, (c.Array, c.GreedyRange, c.RepeatUntil, c.LazyBound))
+
+
+def uses_context(construct: Any) -> bool:
+    """False only for construct's own classes, with no expression or function that could be given the context."""
+    found: list[bool] = []
+    map_parts(construct, lambda part: found.append(uses_context(part)))
+    functions = {name for name, value in vars(construct).items() if callable(value) and not name.startswith("_emit")}
+    is_known = type(construct).__module__ == c.core.__name__ and construct is not c.Index
+    return not is_known or bool(functions - _ON_BYTES) or any(found)
 
 
 def _holds(construct: Any, kinds: tuple[type, ...]) -> bool:

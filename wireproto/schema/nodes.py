@@ -94,6 +94,8 @@ class Opaque(Node):
     """Whether it may move about the stream, so that the last position says nothing of what was read."""
     inner: Node | None = None
     """What it wraps, if it passes values through unchanged."""
+    size: int = 0
+    """The bytes that it is sure to take."""
 
 
 class String(Wrapper):
@@ -260,6 +262,8 @@ def size_range(node: Node) -> tuple[int, bool]:
             return node.size, True
         case Boolean():
             return 1, True
+        case Opaque():
+            return node.size, False
         case Varint():
             return 1, False
         case Nothing() | Position() | Computed() | Check():
@@ -289,7 +293,7 @@ def size_range(node: Node) -> tuple[int, bool]:
         case Group():
             total, all_exact = 0, True
             for field in node.fields:
-                if any(isinstance(part, Opaque) for part in walk(field.node)):
+                if any(isinstance(part, Opaque) and not part.size for part in walk(field.node)):
                     return total, False  # it may stop the struct, or seek back
                 least, exact = size_range(field.node)
                 total, all_exact = total + least, all_exact and exact

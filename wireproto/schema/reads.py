@@ -11,6 +11,7 @@ from construct import Container
 from construct.expr import BinExpr, ExprMixin, FuncPath, Path, UniExpr
 
 from . import nodes as n
+from .describe import uses_context
 
 Steps: TypeAlias = tuple[Any, ...]
 """The keys that lead from a context to a value. No steps means the whole context."""
@@ -94,7 +95,7 @@ def field_steps(steps: Steps) -> Steps:
 def own_reads(node: n.Node, building: bool) -> list[Steps]:
     match node:
         case n.Opaque() | n.Until():
-            return EVERYTHING
+            return EVERYTHING if uses_context(node.construct) else []
         case n.Adapted():
             return hook_reads(node.encode if building else node.decode)
         case n.Validated():
