@@ -60,6 +60,7 @@ def check(source, seed):
 
 @settings(max_examples=settings().max_examples * 10)
 @given(sources(), st.integers())
+@example("Select(Struct(a=Int8ub, b=Switch(this.a, {0: Flag}), c=Int8ub), Int8ub)", 0)
 @example("Struct(a=RepeatUntil(obj_ == 0, Int8ub), i=Index)", 0)
 def test_random_schemas(source, seed):
     check(source, seed)

@@ -10,7 +10,8 @@ from wireproto_servers import battleship, hangman, tictactoe
 from examples import modbus
 from wireproto import Codec, Message
 from wireproto.fuzz.campaign import Campaign
-from wireproto.fuzz.steps import length
+from wireproto.fuzz.findings import Finding
+from wireproto.fuzz.steps import Connect, Leave, Send, length
 from wireproto.fuzz.targets import MemoryTarget
 from wireproto.games.tictactoe import Invalid
 from wireproto.testing import CannotInvent, assert_no_findings, assert_round_trips, values
@@ -153,3 +154,23 @@ def test_a_round_trip_check_can_fail():
     lossy = c.Struct("x" / c.ExprAdapter(c.Byte, c.obj_ * 2, c.obj_ // 4))
     with pytest.raises(AssertionError):
         assert_round_trips(lossy)
+
+
+@pytest.mark.parametrize(
+    "name, steps",
+    [
+        ("tictactoe", [(0, b"HELLO\n"), (1, b"HELLO\n"), (0, b"HELLOx"), (0, b"MOVE 0\n", b"MOVE 0\n")]),
+        (
+            "battleship-duel",
+            [(1, b"?\n"), (0, b"A 1\n"), (1, b"A 1\n"), (0, b"A 14"), (1, b"?\n"), (0,), (1, b"B 1\n")],
+        ),
+    ],
+)
+def test_messages_that_cross_a_close_or_a_prompt_are_no_finding(name, steps):
+    case = [
+        Connect(0),
+        Connect(1),
+        *(Send(player, tuple(parts)) if parts else Leave(player) for player, *parts in steps),
+    ]
+    finding = Finding(protocol=name, text=True, kind="", expected="", happened="", steps=case)
+    assert campaign(name, True, "--style", "other").replay(finding) is None

@@ -115,6 +115,13 @@ class Generator:
                 yield option
 
 
+def fails_below(node: n.Node) -> int:
+    """With fewer bytes than this, `node` plainly fails, before any guard could refuse it instead."""
+    if any(isinstance(part, n.Branch) and not (part.default or part.by_truth) for part in n.walk(node)):
+        return 0
+    return n.fixed_size(node) or min(1, n.min_size(node))
+
+
 def is_rest(node: n.Node) -> bool:
     return type(node) is n.Blob and node.length is None
 

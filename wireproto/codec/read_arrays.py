@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from ..schema import nodes as n
 from ..schema.reads import EVERYTHING
 from .cursor import Run
-from .generator import byte_order, number_format, pieces
+from .generator import byte_order, fails_below, number_format, pieces
 from .guards import SPARE_ITEMS
 from .runtime import Formats
 from .scope import Value
@@ -132,7 +132,7 @@ def _loop(reader: "Reader", node: n.Repeat, count: str | None, watched: bool) ->
         return not watched or value.seen == value.code
 
     if count is None:
-        with source.block(f"while {plus('at', least)} <= {cursor.end}:"):
+        with source.block(f"while {plus('at', fails_below(node.inner))} <= {cursor.end}:"):
             start = cursor.mark()
             with source.block("try:"):
                 frozen = read_item(f"len({items})")

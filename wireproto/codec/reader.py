@@ -11,7 +11,7 @@ from ..schema import nodes as n
 from ..schema.reads import EVERYTHING, Steps
 from ..schema.values import BOOKKEEPING, Frozen, record_type
 from .cursor import Cursor
-from .generator import Generator, is_rest, number_format, pieces
+from .generator import Generator, fails_below, is_rest, number_format, pieces
 from .guards import guarded
 from .read_arrays import read_array
 from .scope import NONE, Value, dict_of, narrow
@@ -323,7 +323,7 @@ class Reader(Generator):
         cursor.settle()
         start, found = cursor.mark(), source.assign("False", "found")
         for option in node.options:
-            with source.block(f"if not {found} and {plus('at', n.min_size(option))} <= {cursor.end}:"):
+            with source.block(f"if not {found} and {plus('at', fails_below(option))} <= {cursor.end}:"):
                 with source.block("try:"):
                     unfrozen.append(self._alternative(name, option, watched))
                     cursor.check_bounds()

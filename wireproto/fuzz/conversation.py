@@ -113,7 +113,7 @@ class Conversation(Listener):
         if state == CLOSED or cls is type(self.arena.protocol.goodbye):
             self._leave(player, "goodbye")
             return
-        player.crossed, player.state = player.state, state
+        player.crossed, player.state = (player.state, cls), state
         replies = demands.replies(cls, state)
         self._tell_referee("sent", player.number, message)
         if replies and not demands.may_ignore(replies):

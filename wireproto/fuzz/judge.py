@@ -67,9 +67,7 @@ class Judge:
         cls, due = type(item), player.due
         if cls is Unknown:
             return
-        state = self.moves[player.state].get(cls)
-        if state is None and player.crossed and (earlier := self.moves[player.crossed].get(cls)):
-            state = player.state if earlier == player.crossed else earlier  # sent before it read our last
+        state = self.moves[player.state].get(cls) or self._after_crossing(player, cls)
         if state is None:
             if due and due.is_refusal:
                 raise Violation(Kind.ACCEPTED, due.rule, f"got {cls.__name__}")
@@ -95,6 +93,16 @@ class Judge:
             self._depart(player)
         else:
             player.state = state
+
+    def _after_crossing(self, player: Player, cls: type[Any]) -> str | None:
+        """The state after `cls`, if the server spoke before it had read our unanswered message."""
+        if player.crossed is None:
+            return None
+        before, sent = player.crossed
+        if earlier := self.moves[before].get(cls):
+            return player.state if earlier == before else earlier
+        read_late = self.moves[player.state].get(sent) if player.state != self.moves[before][sent] else None
+        return self.moves[read_late].get(cls) if read_late else None
 
     def _may_lose(self, player: Player) -> bool:
         return len(self.players) > len(self.present) or player.optional_errors > 0
@@ -122,6 +130,8 @@ class Judge:
             return None
 
     def _depart(self, player: Player) -> None:
+        if player.due:  # so the server may never have read what the referee has counted
+            self.referee = None
         player.state, player.due = CLOSED, None
         self.present.remove(player)
         if self.referee:

@@ -15,8 +15,8 @@ class Player:
         self.decoder = wire.from_server.decoder()
         self.inbox: deque[Any] = deque()
         """What has arrived and is not yet judged. None is the end of the stream."""
-        self.crossed: str | None = None
-        """The state before our last message, until that is answered: the server may still be in it."""
+        self.crossed: tuple[str, type[Any]] | None = None
+        """Our last message and the state before it, until it is answered: the server may not have read it."""
         self.may_be_dropped = False
         self.optional_errors = 0
         """How many refusals may yet come for messages that the server was free to ignore."""
