@@ -4,8 +4,7 @@ from typing import Any
 
 from wireproto import Client
 from wireproto.games.hangman import EndGame, Guess, Login, Renamed, State
-
-BY_FREQUENCY = "aeorsindmutclpvghqbfzjxkwy"  # in Portuguese
+from wireproto.games.hangman.rules import BY_FREQUENCY
 
 
 def play(client: Client[Any, Any], name: str) -> EndGame | None:

@@ -6,6 +6,7 @@ from wireproto_servers.battleship import Duelist, Harbour, SoloPlayer
 
 from wireproto import Limits, Server, Unknown, Wire
 from wireproto.games.battleship import (
+    EMPTY,
     Attempts,
     Battleship,
     BattleshipDuel,
@@ -25,7 +26,7 @@ from wireproto.games.battleship import (
     Welcome,
     YourTurn,
 )
-from wireproto.games.battleship.rules import EMPTY, SHOTS, cell_at, hide_ships, marked
+from wireproto.games.battleship.rules import SHOTS, cell_at, hide_ships, marked
 from wireproto.testing import MemoryServer
 
 from ..helpers import bytewise, decode_all, scripted, wireproto

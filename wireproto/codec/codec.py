@@ -43,14 +43,10 @@ class Codec(Generic[T]):
     def decode(self) -> Callable[[bytes | bytearray | memoryview], T]:
         """`decode(data)` gives the value that is all of `data`, or raises `DecodeError`."""
         source = Source()
-        with source.block("def decode(data):"):
-            source.add("if type(data) is not bytes: data = memoryview(data).tobytes()")
-            with source.block("try:"):
-                source.add(f"{ALL} = len(data)")
-                reader = Reader(source, "0", ALL, self._bound(source))
-                source.add(f"return {reader.read_all(describe(self._construct), []).code}")
-            source.add("except (Exception, Unsure): pass")
-            source.add(f"return {source.bind(self._interpret_bytes, 'interpret')}(data)")
+        with source.accepting("decode", "data", self._interpret_bytes):
+            source.add(f"{ALL} = len(data)")
+            reader = Reader(source, "0", ALL, self._bound(source))
+            source.add(f"return {reader.read_all(describe(self._construct), []).code}")
         self._slow_fields |= dict.fromkeys(reader.slow_fields)
         return source.compile("decode")  # type: ignore[no-any-return]
 
@@ -58,13 +54,10 @@ class Codec(Generic[T]):
     def encode(self) -> Callable[[T], bytes]:
         """`encode(value)` gives its bytes, or raises `EncodeError`. A dict may stand for any record."""
         source = Source()
-        with source.block("def encode(value):"):
-            with source.block("try:"):
-                writer = Writer(source, self._bound(source))
-                writer.write_all(describe(self._construct), Value("value"), [])
-                source.add(f"return {writer.output.joined()}")
-            source.add("except (Exception, Unsure): pass")
-            source.add(f"return {source.bind(self._interpret_value, 'interpret')}(value)")
+        with source.accepting("encode", "value", self._interpret_value):
+            writer = Writer(source, self._bound(source))
+            writer.write_all(describe(self._construct), Value("value"), [])
+            source.add(f"return {writer.output.joined()}")
         self._slow_fields |= dict.fromkeys(writer.slow_fields)
         return source.compile("encode")  # type: ignore[no-any-return]
 

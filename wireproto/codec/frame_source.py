@@ -69,16 +69,12 @@ def _read_run(source: Source, frames: Frames, cls: type[Message], end: str) -> N
 
 def generate_decode(frames: Frames, messages: Sequence[type[Message]], otherwise: Any) -> Any:
     source = Source()
-    with source.block("def decode(data):"):
-        source.add("if type(data) is not bytes: data = memoryview(data).tobytes()")
-        with source.block("try:"):
-            source.add(f"{ALL} = len(data)")
-            reader = _FrameReader(source, frames, "0", streaming=False)
-            source.reject_if(f"{reader.read_frame()} != {ALL}")
-            for _, message in reader.read_messages(messages):
-                source.add(f"return {message}")
-        source.add("except (Exception, Unsure): pass")
-        source.add(f"return {source.bind(otherwise, 'otherwise')}(data)")
+    with source.accepting("decode", "data", otherwise):
+        source.add(f"{ALL} = len(data)")
+        reader = _FrameReader(source, frames, "0", streaming=False)
+        source.reject_if(f"{reader.read_frame()} != {ALL}")
+        for _, message in reader.read_messages(messages):
+            source.add(f"return {message}")
     return source.compile("decode")
 
 

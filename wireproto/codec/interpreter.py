@@ -32,9 +32,13 @@ class Interpreter:
 
 def parse(construct: Any, stream: Any, parameters: dict[str, Any]) -> Any:
     """As `parse_stream`, except that `CancelParsing` is an error and not the value None."""
+    return construct._parsereport(stream, parsing_context(parameters), "")
+
+
+def parsing_context(parameters: dict[str, Any]) -> Any:
     context = Container(parameters, _parsing=True, _building=False, _sizing=False)
     context._params = context
-    return construct._parsereport(stream, context, "")
+    return context
 
 
 def decode_error(error: Exception, data: bytes, message_type: type[Any] | None = None) -> DecodeError:

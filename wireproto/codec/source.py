@@ -4,7 +4,7 @@ import linecache
 import warnings
 import weakref
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from threading import Lock
@@ -83,6 +83,17 @@ class Source:
         if not "".join(self.lines[start:]).strip():
             self.add("pass")
         self.depth, self.loop_depth = self.depth - 1, self.loop_depth - is_loop
+
+    @contextmanager
+    def accepting(self, name: str, argument: str, otherwise: Callable[[Any], Any]) -> Iterator[None]:
+        """The body of a function that only accepts: if it fails or does not return, `otherwise` decides."""
+        with self.block(f"def {name}({argument}):"):
+            if argument == "data":  # which a cursor slices, and expects to be bytes
+                self.add("if type(data) is not bytes: data = memoryview(data).tobytes()")
+            with self.block("try:"):
+                yield
+            self.add("except (Exception, Unsure): pass")
+            self.add(f"return {self.bind(otherwise, 'interpret')}({argument})")
 
     @property
     def is_too_deep(self) -> bool:

@@ -47,14 +47,11 @@ class Channel(Generic[M]):
     def encode(self) -> Callable[[M], bytes]:
         """`encode(message)` gives its frame, or raises `EncodeError`."""
         source, classes = Source(), [cls for cls in self.messages if cls is not Unknown]
-        with source.block("def encode(message):"):
-            with source.block("try:"):
-                for index in source.choose("type(message)", classes, "is"):
-                    if index < len(classes):
-                        with source.temporary_names():
-                            source.add(f"return {self._generate(source, classes[index])}")
-            source.add("except (Exception, Unsure): pass")
-            source.add(f"return {source.bind(self._encode_slowly, 'interpret')}(message)")
+        with source.accepting("encode", "message", self._encode_slowly):
+            for index in source.choose("type(message)", classes, "is"):
+                if index < len(classes):
+                    with source.temporary_names():
+                        source.add(f"return {self._generate(source, classes[index])}")
         return source.compile("encode")  # type: ignore[no-any-return]
 
     def decoder_for(self, cls: type[Message]) -> Decoder[M]:

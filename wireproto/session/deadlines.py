@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from math import inf
 from typing import TYPE_CHECKING
 
-from .handler import Fault, Reason
+from .handler import TURN, Fault, Reason
 
 if TYPE_CHECKING:
     from .connection import Connection
-
-TURN = "the turn took too long"
 
 
 def check_deadlines(connection: "Connection") -> float:

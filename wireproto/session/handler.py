@@ -13,6 +13,8 @@ from .ports import Timer
 if TYPE_CHECKING:
     from .connection import Connection
 
+TURN = "the turn took too long"
+
 
 class Reason(StrEnum):
     """Why the library refuses a message or a peer. The first two let the connection go on."""
@@ -66,7 +68,7 @@ class Handler(Companion[Declared]):
 
     def turn_expired(self) -> None:
         """Called when this player's turn has taken too long. By default, the connection times out."""
-        self._connection.fail(Fault(Reason.TIMED_OUT, "the turn took too long"))
+        self._connection.fail(Fault(Reason.TIMED_OUT, TURN))
 
     def send(self: "Handler[Protocol[Any, ServerMessage]]", message: ServerMessage) -> None:
         """Send to this peer. Sending to one that has left does nothing."""

@@ -12,6 +12,7 @@ from construct import Container, ListContainer
 from construct.expr import Path
 
 from ..codec.guards import guarded
+from ..codec.interpreter import parsing_context
 from ..errors import WireError
 from ..schema import nodes as n
 from ..schema import text as t
@@ -95,8 +96,7 @@ class Inventor:
         self._lengths, self._keys = _dependencies(node)
         for _ in range(ATTEMPTS):
             self.path = name
-            context = Container(parameters(), _parsing=True, _building=False, _sizing=False)
-            context._params = context
+            context = parsing_context(parameters())
             try:
                 return accept(freeze(self.value(node, context)))
             except _Retry:

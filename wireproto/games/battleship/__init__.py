@@ -54,6 +54,7 @@ class Farewell(StrEnum):
 
 
 Cells = tuple[tuple[Cell, ...], ...]
+EMPTY: Cells = ((Cell.UNKNOWN,) * len(COLUMNS),) * len(ROWS)
 GRID = Grid(Cell, len(ROWS), len(COLUMNS), label="{:>2}  ")
 HEADING = f"    {' '.join(COLUMNS)}\n"
 Bar = Annotated[int, Run("="), "We send 12 in a solo game and 14 in a duel."]
@@ -224,8 +225,7 @@ _OTHERS = """
     The description lists `Digite a letra:` and `Digite o número:` as server messages, but the programs show
     them locally and never send them. Our terminal client asks for the number when given only a letter.
 """
-_EMPTY = ((Cell.UNKNOWN,) * len(COLUMNS),) * len(ROWS)
-_MISSED_A1 = ((Cell.MISS, *_EMPTY[0][1:]), *_EMPTY[1:])
+_MISSED_A1 = ((Cell.MISS, *EMPTY[0][1:]), *EMPTY[1:])
 
 
 class Battleship(Protocol[Shot | Quit, Welcome | Result | Board | Attempts | Rejected | GameOver | Closing | Unknown]):

@@ -3,12 +3,11 @@
 from collections.abc import Collection
 from random import Random
 
-from . import COLUMNS, ROWS, Cell, Cells, Shot
+from . import COLUMNS, EMPTY, ROWS, Cell, Cells, Shot
 
 SHIPS = 10
 ATTEMPTS = 20
 SHOTS = tuple(Shot(column, row) for row in ROWS for column in COLUMNS)
-EMPTY: Cells = ((Cell.UNKNOWN,) * len(COLUMNS),) * len(ROWS)
 
 
 def cell_at(cells: Cells, shot: Shot) -> Cell:

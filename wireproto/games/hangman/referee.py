@@ -9,7 +9,7 @@ from wireproto.fuzz import Foul, Referee, Undecidable
 
 from . import EndGame, Error, Guess, Hangman, Login, State
 from .gallows import LIVES
-from .rules import HIDDEN, fold
+from .rules import BY_FREQUENCY, HIDDEN, fold
 
 NAMES = ("ana", "bia", "caio", "davi", "eva", "gil", "ivo", "lia")
 
@@ -145,7 +145,7 @@ class HangmanReferee(Referee[Hangman]):
         mover = next((p for p in present if self.state and self.names[p] == self.state.turn), None)
         if mover is None or self.state is None:
             return None
-        letters = [letter for letter in "aeorsindmutclpvghqbfzjxkwy" if letter not in self.state.tried] or ["a"]
+        letters = [letter for letter in BY_FREQUENCY if letter not in self.state.tried] or ["a"]
         guess = random.choice([letters[0], letters[0], random.choice(letters), random.choice(ascii_lowercase)])
         # Now and then, a guess from whoever it may be, in turn or not.
         return mover if random.random() < 0.95 else random.choice(present), Guess(

@@ -6,6 +6,7 @@ from itertools import chain, count
 
 from .gallows import GALLOWS, LIVES
 
+BY_FREQUENCY = "aeorsindmutclpvghqbfzjxkwy"  # in Portuguese
 HIDDEN = "_"
 SEPARATORS = " -'"
 MAX_NAME = 32
