@@ -17,6 +17,7 @@ from .errors import (
 )
 from .lazy import late_imports
 from .schema.constructs import BoundedVarInt, Members, Nested
+from .schema.exchanges import Parts
 from .schema.framing import FRAME, Duplex, Frames, Lines, Prose
 from .schema.layout import HEADER
 from .schema.message import Message, Record, Unknown
@@ -51,7 +52,7 @@ __all__ = [
     "ANY", "CLOSED", "FRAME", "HEADER", "SAME", "AsyncClient", "BoundedVarInt", "Channel", "Characters",
     "Choice", "Client", "Codec", "ConnectionClosed", "DeclarationError", "DecodeError", "Decoder", "Duplex",
     "EncodeError", "Fault", "Form", "Frames", "Grid", "Handler", "Letter", "Limits", "Lines", "Lobby",
-    "Members", "Message", "Nested", "Number", "Prose", "Protocol", "Reason", "Record", "Run", "Server",
+    "Members", "Message", "Nested", "Number", "Parts", "Prose", "Protocol", "Reason", "Record", "Run", "Server",
     "StateError", "Table", "Text", "TextField", "UnexpectedMessage", "Unknown", "Wire", "WireError", "Word",
     "printable", "to_plain",
 ]  # fmt: skip

@@ -48,6 +48,8 @@ class DecodeError(WireError):
         """Whether the rest of the stream is unreadable too."""
         self.position = 0
         """Where `data` begins in the stream."""
+        self.header: dict[str, Any] = {}
+        """The fields of the frame, if only its payload is at fault."""
 
     def __str__(self) -> str:
         return f"{_locate(self.message_type, self.path)}{self.reason} (at byte {self.offset})"

@@ -92,7 +92,7 @@ class _Session:
                 print(brief(str(error), 400), file=sys.stderr, flush=True)
                 continue
             writer.write(data)
-            if data and not is_live and type(channel.decode(data)) in self.protocol.reply_types:
+            if data and not is_live and self.protocol.exchanges[type(channel.decode(data))].listed:
                 await self._hears()
 
     async def _prompt(self) -> AsyncIterator[str]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ..errors import DecodeError, EncodeError
 from ..schema.constructs import Nested
-from ..schema.message import Message, Unknown
+from ..schema.message import Message, Unknown, header_of
 from .interpreter import Interpreter
 from .source import Source
 
@@ -63,8 +63,7 @@ class Cutter:
         raise NotImplementedError
 
     def encode_slowly(self, message: Message) -> bytes:
-        header = {name: message[name] for name in message.__layout__.header}
-        payload = interpreter_for(type(message)).encode(message, header)
+        payload = interpreter_for(type(message)).encode(message, header_of(message))
         self.check_size(payload, message)
         return self.wrap(payload, message)
 

@@ -16,7 +16,7 @@ from .cursor import ALL
 from .cutter import STRAY_SYNC, TOO_LARGE, UNDECIDED, Scan
 from .output import Output
 from .reader import Reader
-from .scope import Value
+from .scope import Scope, Value
 from .source import Source, plus
 from .text import attribute
 from .writer import Writer
@@ -79,7 +79,7 @@ def generate_decode(frames: Frames, messages: Sequence[type[Message]], otherwise
 
 
 def generate_frame(source: Source, frames: Frames, cls: type[Message]) -> str:
-    header = {name: Value(attribute(source, "message", name)) for name in cls.__layout__.header}
+    header = _header_values(source, cls)
     body = Writer(source, header)
     body.write_all(describe(Nested(cls)), Value("message"), [])
     size = body.output.measure()
@@ -92,6 +92,14 @@ def generate_frame(source: Source, frames: Frames, cls: type[Message]) -> str:
     writer = _FrameWriter(source, body.output, size)
     writer.write_all(frames.node, _as_value(writer, given), [])
     return writer.output.joined()
+
+
+def _header_values(source: Source, cls: type[Message]) -> dict[str, Value]:
+    scope = Scope(source, building=True).child()
+    scope.values = {name: Value(attribute(source, "message", name)) for name in cls.__struct_fields__}
+    for name, expression in cls.__layout__.derived.items():
+        scope.values[name] = Value(source.simple(scope.evaluate(expression)))
+    return {name: scope.values[name] for name in cls.__layout__.header}
 
 
 def nest(frames: Frames, values: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from construct.core import BytesIOWithOffsets as Window
 from ..errors import DecodeError, EncodeError
 from ..schema import nodes as n
 from ..schema.framing import Frames
-from ..schema.message import Message, Unknown
+from ..schema.message import Message, Unknown, header_of
 from .cutter import STRAY_SYNC, TOO_LARGE, Cutter, Ending, Scan, Step, interpreter_for
 from .frame_source import generate_frame, generate_scan, margins, nest
 from .guards import guarded
@@ -60,11 +60,10 @@ class FrameCutter(Cutter):
 
     def wrap(self, payload: bytes, message: Message) -> bytes:
         tag = message.tag if isinstance(message, Unknown) else message.__tag__
-        header = {name: message[name] for name in message.__layout__.header}
         if self.frames.can_state and not self.frames.can_state(len(payload)):
             raise EncodeError(f"the frame's length cannot say {len(payload)} bytes", message, "", type(message))
         try:
-            return self.build({**header, "type": tag, "payload": payload})
+            return self.build({**header_of(message), "type": tag, "payload": payload})
         except EncodeError as error:
             error.message_type, error.path = type(message), error.path.rpartition(".")[2]
             raise
@@ -94,7 +93,10 @@ class FrameCutter(Cutter):
         fields = {name: reduce(operator.getitem, path, parsed) for name, path in self.frames.paths.items()}
         if len(fields["payload"]) > self.max_size:
             return self._lost(self._too_large(frame[:SHOWN]), data, start)
-        return Step(self._open(frame, fields), start + len(frame))
+        item = self._open(frame, fields)
+        if isinstance(item, DecodeError):
+            item.header = {name: fields[name] for name in self.frames.header_names}
+        return Step(item, start + len(frame))
 
     def _incomplete(self, data: bytes, start: int, needed: int, ending: Ending | None) -> Step:
         if needed - start > self.max_size + MAX_OVERHEAD:

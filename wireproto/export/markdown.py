@@ -9,11 +9,11 @@ import msgspec
 from ..codec.cutter import interpreter_for
 from ..codec.wire import channel
 from ..schema import nodes as n
+from ..schema.exchanges import Exchange
 from ..schema.framing import Frames, Framing, Lines, Prose
-from ..schema.message import Message, Unknown
+from ..schema.message import Message, Unknown, header_of
 from ..schema.protocol import SIDES, AnyProtocol
 from ..schema.states import CLOSED, SAME
-from ..schema.values import fields_of
 from ..session.limits import Limits
 from ..traffic.notation import format_message
 from .outline import MessageOutline, doc_of, outline
@@ -32,7 +32,7 @@ def export(protocol: AnyProtocol) -> str:
         f"# {protocol.name}",
         "<!-- Written by `wireproto export`. Change the declaration, not this file. -->",
     ]
-    blocks += [summary.strip(), *_wires(protocol), "## Messages", _index(messages)]
+    blocks += [summary.strip(), *_wires(protocol), "## Messages", _index(messages), " ".join(_repeated(protocol))]
     if any(isinstance(message.node, n.Text) for message in messages):
         blocks.append(f"All text is UTF-8, and `{{name}}` stands for a field. {LOOSE}")
     for side in SIDES:
@@ -136,8 +136,7 @@ def _index(messages: list[MessageOutline]) -> str:
 def _message(protocol: AnyProtocol, message: MessageOutline) -> Iterator[str]:
     cls, node = message.cls, message.node
     yield f"### {message.name}"
-    answers = " or ".join(answer.__name__ for answer in protocol.reply_types.get(cls, ()))
-    yield " ".join(filter(None, [doc_of(cls), f"Answered by {answers}." * bool(answers)]))
+    yield " ".join(filter(None, [doc_of(cls), _answered_by(protocol.exchanges.get(cls))]))
     if isinstance(node, n.Text):
         yield _code(
             _quoted(spelling.text)
@@ -158,14 +157,32 @@ def _message(protocol: AnyProtocol, message: MessageOutline) -> Iterator[str]:
         yield _code(_annotated(protocol, message, example))
 
 
+def _answered_by(exchange: Exchange | None) -> str:
+    def either(classes: Iterable[type[Message]]) -> str:
+        return " or ".join(cls.__name__ for cls in classes)
+
+    if exchange is None or not exchange.listed:
+        return ""
+    if (parts := exchange.parts) is None:
+        return f"Answered by {either(exchange.listed)}."
+    return f"Answered by any number of {either(parts.parts)}, up to {either(parts.last) or 'one that ends the reply'}."
+
+
+def _repeated(protocol: AnyProtocol) -> Iterator[str]:
+    if protocol.request_id:
+        yield f"A reply repeats its request's `{protocol.request_id}`, so replies may come in any order."
+    for name in protocol.echoed:
+        yield f"A reply repeats its request's `{name}`."
+
+
 def _shortened(text: str) -> str:
     return text if len(text) <= 160 else text[:157] + "..."
 
 
 def _annotated(protocol: AnyProtocol, message: MessageOutline, example: Message) -> Iterator[str]:
-    sender, values = channel(protocol, message.sides[0], False), fields_of(example)
+    sender = channel(protocol, message.sides[0], False)
     framing, frame = message.cls.__opening__ or sender.framing, sender.encode(example)
-    header = {name: values[name] for name in message.cls.__layout__.header}
+    header = header_of(example)
     payload = interpreter_for(message.cls).encode(example, header)
     inside = take_apart(message.node, payload, header, "payload")
     pieces: list[tuple[str, bytes]] = []

@@ -38,10 +38,10 @@ class Demands:
         protocol = self.protocol
         if state == CLOSED:
             return ()
-        if not protocol.reply_types:
+        if not protocol.replies:
             implied = self._prompt_in(state)
             return (*implied, *protocol.error_types) if implied else ()
-        return protocol.reply_types.get(message, ())
+        return protocol.exchanges[message].listed
 
     def may_ignore(self, replies: tuple[type[Message], ...]) -> bool:
         return not self.protocol.must_refuse and any(cls in self.protocol.error_types for cls in replies)

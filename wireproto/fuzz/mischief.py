@@ -10,7 +10,7 @@ from ..codec.frames import FrameCutter
 from ..codec.lines import LineCutter
 from ..codec.wire import Channel
 from ..errors import EncodeError
-from ..schema.message import Message
+from ..schema.message import Message, header_of
 from ..schema.template import Template
 from ..schema.text import Letter, Number
 from ..schema.values import fields_of
@@ -22,7 +22,7 @@ class Victim:
     def __init__(self, channel: Channel[Any], message: Message, random: Random) -> None:
         self.channel, self.message, self.random = channel, message, random
         self.cutter = channel.cutter_for(type(message))
-        self.header = {name: message[name] for name in message.__layout__.header}
+        self.header = header_of(message)
         self.payload = interpreter_for(type(message)).encode(message, self.header)
         body = message.__layout__.body
         self.template = body if isinstance(body, Template) else None

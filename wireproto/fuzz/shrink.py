@@ -61,7 +61,7 @@ def tidyings(protocol: AnyProtocol, channel: Channel[Any]) -> list[Callable[[Out
         for index, (player, step) in enumerate(events):
             if isinstance(step, Send):
                 message = _message_in(step.parts[0], channel)
-                replies = protocol.reply_types.get(type(message), ())
+                replies = protocol.exchanges[type(message)].listed if message else ()
                 later = (type(event) for other, event in islice(events, index, None) if other == player)
                 answer = next((cls for cls in later if cls in replies), None)
                 kept += [step] if message and answer in (None, *replies[:1]) else []

@@ -1,7 +1,7 @@
 """Turn a record's annotations into a construct, and catch the mistakes in them."""
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Union, get_args, get_origin
 
@@ -32,6 +32,8 @@ class Layout(NamedTuple):
     docs: dict[str, str]
     usual_values: dict[str, type[enum.Enum]]
     """For fields annotated with an enum beside their type: the values that have a meaning, among others."""
+    derived: Mapping[str, n.Expression] = {}
+    """For the header fields that are worked out from the others: how."""
 
 
 def binary_layout(cls: Any, hints: dict[str, Any], bits: bool) -> Layout:
@@ -40,15 +42,16 @@ def binary_layout(cls: Any, hints: dict[str, Any], bits: bool) -> Layout:
             raise DeclarationError(f"{name!r} has no place on the wire: write `{name}: ClassVar[object] = ...`")
     header: dict[str, Any] = {}
     body: dict[str, Any] = {}
+    derived: dict[str, n.Expression] = {}
     for name, hint in hints.items():
         python_type, extras = _unpack(hint)
-        if ClassVar in (hint, get_origin(hint)):
-            if isinstance(derived := getattr(cls, name, None), c.Construct):
-                if not derived.flagbuildnone:
+        if _is_in_header(hint):
+            header[name] = _header_field(cls, name, hint, derived)
+        elif _is_class_variable(hint):
+            if isinstance(hidden := getattr(cls, name, None), c.Construct):
+                if not hidden.flagbuildnone:
                     raise DeclarationError(f"{name!r} is a ClassVar, so its construct must need no value")
-                body[name] = derived
-        elif any(extra is HEADER for extra in extras):
-            header[name] = _with_members(python_type, c.Computed(c.this._params[name]))
+                body[name] = hidden
         else:
             body[name] = _binary_field(name, python_type, extras)
     struct = c.Struct(*(name / field for name, field in {**header, **body}.items()))
@@ -56,7 +59,31 @@ def binary_layout(cls: Any, hints: dict[str, Any], bits: bool) -> Layout:
     _check_fields(group, hints, bits)
     if bits and (width := n.fixed_size(group)) is not None and width % 8:
         raise DeclarationError(f"the fields take {width} bits, which is not a whole number of bytes")
-    return Layout(c.Bitwise(struct) if bits else struct, tuple(header), *_notes(hints))
+    return Layout(c.Bitwise(struct) if bits else struct, tuple(header), *_notes(hints), derived)
+
+
+def _is_class_variable(hint: Any) -> bool:
+    hint = hint.__origin__ if get_origin(hint) is Annotated else hint
+    return ClassVar in (hint, get_origin(hint))
+
+
+def _is_in_header(hint: Any) -> bool:
+    return any(extra is HEADER for extra in _unpack(hint)[1])
+
+
+def _header_field(cls: Any, name: str, hint: Any, derived: dict[str, n.Expression]) -> Any:
+    """What stands in the body for a field of the frame. If it is worked out, `derived` is told how."""
+    python_type, extras = _unpack(hint)
+    field = c.Computed(c.this._params[name])
+    given = [getattr(cls, name, None)] if _is_class_variable(hint) else extras
+    match next((describe(extra) for extra in given if isinstance(extra, c.Construct)), None):
+        case n.Const(value=value):
+            derived[name], field = value, c.Const(value, field)
+        case n.Rebuild(value=value):
+            derived[name] = value
+        case _ if _is_class_variable(hint):
+            raise DeclarationError(f"{name!r} is a ClassVar in the header, so it must be a Rebuild or a Const")
+    return _with_members(python_type, field)
 
 
 def struct_in(body: n.Node) -> n.Group:
@@ -68,7 +95,8 @@ def struct_in(body: n.Node) -> n.Group:
 
 def body_layout(cls: Any, hints: dict[str, Any], body: Any) -> Layout:
     group = struct_in(node := describe(body))
-    header = tuple(name for name, hint in hints.items() if any(extra is HEADER for extra in _unpack(hint)[1]))
+    derived: dict[str, n.Expression] = {}
+    header = {name: _header_field(cls, name, hint, derived) for name, hint in hints.items() if _is_in_header(hint)}
     declared = set(cls.__struct_fields__) - set(header)
     if extra := declared - group.named.keys():
         raise DeclarationError(f"{min(extra)!r} is not a field of the body")
@@ -79,8 +107,8 @@ def body_layout(cls: Any, hints: dict[str, Any], body: Any) -> Layout:
     if header:
         if group is not node:
             raise DeclarationError("header fields need a Struct as `body`; nest the BitStruct in one")
-        body = c.Struct(*(name / c.Computed(c.this._params[name]) for name in header), *body.subcons)
-    return Layout(body, header, *_notes(hints))
+        body = c.Struct(*(name / field for name, field in header.items()), *body.subcons)
+    return Layout(body, tuple(header), *_notes(hints), derived)
 
 
 def text_layout(cls: Any, hints: dict[str, Any], text: str | Form | Sequence[str | Form], errors: str) -> Layout:
@@ -94,6 +122,8 @@ def text_layout(cls: Any, hints: dict[str, Any], text: str | Form | Sequence[str
 
 def _unpack(hint: Any) -> tuple[Any, tuple[Any, ...]]:
     """A hint's Python type, and what it is annotated with; `Annotated[int, ...] | None` included."""
+    if get_origin(hint) is ClassVar:
+        return _unpack(get_args(hint)[0])
     if get_origin(hint) is Annotated:
         return hint.__origin__, hint.__metadata__
     annotated = [member for member in _members(hint) if get_origin(member) is Annotated]
@@ -166,7 +196,7 @@ def _check_fields(group: Any, hints: dict[str, Any], bits: bool) -> None:
         if not bits and _has_loose_bits(field.node):
             raise DeclarationError(f"{field.name!r} is a bit field: declare its class with `bits=True`")
         hint = hints.get(field.name, ClassVar)
-        if ClassVar in (hint, get_origin(hint)):
+        if _is_class_variable(hint):
             continue
         python_type = _unpack(hint)[0]
         if (problem := _mismatch(python_type, field.node)) is not None:

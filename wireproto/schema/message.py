@@ -5,14 +5,14 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Never, dataclass_transform, get_type_hints
 
 import msgspec
-from construct import GreedyBytes, Pass
+from construct import Container, GreedyBytes, Pass, evaluate
 
-from ..errors import DeclarationError
+from ..errors import DeclarationError, EncodeError
 from . import nodes as n
 from .describe import describe
 from .layout import Layout, binary_layout, body_layout, struct_in, text_layout
 from .template import Form
-from .values import Frozen
+from .values import Frozen, fields_of, thaw
 
 if TYPE_CHECKING:
     from .framing import Framing
@@ -97,3 +97,17 @@ class Unknown(Message):
 
     tag: Annotated[Any, Pass]  # None on a wire that has no types
     payload: Annotated[bytes, GreedyBytes]
+
+
+def header_of(message: Message) -> dict[str, Any]:
+    """The values that `message` gives to its frame's fields."""
+    layout = message.__layout__
+    values: Any = message
+    if layout.derived:
+        values = thaw(Container(fields_of(message)))
+        for name, expression in layout.derived.items():
+            try:
+                values[name] = evaluate(expression, values)
+            except Exception as error:
+                raise EncodeError(f"cannot be worked out: {error!r}", message, name, type(message)) from error
+    return {name: values[name] for name in layout.header}

@@ -312,3 +312,13 @@ def min_size(node: Node) -> int:
 def fixed_size(node: Node) -> int | None:
     least, exact = size_range(node)
     return least if exact else None
+
+
+def integer_range(node: Node) -> tuple[int, int]:
+    if isinstance(node, Varint):
+        bits, signed = min(7 * node.max_bytes, 64), node.zigzag
+    elif isinstance(node, Integer | Bits):
+        bits, signed = node.size * (8 if isinstance(node, Integer) else 1), node.signed
+    else:
+        bits, signed = 7, False
+    return (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)

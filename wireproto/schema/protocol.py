@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Generic, Literal, Never, TypeAlias, TypeVar, g
 
 from ..errors import DeclarationError
 from . import nodes as n
+from .exchanges import Exchange, exchange_for, listed_in
 from .framing import Duplex, Frames, Framing, Prose
 from .message import Message, Unknown
 from .states import StateTable, classes_in
@@ -29,7 +30,11 @@ class Protocol(Generic[ClientMessage, ServerMessage]):
     states: ClassVar[Mapping[str, Mapping[Any, str]]] = {}
     """For each state, the messages that either side may send in it and where they lead. The first starts."""
     replies: ClassVar[Mapping[Any, Any]] = {}
-    """For each client message that must be answered, the server messages that answer it."""
+    """For each client message that must be answered, the server messages that answer it, or `Parts`."""
+    request_id: ClassVar[str | None] = None
+    """The field, in header or body, that a reply repeats from its request. Replies may then come in any order."""
+    echoed: ClassVar[Sequence[str]] = ()
+    """Other fields that a reply repeats from its request, which the server fills in."""
     errors: ClassVar[Any] = None
     """The server messages that say no to a client's message."""
     must_refuse: ClassVar[bool] = True
@@ -41,7 +46,7 @@ class Protocol(Generic[ClientMessage, ServerMessage]):
 
     messages: ClassVar[Mapping[Side, tuple[type[Message], ...]]]
     table: ClassVar[StateTable]
-    reply_types: ClassVar[Mapping[type[Message], tuple[type[Message], ...]]]
+    exchanges: ClassVar[Mapping[type[Message], Exchange]]
     error_types: ClassVar[tuple[type[Message], ...]]
 
     def __init_subclass__(cls) -> None:
@@ -58,14 +63,10 @@ class Protocol(Generic[ClientMessage, ServerMessage]):
             for side in SIDES:
                 _check_side(cls, side)
             cls.table = StateTable(cls.states, dict.fromkeys(cls.messages["client"] + cls.messages["server"]))
-            cls.error_types = _sent_by(cls, "server", cls.errors, "errors") if cls.errors else ()
-            cls.reply_types = {
-                request: _sent_by(cls, "server", answers, "replies")
-                for key, answers in cls.replies.items()
-                for request in _sent_by(cls, "client", key, "replies")
-            }
+            cls.error_types = _sent_by(cls, "server", classes_in(cls.errors), "errors") if cls.errors else ()
+            cls.exchanges = _exchanges(cls)
             if cls.goodbye is not None:
-                _sent_by(cls, "client", type(cls.goodbye), "goodbye")
+                _sent_by(cls, "client", (type(cls.goodbye),), "goodbye")
         except DeclarationError as error:
             raise DeclarationError(f"{cls.__name__}: {error}") from None
 
@@ -116,8 +117,30 @@ def _check_spelling(protocol: AnyProtocol) -> None:
                 raise DeclarationError(f"a protocol has no attribute {name!r}: did you mean {meant!r}?")
 
 
-def _sent_by(protocol: AnyProtocol, side: Side, union: Any, attribute: str) -> tuple[type[Message], ...]:
-    classes = classes_in(union)
+def _exchanges(protocol: AnyProtocol) -> dict[type[Message], Exchange]:
+    entries = {}
+    for key, entry in protocol.replies.items():
+        _sent_by(protocol, "server", listed_in(entry), "replies")
+        entries.update(dict.fromkeys(_sent_by(protocol, "client", classes_in(key), "replies"), entry))
+    if isinstance(protocol.echoed, str) or not isinstance(protocol.request_id, str | None):
+        raise DeclarationError("`request_id` is the name of one field, and `echoed` is a list of names")
+    for name in filter(None, [protocol.request_id, *protocol.echoed]):
+        for side in SIDES:
+            if not any(name in cls.__struct_fields__ for cls in protocol.messages[side]):
+                raise DeclarationError(
+                    f"no {side} message has the field {name!r} that replies repeat: if it is in the frame, "
+                    f"declare `{name}: Annotated[int, HEADER] = 0` in a base class of the messages"
+                )
+    errors, framing = protocol.error_types, protocol.framing_for("client")
+    return {
+        cls: exchange_for(cls, entries.get(cls), errors, protocol.request_id, framing)
+        for cls in protocol.messages["client"]
+    }
+
+
+def _sent_by(
+    protocol: AnyProtocol, side: Side, classes: tuple[type[Message], ...], attribute: str
+) -> tuple[type[Message], ...]:
     for cls in classes:
         if cls not in protocol.messages[side]:
             raise DeclarationError(f"`{attribute}` lists {getattr(cls, '__name__', cls)}, not a {side} message")

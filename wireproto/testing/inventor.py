@@ -112,7 +112,7 @@ class Inventor:
         dice = self.dice
         match node:
             case n.Integer() | n.Bits() | n.Varint():
-                low, high = integer_range(node)
+                low, high = n.integer_range(node)
                 return dice.length(0, min(high, 300)) if small else dice.integer(low, high)
             case n.Float():
                 code = {2: "e", 4: "f", 8: "d"}[node.size]
@@ -127,7 +127,7 @@ class Inventor:
             case n.Text():
                 return self._text(node)
             case n.Prefixed():
-                most = integer_range(node.prefix)[1] - node.counts_itself * n.min_size(node.prefix)
+                most = n.integer_range(node.prefix)[1] - node.counts_itself * n.min_size(node.prefix)
                 return self.value(node.inner, context, min(most, room or most))
             case n.Sized() | n.Padded():
                 return self.value(node.inner, context, self._length(node.length, context, None), small)
@@ -202,7 +202,7 @@ class Inventor:
         elif node.count is not None:
             count = self._length(node.count, context, None)
         else:
-            most = integer_range(node.prefix)[1] if node.prefix else 300
+            most = n.integer_range(node.prefix)[1] if node.prefix else 300
             is_simple = n.fixed_size(node.inner) is not None
             fitting = most if room is None else room // max(1, n.min_size(node.inner))
             count = self.dice.length(0, min(most, fitting, 300 if is_simple else 6), usual=4)
@@ -282,16 +282,6 @@ class Inventor:
         if field.values:
             return dice.pick(field.values)
         raise _Retry
-
-
-def integer_range(node: n.Node) -> tuple[int, int]:
-    if isinstance(node, n.Varint):
-        bits, signed = min(7 * node.max_bytes, 64), node.zigzag
-    elif isinstance(node, n.Integer | n.Bits):
-        bits, signed = node.size * (8 if isinstance(node, n.Integer) else 1), node.signed
-    else:
-        bits, signed = 7, False
-    return (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)
 
 
 @lru_cache(1024)

@@ -27,15 +27,16 @@ def value_maker(schema: Any, supplied: Supplied | None = None) -> Callable[[Dice
 
 def invent_message(channel: Channel[Any], cls: type[Message], dice: Dice, supplied: Supplied | None = None) -> Any:
     """A message of class `cls` that can be sent on `channel`."""
-    inventor, framing = Inventor(dice, supplied), cls.__opening__ or channel.framing
-
+    inventor, framing, layout = Inventor(dice, supplied), cls.__opening__ or channel.framing, cls.__layout__
     fields = framing.fields if isinstance(framing, Frames) else {}
 
     def header() -> dict[str, Any]:
-        return {name: inventor.value(fields[name].node, None) for name in cls.__layout__.header}
+        return {name: inventor.value(fields[name].node, None, small=name in layout.derived) for name in layout.header}
 
     node = _described(cls)
-    derives = _derives(node) or any(isinstance(fields[name].node, _DERIVED) for name in cls.__layout__.header)
+    derives = _derives(node) or any(
+        name in layout.derived or isinstance(fields[name].node, _DERIVED) for name in layout.header
+    )
     return inventor.invent(node, _trip(channel, derives), header, cls.__name__)
 
 

@@ -1,0 +1,117 @@
+"""What answers each request, and the field that ties a reply to it."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from ..errors import DeclarationError
+from . import nodes as n
+from .constructs import Nested
+from .describe import describe
+from .framing import Frames, Framing
+from .message import Message
+from .states import classes_in
+from .text import Number
+
+MAX_IDS = 1 << 30  # larger numbers are slower in Python, and no connection has this many requests in flight
+
+
+class Parts:
+    """A reply in several parts, as a value in `replies`: any number of `parts`, and then the last one.
+
+    `last` is the class or union that ends the reply, or a function that says whether a part does.
+    An error ends it too, unless it is listed in `parts`.
+    """
+
+    def __init__(self, parts: Any, *, last: Any) -> None:
+        is_function = callable(last) and not isinstance(last, type) and not hasattr(last, "__args__")
+        self.parts = classes_in(parts)
+        self.last = () if is_function else classes_in(last)
+        self.is_last: Callable[[Any], object] | None = last if is_function else None
+
+
+class IdField(msgspec.Struct, frozen=True):
+    """A request's id: the values that a client may choose."""
+
+    numbers: range
+    spell: Callable[[int], Any] | None = None
+    """For a field that holds text or bytes, how a number is written in it."""
+
+
+class Exchange(msgspec.Struct, frozen=True, eq=False):
+    """What the declaration says about the reply to one class of request."""
+
+    listed: tuple[type[Message], ...]
+    """Its entry in `replies`. With none, nothing has to answer it."""
+    answers: frozenset[type[Any]]
+    """What may answer it: `listed` and the errors."""
+    parts: Parts | None
+    id: IdField | None
+
+    def ends_with(self, reply: Any) -> bool:
+        if (parts := self.parts) is None or type(reply) not in parts.parts or type(reply) in parts.last:
+            return True
+        return parts.is_last is not None and bool(parts.is_last(reply))
+
+
+def listed_in(entry: Any) -> tuple[type[Message], ...]:
+    """The classes in one value of `replies`."""
+    return tuple(dict.fromkeys(entry.parts + entry.last)) if isinstance(entry, Parts) else classes_in(entry)
+
+
+def exchange_for(
+    request: type[Message], entry: Any, errors: tuple[type[Message], ...], request_id: str | None, framing: Framing
+) -> Exchange:
+    listed = () if entry is None else listed_in(entry)
+    id_field = None
+    if request_id in request.__struct_fields__:
+        id_field = _id_field(request, request_id, request.__opening__ or framing)
+        for reply in listed:
+            if request_id not in reply.__struct_fields__:
+                raise DeclarationError(
+                    f"{reply.__name__} answers {request.__name__}, so it needs the field {request_id!r} to repeat"
+                )
+    return Exchange(listed, frozenset(listed + errors), entry if isinstance(entry, Parts) else None, id_field)
+
+
+def unset_values(cls: type[Message], name: str) -> tuple[Any, ...]:
+    """The values of a field that mean "fill this in": None, and its default or else zero."""
+    defaults = dict(zip(cls.__struct_fields__[::-1], cls.__struct_defaults__[::-1], strict=False))
+    default = defaults.get(name, msgspec.NODEFAULT)
+    return (0, "", None) if default is msgspec.NODEFAULT else (default, None)
+
+
+def _id_field(cls: type[Message], name: str, framing: Framing) -> IdField:
+    body = describe(Nested(cls))
+    if isinstance(body, n.Text):
+        field = body.template.fields[name]
+        if isinstance(field, Number):
+            return IdField(_numbers(field.low, field.high))
+        if field.python_type is str and not field.values:
+            return _digits(getattr(field, "longest", None))
+    else:
+        fields: Mapping[str, n.Node] = next(part.named for part in n.walk(body) if isinstance(part, n.Group))
+        if isinstance(framing, Frames) and name in cls.__layout__.header:
+            fields = {name: framing.fields[name].node}
+        for part in n.walk(fields[name]):
+            if isinstance(part, n.Integer | n.Bits | n.Varint):
+                return IdField(_numbers(*n.integer_range(part)))
+            if isinstance(part, n.String):
+                return _digits(n.fixed_size(part))
+            if isinstance(part, n.Blob | n.Prefixed):
+                size = n.fixed_size(part) or 4
+                return IdField(_numbers(0, 256**size - 1), partial(int.to_bytes, length=size))
+            if isinstance(part, n.Adapted | n.Labelled | n.Group | n.Repeat | n.Rebuild | n.Const):
+                break
+    raise DeclarationError(f"{cls.__name__}.{name} is the `request_id`, so it must be a plain number, text or bytes")
+
+
+def _numbers(low: int, high: int) -> range:
+    first = max(low, 1)  # many protocols keep 0 for pushes
+    return range(first, min(high + 1, first + MAX_IDS))
+
+
+def _digits(width: int | None) -> IdField:
+    return IdField(_numbers(1, 10 ** min(width or 9, 9) - 1), str)
