@@ -1,9 +1,11 @@
 """Load from bare sockets on loopback, and what it costs a server in another process. Linux only."""
 
+import re
 import socket
 import struct
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +14,7 @@ from wireproto.net.sockets import raise_descriptor_limit
 
 READING = bytes.fromhex("01000b 07 03e8 0001e240 fffffffb")
 WINDOW = 64  # connections with a request in flight
+OURS = {"game": "tictactoe", "echo": "benchmarks.peer_servers:Echoer", "async": "benchmarks.peer_servers:AsyncEchoer"}
 DRAW = [0, 1, 2, 4, 3, 5, 7, 6, 8]
 
 raise_descriptor_limit(20_000)
@@ -19,11 +22,14 @@ raise_descriptor_limit(20_000)
 
 class Process:
     def __init__(self, process):
-        self.pid, self.address = process.pid, ("127.0.0.1", int(process.stdout.readline()))
+        self.pid, self.address = process.pid, ("127.0.0.1", int(re.search(rb":(\d+)", process.stdout.readline())[1]))
 
     @property
     def cpu(self):
-        return int(Path(f"/proc/{self.pid}/schedstat").read_text().split()[0]) / 1e9
+        """Of all its threads."""
+        return (
+            sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{self.pid}/task").glob("*/schedstat")) / 1e9
+        )
 
     @property
     def memory(self):
@@ -40,9 +46,14 @@ class Process:
 
 @contextmanager
 def serving(name, job):
-    with subprocess.Popen(
-        [sys.executable, "-m", "benchmarks.peer_servers", name, job], stdout=subprocess.PIPE
-    ) as process:
+    """Ours is run as users run it, with its log going to a file."""
+    command = ["benchmarks.peer_servers", name, job]
+    if name == "ours":
+        command = ["wireproto", "serve", OURS[job], "--port", "0"]
+    with (
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen([sys.executable, "-m", *command], stdout=subprocess.PIPE, stderr=log) as process,
+    ):
         try:
             yield Process(process)
         finally:

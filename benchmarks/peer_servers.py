@@ -8,7 +8,7 @@ import sys
 import construct as c
 import uvloop
 
-from wireproto import FRAME, Handler, Message, Protocol, Server
+from wireproto import FRAME, Handler, Message, Protocol
 from wireproto.games.tictactoe.rules import LINES
 from wireproto.net.sockets import raise_descriptor_limit
 
@@ -30,6 +30,11 @@ class Echoer(Handler[Echo]):
 
     def refuse(self, fault):
         """Go on, so that a flood of bad messages can be measured."""
+
+
+class AsyncEchoer(Handler[Echo]):
+    async def on_reading(self, reading):
+        self.send(reading)
 
 
 class BareGame:
@@ -66,40 +71,49 @@ class BareGame:
 
 
 def ready(port):
-    print(port, flush=True)
+    print(f"listening on 127.0.0.1:{port}", flush=True)
 
 
-def ours(job, listener):
-    from wireproto_servers.tictactoe import Player
+class BarePeer:
+    """Hand-written framing, for a protocol class of Twisted's or asyncio's."""
 
-    server = Server(Echoer if job == "echo" else Player, port=0)
-    server.run(ready=lambda: ready(server.address[1]))
+    buffer = b""
+
+    def send(self, kind, payload):
+        self.transport.write(HEADER.pack(kind, len(payload)) + payload)
+
+    def data_received(self, data):
+        data, at = self.buffer + data, 0
+        while at + 3 <= len(data):
+            kind, length = HEADER.unpack_from(data, at)
+            if at + 3 + length > len(data):
+                break
+            if self.is_echo:
+                self.send(kind, FIELDS.pack(*FIELDS.unpack_from(data, at + 3)))
+            else:
+                self.game.handle(kind, data[at + 3 : at + 3 + length])
+            at += 3 + length
+        self.buffer = data[at:]
+
+
+def by_hand(job, listener):
+    class Peer(BarePeer, asyncio.Protocol):
+        is_echo = job == "echo"
+
+        def connection_made(self, transport):
+            self.transport, self.game, self.close = transport, BareGame(self), transport.close
+
+    serve_on_uvloop(lambda: asyncio.get_running_loop().create_server(Peer, sock=listener, backlog=4096), listener)
 
 
 def twisted(job, listener):
     from twisted.internet import protocol, reactor
 
-    class Peer(protocol.Protocol):
-        buffer = b""
+    class Peer(BarePeer, protocol.Protocol):
+        is_echo, dataReceived = job == "echo", BarePeer.data_received
 
         def connectionMade(self):
             self.game, self.close = BareGame(self), self.transport.loseConnection
-
-        def send(self, kind, payload):
-            self.transport.write(HEADER.pack(kind, len(payload)) + payload)
-
-        def dataReceived(self, data):
-            data, at = self.buffer + data, 0
-            while at + 3 <= len(data):
-                kind, length = HEADER.unpack_from(data, at)
-                if at + 3 + length > len(data):
-                    break
-                if job == "echo":
-                    self.send(kind, FIELDS.pack(*FIELDS.unpack_from(data, at + 3)))
-                else:
-                    self.game.handle(kind, data[at + 3 : at + 3 + length])
-                at += 3 + length
-            self.buffer = data[at:]
 
     reactor.adoptStreamPort(listener.fileno(), socket.AF_INET, protocol.Factory.forProtocol(Peer))
     ready(listener.getsockname()[1])

@@ -20,7 +20,7 @@ BAD_ADDRESS, BAD_VALUE = 2, 3
 
 
 class Addressed(Message, kw_only=True):
-    transaction: Annotated[int, HEADER, "A reply repeats its request's."] = 0
+    transaction: Annotated[int, HEADER] = 0
     unit: Annotated[int, HEADER] = 1
 
 
@@ -70,6 +70,7 @@ class Modbus(
 
     port = 5020
     framing = Frames(FRAME, max_size=252)
+    request_id, echoed = "transaction", ["unit"]
     replies = {
         Read: Registers | ReadFailed,
         WriteOne: WriteOne | WriteOneFailed,
@@ -90,25 +91,21 @@ class Device(Handler[Modbus]):
 
     def on_read(self, read: Read) -> None:
         if code := self.shared.problem(read.address, read.count):
-            self.send(ReadFailed(code, **answering(read)))
+            self.send(ReadFailed(code))
         else:
             values = self.shared.values[read.address : read.address + read.count]
-            self.send(Registers(tuple(values), **answering(read)))
+            self.send(Registers(tuple(values)))
 
     def on_write_one(self, write: WriteOne) -> None:
         if code := self.shared.problem(write.address, 1):
-            self.send(WriteOneFailed(code, **answering(write)))
+            self.send(WriteOneFailed(code))
         else:
             self.shared.values[write.address] = write.value
             self.send(write)
 
     def on_write(self, write: Write) -> None:
         if code := self.shared.problem(write.address, write.count if write.count == len(write.values) else 0):
-            self.send(WriteFailed(code, **answering(write)))
+            self.send(WriteFailed(code))
         else:
             self.shared.values[write.address : write.address + write.count] = write.values
-            self.send(Written(write.address, write.count, **answering(write)))
-
-
-def answering(request: Addressed) -> dict[str, int]:
-    return {"transaction": request.transaction, "unit": request.unit}
+            self.send(Written(write.address, write.count))

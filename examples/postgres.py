@@ -22,7 +22,7 @@ from construct import (
     this,
 )
 
-from wireproto import ANY, CLOSED, SAME, Frames, Message, Nested, Protocol, Record, Unknown
+from wireproto import ANY, CLOSED, SAME, Frames, Message, Nested, Parts, Protocol, Record, Unknown
 
 LETTER = PaddedString(1, "ascii")
 FRAME = Struct("type" / LETTER, "payload" / Prefixed(Int32ub, GreedyBytes, includelength=True))
@@ -116,6 +116,10 @@ class Postgres(
         "ready": {Query: "querying"},
         "querying": {RowDescription | DataRow | Complete: SAME, Ready: "ready"},
         ANY: {ParameterStatus | Failure: SAME, Terminate: CLOSED},
+    }
+    replies = {
+        Startup: Parts(Authentication | ParameterStatus, last=Ready),
+        Query: Parts(RowDescription | DataRow | Complete | Failure, last=Ready),
     }
     errors = Failure
     goodbye = Terminate()

@@ -93,6 +93,15 @@ def accepts(port):
 
 
 @contextmanager
+def memcached():
+    """The address of a real one."""
+    port = free_port()
+    with running(program("memcached"), "-l", "127.0.0.1", "-p", port, "-t", 1, "-u", "nobody"):
+        eventually(lambda: accepts(port))
+        yield "127.0.0.1", port
+
+
+@contextmanager
 def scripted(serve, *arguments):
     """Run `serve(listener, *arguments)` in a thread. Gives its address, and a future of its result."""
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:

@@ -7,10 +7,13 @@ from .codec.decoder import Decoder
 from .codec.wire import Channel, Wire
 from .errors import (
     ConnectionClosed,
+    ConnectionLost,
     DeclarationError,
     DecodeError,
     EncodeError,
+    Refused,
     StateError,
+    TooManyUnread,
     UnexpectedMessage,
     WireError,
     printable,
@@ -31,7 +34,8 @@ if TYPE_CHECKING:
     from .net.async_client import AsyncClient
     from .net.client import Client
     from .net.server import Server
-    from .session.handler import Fault, Handler, Reason
+    from .session.faults import Fault, Reason
+    from .session.handler import Handler, concurrent
     from .session.limits import Limits
     from .session.lobby import Lobby, Table
 else:
@@ -42,17 +46,18 @@ else:
             ".net.async_client": ["AsyncClient"],
             ".net.client": ["Client"],
             ".net.server": ["Server"],
-            ".session.handler": ["Fault", "Handler", "Reason"],
+            ".session.faults": ["Fault", "Reason"],
+            ".session.handler": ["Handler", "concurrent"],
             ".session.limits": ["Limits"],
             ".session.lobby": ["Lobby", "Table"],
         },
     )
 
 __all__ = [
-    "ANY", "CLOSED", "FRAME", "HEADER", "SAME", "AsyncClient", "BoundedVarInt", "Channel", "Characters",
-    "Choice", "Client", "Codec", "ConnectionClosed", "DeclarationError", "DecodeError", "Decoder", "Duplex",
-    "EncodeError", "Fault", "Form", "Frames", "Grid", "Handler", "Letter", "Limits", "Lines", "Lobby",
-    "Members", "Message", "Nested", "Number", "Parts", "Prose", "Protocol", "Reason", "Record", "Run", "Server",
-    "StateError", "Table", "Text", "TextField", "UnexpectedMessage", "Unknown", "Wire", "WireError", "Word",
-    "printable", "to_plain",
+    "ANY", "CLOSED", "FRAME", "HEADER", "SAME", "AsyncClient", "BoundedVarInt", "Channel", "Characters", "Choice",
+    "Client", "Codec", "ConnectionClosed", "ConnectionLost", "DeclarationError", "DecodeError", "Decoder", "Duplex",
+    "EncodeError", "Fault", "Form", "Frames", "Grid", "Handler", "Letter", "Limits", "Lines", "Lobby", "Members",
+    "Message", "Nested", "Number", "Parts", "Prose", "Protocol", "Reason", "Record", "Refused", "Run", "Server",
+    "StateError", "Table", "Text", "TextField", "TooManyUnread", "UnexpectedMessage", "Unknown", "Wire", "WireError",
+    "Word", "concurrent", "printable", "to_plain",
 ]  # fmt: skip

@@ -88,6 +88,25 @@ class ConnectionClosed(WireError, ConnectionError):
     """The connection has ended, and everything that arrived before that has been received."""
 
 
+class ConnectionLost(WireError, ConnectionResetError):
+    """The connection broke, as by a reset, so something that was on its way may be missing."""
+
+
+class Refused(WireError):
+    """The server's reply was not the one that the caller expected."""
+
+    def __init__(self, reply: Any) -> None:
+        super().__init__(reply)
+        self.reply = reply
+
+    def __str__(self) -> str:
+        return f"the server answered {brief(repr(self.reply))}"
+
+
+class TooManyUnread(WireError):
+    """A client cannot go on until some of the messages that have arrived are received."""
+
+
 def _locate(message_type: type[Any] | None, path: str) -> str:
     name = message_type.__name__ if message_type else ""
     place = f"{name}.{path}" if name and path else name or path

@@ -54,7 +54,7 @@ def test_our_modbus_client_against_pymodbus():
             assert await client.request(modbus.Read(4, 3, transaction=9)) == modbus.Registers(
                 (10, 65535, 3), transaction=9
             )
-            assert await client.request(modbus.Read(500, 1)) == modbus.ReadFailed(modbus.BAD_ADDRESS)
+            assert (await client.request(modbus.Read(500, 1), expect=modbus.ReadFailed)).code == modbus.BAD_ADDRESS
         await server.shutdown()
 
     asyncio.run(talk())
@@ -86,17 +86,14 @@ def postgres_port():
 
 
 def test_postgres_query_with_a_null(postgres_port):
-    def until_ready():
-        return list(iter(client.receive, postgres.Ready("I")))
-
     with Client(postgres.Postgres, ("127.0.0.1", postgres_port), timeout=TIMEOUT) as client:
-        client.send(postgres.Startup((postgres.Setting("user", "ana"), postgres.Setting("database", "postgres"))))
-        assert until_ready()[0] == postgres.Authentication(0, b"")
-        client.send(postgres.Query("select 1 as one, null as nothing, '' as empty, repeat('é', 50000) as large"))
-        description, row, complete = until_ready()
+        settings = (postgres.Setting("user", "ana"), postgres.Setting("database", "postgres"))
+        authentication, *_ = client.stream(postgres.Startup(settings))
+        assert authentication == postgres.Authentication(0, b"")
+        query = postgres.Query("select 1 as one, null as nothing, '' as empty, repeat('é', 50000) as large")
+        description, row, complete, ready = client.stream(query)
         assert [column.name for column in description.columns] == ["one", "nothing", "empty", "large"]
         assert row.values == (b"1", None, b"", "é".encode() * 50000)
-        assert complete.summary == "SELECT 1"
-        client.send(postgres.Query("select nonsense"))
-        (failure,) = until_ready()
+        assert (complete.summary, ready) == ("SELECT 1", postgres.Ready("I"))
+        failure, ready = client.stream(postgres.Query("select nonsense"))
         assert postgres.Detail("C", "42703") in failure.details

@@ -94,8 +94,8 @@ def test_silence_ends_a_line_until_a_newline_has_been_seen():
     [
         (lambda player: player.send_bytes(b"x" * 1025), Farewell.BAD_INPUT),
         (lambda player: player.send_bytes(b"x\n" * 101), Farewell.BAD_INPUT),
-        (lambda player: player._pipe.half_close(), Farewell.QUIT),
-        (lambda player: player._clock.advance(1000), Farewell.TIMED_OUT),
+        (lambda player: player._connection.link.write_eof(), Farewell.QUIT),
+        (lambda player: player._server.advance(1000), Farewell.TIMED_OUT),
     ],
 )
 def test_every_close_is_announced(leave, farewell):

@@ -124,7 +124,7 @@ def test_our_client_survives_invalid_utf8_in_a_mask():
         Client(Hangman, address, timeout=TIMEOUT) as client,
     ):
         assert client.request(Login("ana")).mask == "______"
-        client._socket.send(b"\x02\x00\x01\xc3")
+        client._connection.link.write(b"\x02\x00\x01\xc3")
         assert client.receive().mask == "__\ufffd_\ufffd_"
 
 

@@ -32,9 +32,9 @@ def test_a_peer_that_never_reads_holds_bounded_memory():
     ):
         greedy.sendall(b"\4\0\2\xff\xff" * 4000)  # asks for 260 MB
         assert other.request(PING, TIMEOUT) == PING
-        (stuck,) = eventually(lambda: [c for c in list(server._service.connections) if c.congested])
+        (stuck,) = eventually(lambda: [c for c in list(server._service.connections) if c.output.is_congested])
         assert other.request(PING, TIMEOUT) == PING
-        assert stuck.transport.get_write_buffer_size() < 1 << 20
+        assert stuck.output.link.unsent() < 1 << 20
         greedy.shutdown(socket.SHUT_WR)
         assert sum(map(len, iter(lambda: greedy.recv(1 << 20), b""))) == 4000 * 65538  # and nothing was lost
 
@@ -66,7 +66,7 @@ def test_a_refusal_arrives_though_the_peer_is_still_sending():
 def test_keepalive_and_nodelay_are_on():
     with Server(Echoer, port=0) as server, Client(Echoing, server.address) as client:
         client.request(PING, TIMEOUT)
-        accepted = next(iter(server._service.connections)).transport.get_extra_info("socket")
+        accepted = next(iter(server._service.connections)).output.link.transport.get_extra_info("socket")
         assert accepted.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
         assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
@@ -156,7 +156,7 @@ def test_metrics():
         serving(ECHO, "--metrics-port", 0) as server,
         Client(Echoing, announced(server), timeout=TIMEOUT) as client,
     ):
-        client._socket.send(b"\x09\0\0")
+        client._connection.link.write(b"\x09\0\0")
         client.request(Do("address"))
         client.receive()
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -18,6 +18,13 @@ def server():
         yield server
 
 
+def reads_of(client):
+    """A list that gets each of the server's writes."""
+    reads, received = [], client._connection.received
+    client._connection.received = lambda data: (reads.append(data), received(data))
+    return reads
+
+
 def limited(**limits):
     server = MemoryServer(Echoer, limits=Limits(**limits))
     return server, server.connect()
@@ -25,8 +32,9 @@ def limited(**limits):
 
 def test_all_replies_to_one_read_go_in_one_write(server):
     client = server.connect()
+    writes = reads_of(client)
     client.send(PING, PING, PING)
-    assert client._pipe.unread == [b"\1\0\4ping" * 3]
+    assert writes == [b"\1\0\4ping" * 3]
 
 
 def test_async_methods_keep_the_order(server):
@@ -128,8 +136,9 @@ def test_a_run_of_bad_messages(server):
 
 def test_a_flood_is_handled_in_turns_and_in_order(server):
     client, messages = server.connect(), [Echo(b"%d" % number) for number in range(20_000)]
+    writes = reads_of(client)
     client.send(*messages)
-    assert len(client._pipe.unread) > 10
+    assert len(writes) > 10
     assert list(client) == messages
 
 

@@ -1,102 +1,130 @@
 """`wireproto connect`."""
 
 import asyncio
+import ssl
 import sys
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from pathlib import Path
+from math import inf
 from typing import Any
 
 import click
 
 from ..codec.wire import Wire
-from ..errors import DecodeError, EncodeError, brief
+from ..errors import ConnectionClosed, DecodeError, EncodeError, StateError, brief
 from ..net.address import CONNECT_TIMEOUT, client_tls
+from ..net.loop_driver import LoopDriver
 from ..registry import Found
+from ..session.client import MAX_UNREAD
 from ..terminal.keyboard import is_live_terminal, stdin_lines
-from ..traffic.live import describe_entry, watch
+from ..traffic.live import describe_entry
 from ..traffic.notation import parse_message
-from ..traffic.transcript import Entry
 from . import options
 
-PATIENCE = 2.0  # for the reply to a piped line, and for the last replies
+REPLY_WAIT = 2.0  # for the reply to a piped line, and for the last messages
+NEXT_LINE_WAIT = 0.2  # to see whether the pipe holds more, once the server has closed
 
 
 @click.command()
 @options.protocol_argument
 @click.argument("address", metavar="HOST:PORT")
 @options.text_option
-@options.tls_option
-@options.ca_option
-def connect(found: Found, address: str, text: bool, tls: bool, tls_ca: Path | None) -> int:
+@options.tls_options
+def connect(found: Found, address: str, text: bool, tls: ssl.SSLContext | bool) -> int:
     """Type messages to a server, as `Move cell=4` or `move 4`, and see its replies. Tab completes names."""
-    target, secure = options.resolve(found, address, text), client_tls(options.tls_context(tls, tls_ca))
-    session = _Session(found, Wire(found.protocol, text=text))
+    target = options.resolve(found, address, text)
 
-    async def main() -> None:
+    async def main() -> bool:
+        driver = LoopDriver(Wire(found.protocol, text=text), MAX_UNREAD)
         with options.reaching(target):
-            streams = await asyncio.wait_for(asyncio.open_connection(*target, ssl=secure), CONNECT_TIMEOUT)
-        await session.run(*streams)
+            await driver.open(target, client_tls(tls), CONNECT_TIMEOUT)
+        return await _Session(driver).run()
 
     with suppress(KeyboardInterrupt):
-        asyncio.run(main())
-    return int(session.failed)
+        return int(not asyncio.run(main()))
+    return 0
 
 
 class _Session:
-    def __init__(self, found: Found, wire: Wire[Any, Any]) -> None:
-        self.protocol, self.wire = found.protocol, wire
+    def __init__(self, driver: LoopDriver) -> None:
+        self.driver, self.connection = driver, driver.connection
+        self.connection.stop_checking()
+        self.is_live = is_live_terminal()
         self.heard = asyncio.Event()
-        self.failed = False
+        self.last_heard: Any = None
+        self.is_well = True
 
-    async def run(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        listening, typing = asyncio.create_task(self._listen(reader)), asyncio.create_task(self._type(writer))
+    async def run(self) -> bool:
+        """Say whether all that was typed reached the server, and all that came back could be read."""
+        listening, typing = asyncio.create_task(self._listen()), asyncio.create_task(self._type())
+        listening.add_done_callback(lambda _: self.heard.set())
         await asyncio.wait([listening, typing], return_when=asyncio.FIRST_COMPLETED)
         if not typing.done():
-            typing.cancel()
-            await asyncio.wait([typing])
+            await asyncio.wait([typing], timeout=0 if self.is_live else NEXT_LINE_WAIT)
+            if typing.cancel():
+                await asyncio.wait([typing])
             click.echo("The server closed the connection.", err=True)
-        else:
-            typing.result()
-            with suppress(OSError, NotImplementedError):
-                writer.write_eof()
+        try:
+            if not typing.cancelled():
+                typing.result()
+            await self.driver.wait(self.connection.finishing(None))
             while not listening.done() and await self._hears():
                 pass
-        if listening.done():
-            listening.result()
-        writer.close()
+            await self.driver.close(None)
+            await listening
+            if loss := self.connection.loss(self.last_heard):
+                raise loss
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            self._complain(str(error))
+            self.connection.abandon(error)
+            await asyncio.gather(listening, return_exceptions=True)
+        return self.is_well
 
-    async def _listen(self, reader: asyncio.StreamReader) -> None:
-        async for _ in watch(reader, self.wire.from_server, self._show):
-            pass
-        self.heard.set()
-
-    def _show(self, entry: Entry) -> None:
-        self.failed |= isinstance(entry, DecodeError)
-        print(describe_entry(entry), flush=True)
-        self.heard.set()
+    async def _listen(self) -> None:
+        with suppress(ConnectionClosed):
+            while True:
+                await self.driver.wait(self.connection.receiving(inf))
+                try:
+                    self.last_heard = self.connection.take()
+                except DecodeError as error:
+                    self.last_heard, self.is_well = error, False
+                print(describe_entry(self.last_heard), flush=not self.connection.inbox)
+                self.heard.set()
 
     async def _hears(self) -> bool:
         self.heard.clear()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.heard.wait(), PATIENCE)
+            async with asyncio.timeout(REPLY_WAIT):
+                await self.heard.wait()
         return self.heard.is_set()
 
-    async def _type(self, writer: asyncio.StreamWriter) -> None:
-        channel, is_live = self.wire.from_client, is_live_terminal()
-        async for line in self._prompt() if is_live else stdin_lines():
-            try:
-                data = parse_message(line.strip(), channel) if line.strip() else b""
-            except (ValueError, EncodeError) as error:
-                self.failed |= not is_live
-                print(brief(str(error), 400), file=sys.stderr, flush=True)
+    async def _type(self) -> None:
+        connection, number = self.connection, 0
+        channel = connection.wire.from_client
+        async for line in self._prompt() if self.is_live else stdin_lines():
+            number += 1
+            if not line.strip():
                 continue
-            writer.write(data)
-            if data and not is_live and self.protocol.exchanges[type(channel.decode(data))].listed:
-                await self._hears()
+            if connection.ending:
+                self._complain(f"line {number} and any after it were not sent: {connection.ending}")
+                return
+            owed = connection.calls.owed
+            try:
+                message = channel.decode(parse_message(line.strip(), channel))
+                await self.driver.wait(connection.sending([message], inf))
+            except (ValueError, EncodeError, StateError) as error:
+                self._complain(str(error), is_fault=not self.is_live)
+            while not self.is_live and connection.calls.owed > owed and not connection.ending and await self._hears():
+                pass
 
     async def _prompt(self) -> AsyncIterator[str]:
         from ..terminal.prompt import message_prompt  # prompt_toolkit is slow to import
 
-        async for line in message_prompt(self.wire.from_client.messages):
+        async for line in message_prompt(self.connection.wire.from_client.messages):
             yield line
+
+    def _complain(self, problem: str, is_fault: bool = True) -> None:
+        self.is_well &= not is_fault
+        print(brief(problem, 400), file=sys.stderr, flush=True)

@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
 from types import NoneType
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin, get_type_hints
@@ -24,8 +25,22 @@ Failure = click.ClickException
 protocol_argument = click.argument("found", metavar="PROTOCOL", type=find)
 text_option = click.option("--text", is_flag=True, help="Use the plain wire, not the framed one.")
 sender_option = click.option("--from", "sender", type=click.Choice(["client", "server"], False), help="Who sent it.")
-tls_option = click.option("--tls", is_flag=True, help="Connect with TLS, and verify the server.")
-ca_option = click.option("--tls-ca", type=FILE, help="Connect with TLS, trusting this certificate or authority.")
+
+
+def tls_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """A client's TLS options, which `command` gets as one keyword, `tls`."""
+
+    @click.option("--tls", is_flag=True, help="Connect with TLS, and verify the server.")
+    @click.option("--tls-ca", type=FILE, help="Connect with TLS, trusting this certificate or authority.")
+    @click.option("--tls-cert", type=FILE, help="Connect with TLS, showing this certificate.")
+    @click.option("--tls-key", type=FILE, help="Its key, unless that is in the same file.")
+    @wraps(command)
+    def with_tls(tls: bool, tls_ca: Path | None, tls_cert: Path | None, tls_key: Path | None, **values: Any) -> Any:
+        return command(
+            tls=tls_context(False, tls_ca, tls_cert, tls_key) if tls_ca or tls_cert or tls_key else tls, **values
+        )
+
+    return with_tls
 
 
 def options_for(cls: type[Any] | None) -> list[click.Option]:
@@ -95,7 +110,7 @@ def require_handler(found: Found) -> "type[Handler[Any]]":
 
 
 def shared_type_of(found: Found) -> type[Any] | None:
-    from ..session.service import shared_type
+    from ..session.shared import shared_type
 
     return shared_type(handler) if (handler := handler_of(found)) else None
 
@@ -123,13 +138,27 @@ def resolve(found: Found, address: str, text: bool) -> tuple[str, int]:
         return server_address(found.protocol, address, text)
 
 
-def tls_context(tls: bool, authority: Path | None) -> "ssl.SSLContext | bool":
+def tls_context(
+    is_server: bool, authority: Path | None, certificate: Path | None, key: Path | None
+) -> "ssl.SSLContext":
+    """With `authority`, the peer must show a certificate that it has signed."""
     import ssl
 
+    if certificate is None and (key or is_server):
+        raise Failure(f"{'--tls-key' if key else '--tls-client-ca'} needs --tls-cert")
     try:
-        return ssl.create_default_context(cafile=authority) if authority else tls
+        purpose = ssl.Purpose.CLIENT_AUTH if is_server else ssl.Purpose.SERVER_AUTH
+        context = ssl.create_default_context(purpose, cafile=authority)
     except ssl.SSLError:
         raise Failure(f"{authority} holds no certificate in PEM form") from None
+    if authority:
+        context.verify_mode = ssl.CERT_REQUIRED
+    try:
+        if certificate:
+            context.load_cert_chain(certificate, key)
+    except ssl.SSLError:
+        raise Failure(f"cannot use {certificate}: it must be a PEM certificate, with its key or --tls-key") from None
+    return context
 
 
 @contextmanager
@@ -138,7 +167,7 @@ def reaching(address: tuple[str, int]) -> Iterator[None]:
     import socket
     import ssl
 
-    from ..session.host import format_address
+    from ..session.log import format_address
 
     try:
         yield

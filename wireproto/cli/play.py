@@ -1,8 +1,8 @@
 """`wireproto play`."""
 
 import asyncio
+import ssl
 from contextlib import ExitStack, suppress
-from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -34,8 +34,7 @@ def view_of(found: Found) -> type[View[Any]]:
 @click.option("--name", default="", help="Your name, in a game that has names.")
 @click.option("--bot", is_flag=True, help="Let the bot play one game.")
 @click.option("--seed", type=int, help="Make the bots and a private server repeatable.")
-@options.tls_option
-@options.ca_option
+@options.tls_options
 def play(
     found: Found,
     address: str | None,
@@ -43,8 +42,7 @@ def play(
     name: str,
     bot: bool,
     seed: int | None,
-    tls: bool,
-    tls_ca: Path | None,
+    tls: ssl.SSLContext | bool,
     **values: Any,
 ) -> None:
     """Play a game. With no address, against a private server and any opponent that it needs.
@@ -54,10 +52,9 @@ def play(
     protocol, view_type, random = found.protocol, view_of(found), Random(seed)
     view = new_view(view_type, name, pick(values, view_type))
     protocol.framing_for("client", text)
-    secure = options.tls_context(tls, tls_ca)
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         if address is None:
-            if secure:
+            if tls:
                 raise Failure("--tls needs the address of a server")
             shared = options.make_shared(found, values)
             server = Server(options.require_handler(found), port=0, shared=shared, limits=UNHURRIED, seed=seed)
@@ -70,9 +67,9 @@ def play(
             target = options.resolve(found, address, text)
         with options.reaching(target):
             if bot:
-                play_by_bot(view, WatchedClient(protocol, target, text=text, tls=secure), random)
+                play_by_bot(view, WatchedClient(protocol, target, text=text, tls=tls), random)
             else:
-                asyncio.run(play_by_hand(view, AsyncClient(protocol, target, text=text, tls=secure)))
+                asyncio.run(play_by_hand(view, AsyncClient(protocol, target, text=text, tls=tls)))
     if view.failure:
         raise Failure(view.failure)
 

@@ -1,17 +1,15 @@
 """`wireproto serve`."""
 
 import logging
-import ssl
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import click
 
 from ..net.server import Server
 from ..registry import Found
-from ..session.host import format_address
 from ..session.limits import Limits
+from ..session.log import format_address
 from .logs import BackgroundLog
 from .options import (
     FILE,
@@ -23,6 +21,7 @@ from .options import (
     protocol_argument,
     require_handler,
     shared_type_of,
+    tls_context,
     with_options_of,
 )
 
@@ -36,20 +35,19 @@ from .options import (
 @click.option("--drain", type=click.FloatRange(0), default=0, help="Seconds for running games to end on SIGTERM.")
 @click.option("--tls-cert", type=FILE, help="Serve TLS with this PEM certificate chain.")
 @click.option("--tls-key", type=FILE, help="Its key, unless that is in the same file.")
+@click.option("--tls-client-ca", type=FILE, help="Demand of each client a certificate that this authority signed.")
 @click.option("--proxy", "proxies", multiple=True, metavar="ADDRESS", help="Read a PROXY header from this address.")
 @click.option("--agent-port", type=PORT, help="Answer HAProxy's checks here.")
 @click.option("--metrics-port", type=PORT, help="Serve Prometheus metrics here.")
 @click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"], False), default="info")
-def serve(
-    found: Found, drain: float, tls_cert: Path | None, tls_key: Path | None, log_level: str, **values: Any
-) -> None:
+def serve(found: Found, drain: float, log_level: str, **values: Any) -> None:
     """Run a protocol's server, until Ctrl-C or SIGTERM.
 
     Name a PROTOCOL before --help to see its own options and the limits.
     """
-    logging.basicConfig(
-        level=log_level.upper(), format="%(asctime)s %(levelname)s %(message)s", handlers=[BackgroundLog()]
-    )
+    log = BackgroundLog(log_level.upper())
+    logging.basicConfig(level=log.level, handlers=[log])
+    tls_files = [values[name] for name in ("tls_client_ca", "tls_cert", "tls_key")]
     if values["metrics_port"] is not None and not find_spec("prometheus_client"):
         raise Failure("--metrics-port needs prometheus_client, from the `metrics` extra: pip install prometheus_client")
     direct = {
@@ -60,23 +58,11 @@ def serve(
             require_handler(found),
             shared=make_shared(found, values),
             limits=Limits(**pick(values, Limits)),
-            tls=_server_tls(tls_cert, tls_key),
+            tls=tls_context(True, *tls_files) if any(tls_files) else None,
             **direct,
         )
+        server._log = log.event
         server.run(drain=drain, ready=lambda: _announce(server))
-
-
-def _server_tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:
-    if certificate is None:
-        if key:
-            raise Failure("--tls-key needs --tls-cert")
-        return None
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        context.load_cert_chain(certificate, key)
-    except ssl.SSLError:
-        raise Failure(f"cannot use {certificate}: it must be a PEM certificate, with its key or --tls-key") from None
-    return context
 
 
 def _announce(server: Server) -> None:

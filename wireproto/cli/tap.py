@@ -3,16 +3,20 @@
 import asyncio
 import signal
 from contextlib import suppress
+from functools import partial
 from itertools import count
-from typing import Any
 
 import click
 
-from ..codec.wire import Channel, Wire
-from ..net.sockets import listen
+from ..codec.wire import Wire
+from ..net.acceptor import Acceptor
+from ..net.sockets import listen, run, tune
+from ..net.tcp import TransportLink
 from ..registry import Found
-from ..session.host import format_address
-from ..traffic.live import describe_entry, watch
+from ..session.limits import Limits
+from ..session.linger import Lingering
+from ..session.log import format_address
+from ..traffic.live import RelayEnd
 from . import options
 
 
@@ -26,45 +30,40 @@ def tap(found: Found, address: str, port: int, host: str, text: bool) -> None:
     """Relay clients to a server, passing every byte on unchanged, and show both directions decoded."""
     target, wire, numbers = options.resolve(found, address, text), Wire(found.protocol, text=text), count(1)
 
-    async def relay(client_reader: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
-        name = f"#{next(numbers)}"
+    async def connect(name: str, server: RelayEnd) -> None:
         try:
             with options.reaching(target):
-                server_reader, server = await asyncio.open_connection(*target)
+                await asyncio.get_running_loop().create_connection(lambda: TransportLink(server), *target)
         except options.Failure as failure:
             click.echo(f"{name} {failure}", err=True)
-        else:
-            click.echo(f"{name} connected from {format_address(client.get_extra_info('peername'))}")
-            await asyncio.gather(
-                _pass_on(f"{name} client:", "cyan", client_reader, server, wire.from_client),
-                _pass_on(f"{name} server:", "yellow", server_reader, client, wire.from_server),
-            )
-            server.close()
-        client.close()
+            server.other.act(lambda link: link.reset())
 
     async def serve() -> None:
-        relays: set[asyncio.Task[None]] = set()
+        loop, connecting = asyncio.get_running_loop(), set[asyncio.Task[None]]()
+        closing = Lingering(loop, Limits().send_timeout, most=512)
 
-        def start(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            relays.add(task := asyncio.create_task(relay(reader, writer)))
-            task.add_done_callback(relays.discard)
+        def relay(peer: tuple[str, int]) -> RelayEnd:
+            name = f"#{next(numbers)}"
+            client = RelayEnd(wire.from_client, partial(_show, click.style(f"{name} client:", "cyan")), loop, closing)
+            server = RelayEnd(wire.from_server, partial(_show, click.style(f"{name} server:", "yellow")), loop, closing)
+            client.other, server.other = server, client
+            click.echo(f"{name} connected from {format_address(peer)}")
+            connecting.add(task := loop.create_task(connect(name, server)))
+            task.add_done_callback(connecting.discard)
+            return client
 
-        server = await asyncio.start_server(start, sock=listen(host, port))
-        click.echo(f"listening on {format_address(server.sockets[0].getsockname())} (to {format_address(target)})")
-        await asyncio.Event().wait()
+        tune(listener := listen(host, port), keepalive=0)
+        acceptor = Acceptor(listener, relay)
+        click.echo(f"listening on {format_address(listener.getsockname())} (to {format_address(target)})")
+        try:
+            await asyncio.Event().wait()
+        finally:
+            acceptor.close()
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        asyncio.run(serve())
+        run(serve())
 
 
-async def _pass_on(
-    label: str, colour: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, channel: Channel[Any]
-) -> None:
-    label = click.style(label, fg=colour)
-    with suppress(OSError):
-        async for data in watch(reader, channel, lambda entry: click.echo(f"{label} {describe_entry(entry)}")):
-            writer.write(data)
-            await writer.drain()
-        writer.write_eof()
-    click.echo(f"{label} (closed)")
+def _show(label: str, *lines: str) -> None:
+    click.echo("\n".join(f"{label} {line}" for line in lines))

@@ -87,6 +87,7 @@ class Wire(Generic[ClientMessage, ServerMessage]):
     """A protocol's codec on its framed wire, or with `text=True` on its plain one."""
 
     def __init__(self, protocol: type[Protocol[ClientMessage, ServerMessage]], *, text: bool = False) -> None:
+        self.protocol = protocol
         self.from_client: Channel[ClientMessage] = channel(protocol, "client", text)
         self.from_server: Channel[ServerMessage] = channel(protocol, "server", text)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..errors import printable
 from ..net.address import parse_address
 from ..schema.protocol import AnyProtocol
-from ..session.host import format_address
+from ..session.log import format_address
 
 AGENT_OFFSET, TEXT_OFFSET = 1000, 2000
 CHECKS = "check inter 1s fall 2 rise 1 agent-check agent-inter 250ms"

@@ -13,11 +13,11 @@ from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from typing import Any, Protocol
 
+from ..codec.wire import Wire
 from ..errors import WireError, printable
 from ..session.handler import Handler
-from ..session.host import format_address
-from ..session.service import log
-from ..testing.memory import MemoryServer, Pipe
+from ..session.log import format_address, log
+from ..testing.memory import MemoryServer
 from .violations import Kind, Violation, died
 
 START_TIMEOUT = 30.0
@@ -191,11 +191,43 @@ class ProcessTarget(SocketTarget):
         return True
 
 
+class _MemoryLink:
+    def __init__(self, server: MemoryServer[Any, Any], wire: Wire[Any, Any]) -> None:
+        self.unread: list[bytes] = []
+        """An item for each of the server's writes; an empty one is the end of the stream."""
+        self.received, self._advance = self.unread.append, server.advance
+        self._pipe = server.open_pipe(wire, self)
+
+    def send(self, data: bytes) -> None:
+        self._pipe.write(data)
+        self._advance(0)
+
+    def half_close(self) -> None:
+        self._pipe.write_eof()
+        self._advance(0)
+
+    def reset(self) -> None:
+        self._pipe.reset()
+        self._advance(0)
+
+    def input_ended(self, cleanly: bool) -> None:
+        self.unread.append(b"")
+
+    def closed(self, error: Exception | None) -> None:
+        self.unread.append(b"")
+
+    def opened(self, link: object) -> None:
+        pass
+
+    def congested(self, is_congested: bool) -> None:
+        pass
+
+
 class MemoryTarget(Target):
     can_restart = True
 
     def __init__(self, handler: type[Handler[Any]], text: bool, shared: Any = None) -> None:
-        self._handler, self._text, self._shared = handler, text, shared
+        self._handler, self._wire, self._shared = handler, Wire(handler.protocol, text=text), shared
         self._running = ExitStack()
 
     def start(self) -> None:
@@ -208,9 +240,9 @@ class MemoryTarget(Target):
         self._running.close()
 
     def connect(self, timeout: float) -> Link:
-        return self._server.open_pipe(self._text)
+        return _MemoryLink(self._server, self._wire)
 
-    def poll(self, links: Collection[Pipe], timeout: float) -> list[tuple[Link, bytes]]:
+    def poll(self, links: Collection[_MemoryLink], timeout: float) -> list[tuple[Link, bytes]]:
         if timeout:
             self._server.clock.advance(timeout, until=lambda: any(link.unread for link in links))
         arrived: list[tuple[Link, bytes]] = [(link, data) for link in links for data in link.unread]

@@ -1,88 +1,99 @@
-"""Accept connections. The loops' own servers cannot read a PROXY header, or run out of descriptors quietly."""
+"""Accept connections. Out of descriptors, asyncio's own server logs in a loop, and uvloop's drops clients unseen."""
 
 import asyncio
 import errno
 import socket
-import ssl
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine
 from functools import partial
-from ipaddress import IPv4Network, IPv6Network, ip_address
+from math import inf
 from typing import Any
 
-from ..codec.wire import Wire
-from ..errors import brief
-from ..session.connection import Connection
-from ..session.host import format_address
-from ..session.service import Service, log
-from .proxy import read_proxy_header
+from ..session.link import Receiver, Timer
+from ..session.log import log
+from .tcp import TransportLink
 
 BATCH = 32  # accepted at once, before those already connected get a turn
-HANDSHAKE_TIMEOUT = 10.0
-MAX_HANDSHAKES = 256
+RETRY = 0.05
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 
 
-async def accept_forever(listener: socket.socket, welcome: Callable[[socket.socket, Any], None]) -> None:
-    loop, logged_at = asyncio.get_running_loop(), None
-    with listener:
+class _Accepted(socket.socket):
+    """Its family and type are plain numbers: the loop asks for them, and making enums of them is slow."""
+
+    __slots__ = ()
+    family, type = socket.SocketType.family, socket.SocketType.type  # type: ignore[assignment]
+
+
+class Acceptor:
+    def __init__(
+        self,
+        listener: socket.socket,
+        receiver_for: Callable[[tuple[str, int]], Receiver],
+        has_room: Callable[[], bool] = lambda: True,
+    ) -> None:
+        """While there is no room, new connections wait in the system's queue."""
+        self._listener, self._receiver_for, self._has_room = listener, receiver_for, has_room
+        self._kind = listener.family, listener.type, listener.proto
+        self._loop = asyncio.get_running_loop()
+        self._pending: Timer | None = None
+        self._logged_at = -inf
+        self._listen()
+
+    def close(self) -> None:
+        if self._pending:
+            self._pending.cancel()
+        elif self._listener.fileno() >= 0:
+            self._loop.remove_reader(self._listener.fileno())
+        self._listener.close()
+
+    def _listen(self) -> None:
+        try:
+            self._loop.add_reader(self._listener.fileno(), self._accept_some)
+            self._pending = None
+        except NotImplementedError:  # on Windows
+            self._pending = self._loop.create_task(self._accept_forever())
+
+    def _accept_some(self) -> None:
+        try:
+            for _ in range(BATCH):
+                if not self._has_room():
+                    break
+                descriptor, address = self._listener._accept()  # type: ignore[attr-defined]
+                self._adopt(_Accepted(*self._kind, descriptor), address)
+            else:
+                return
+        except OSError as error:
+            if not self._is_exhausted(error):
+                return
+        self._loop.remove_reader(self._listener.fileno())
+        self._pending = self._loop.call_later(RETRY, self._listen)
+
+    async def _accept_forever(self) -> None:
         while True:
             try:
-                welcome(*await loop.sock_accept(listener))
-                for _ in range(BATCH):
-                    welcome(*listener.accept())
-                await asyncio.sleep(0)
+                if self._has_room():
+                    self._adopt(*await self._loop.sock_accept(self._listener))
+                    continue
             except OSError as error:
-                if error.errno in _EXHAUSTED:
-                    if logged_at is None or loop.time() > logged_at + 60:
-                        log.error("cannot accept connections (%s); they wait until others end", error.strerror)
-                    logged_at = loop.time()
-                    await asyncio.sleep(0.05)
+                self._is_exhausted(error)
+            await asyncio.sleep(RETRY)
+
+    def _is_exhausted(self, error: OSError) -> bool:
+        if error.errno not in _EXHAUSTED:
+            return False
+        if self._loop.time() > self._logged_at + 60:
+            log.error("cannot accept connections (%s); they wait until others end", error.strerror)
+        self._logged_at = self._loop.time()
+        return True
+
+    def _adopt(self, connection: socket.socket, address: Any) -> None:
+        factory = partial(TransportLink, self._receiver_for(address[:2]), connection)
+        _run_without_task(self._loop.connect_accepted_socket(factory, connection))
 
 
-class Doorway:
-    """Takes a new socket through the PROXY header and TLS, to a connection."""
-
-    def __init__(
-        self, service: Service, tls: ssl.SSLContext | None, proxies: Sequence[IPv4Network | IPv6Network]
-    ) -> None:
-        self.service, self.tls, self.proxies = service, tls, proxies
-        self.handshakes: dict[asyncio.Task[None], None] = {}
-
-    def welcome(self, wire: Wire[Any, Any], connection: socket.socket, address: Any) -> None:
-        connection.setblocking(False)
-        task = asyncio.get_running_loop().create_task(self._open(wire, connection, address[:2]))
-        self.handshakes[task] = None
-        task.add_done_callback(partial(self._done, connection))
-        if len(self.handshakes) > MAX_HANDSHAKES:  # those who stall make room for those who don't
-            oldest = next(iter(self.handshakes))
-            del self.handshakes[oldest]
-            oldest.cancel()
-
-    async def _open(self, wire: Wire[Any, Any], connection: socket.socket, address: tuple[str, int]) -> None:
-        try:
-            if self.proxies and self._is_proxy(address[0]):
-                client = await asyncio.wait_for(read_proxy_header(connection), HANDSHAKE_TIMEOUT)
-                if client is None:
-                    raise EOFError
-                address = client
-            factory: Any = partial(Connection, self.service, wire, address)
-            await asyncio.get_running_loop().connect_accepted_socket(
-                factory,
-                connection,
-                ssl=self.tls,
-                ssl_handshake_timeout=HANDSHAKE_TIMEOUT if self.tls else None,
-            )
-        except (EOFError, ConnectionError):  # a health check, or a peer that changed its mind
-            connection.close()
-        except (OSError, ValueError) as error:
-            log.info("%s refused: %s", format_address(address), brief(str(error) or "the handshake timed out"))
-            connection.close()
-
-    def _done(self, connection: socket.socket, task: asyncio.Task[None]) -> None:
-        self.handshakes.pop(task, None)
-        if task.cancelled():
-            connection.close()
-
-    def _is_proxy(self, host: str) -> bool:
-        address = ip_address(host.removeprefix("::ffff:"))
-        return any(address in network for network in self.proxies)
+def _run_without_task(steps: Coroutine[Any, Any, Any], awaited: object = None) -> None:
+    """A task for each connection would cost more than all else that we do for it."""
+    try:
+        steps.send(None).add_done_callback(partial(_run_without_task, steps))
+    except StopIteration:
+        return

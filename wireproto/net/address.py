@@ -10,7 +10,6 @@ Address: TypeAlias = str | tuple[str, int]
 """`"host"`, `"host:port"`, `"[::1]:port"` or `(host, port)`."""
 
 CONNECT_TIMEOUT = 10.0
-PARTING_TIMEOUT = 1.0  # how long a closing client waits for the server to have read everything
 
 
 def parse_address(address: Address, default_port: int = 0) -> tuple[str, int]:

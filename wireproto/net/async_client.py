@@ -2,16 +2,22 @@
 
 import asyncio
 import ssl
-from collections.abc import Generator
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from contextlib import suppress
-from typing import Any, Self, cast
+from copy import copy
+from math import inf
+from typing import Any, Self, cast, overload
 
+from ..codec.wire import Wire
 from ..errors import ConnectionClosed
+from ..schema.message import Message
 from ..schema.protocol import ClientMessage, Protocol, ServerMessage
-from ..session.client import ClientSession
-from .address import CONNECT_TIMEOUT, PARTING_TIMEOUT, Address, client_tls, server_address
+from ..session.client import MAX_UNREAD, ClientConnection
+from .address import CONNECT_TIMEOUT, Address, client_tls, server_address
+from .base_client import BaseClient, Reply, checked, is_wanted
+from .loop_driver import LoopDriver
 
-MAX_UNREAD = 1 << 20  # bytes taken in since the inbox was last empty, before reading pauses
+SENDS_IN_A_ROW = 64  # that need not wait, before the loop gets a turn to read
 
 
 class _NotConnected:
@@ -20,11 +26,11 @@ class _NotConnected:
         raise kind("the client is not connected yet: use `async with`, or await it")
 
 
-class AsyncClient(ClientSession[ClientMessage, ServerMessage]):
-    """As `Client`, for asyncio. It connects on `async with`, or when awaited."""
+class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
+    """As `Client`, for asyncio. It connects on `async with`, or when awaited. Any number of tasks may share it."""
 
-    _transport = cast(asyncio.Transport, _NotConnected())
-    _loop = cast(asyncio.AbstractEventLoop, _NotConnected())
+    _driver = cast(LoopDriver, _NotConnected())
+    _connection = cast(ClientConnection, _NotConnected())
 
     def __init__(
         self,
@@ -34,81 +40,115 @@ class AsyncClient(ClientSession[ClientMessage, ServerMessage]):
         text: bool = False,
         timeout: float | None = None,
         tls: ssl.SSLContext | bool = False,
+        reconnect: bool = False,
+        on_connect: "Callable[[AsyncClient[ClientMessage, ServerMessage]], Awaitable[object]] | None" = None,
+        max_unread: int = MAX_UNREAD,
     ) -> None:
-        super().__init__(protocol, text)
-        self.timeout = timeout
+        super().__init__(Wire(protocol, text=text), timeout, max_unread)
         self._address, self._tls = server_address(protocol, address, text), client_tls(tls)
-        self._waiters: list[asyncio.Future[None]] = []
-        self._congested = self._lost = False
-        self._unread = 0
-        self._quiet: asyncio.TimerHandle | None = None
+        self._on_connect, self._reconnects = on_connect, reconnect
+        self._connecting = asyncio.Lock()
+        self._sends = 0
 
     async def send(self, *messages: ClientMessage) -> None:
-        """Send messages, in one write. It waits only while the server is not keeping up."""
-        data = self._outgoing(messages)
-        if self._transport.is_closing():
-            self._too_late()
-            return
-        self._transport.write(data)
-        if self._done_sending:
-            self._half_close()
-        if self._congested:
-            self._resume_reading()  # the server may have stopped reading until we read its replies
-            async with asyncio.timeout(self.timeout):
-                while self._congested:
-                    await self._change()
+        """Send messages, in one write. After a timeout the connection is given up, and the rest is not sent."""
+        self._sends += 1
+        if not self._sends % SENDS_IN_A_ROW:
+            await asyncio.sleep(0)
+        deadline = self._deadline(None, self._driver.time())
+        if self._reconnects and self._connection.ending:
+            await self._come_back(deadline)
+        await self._driver.wait(self._connection.sending(messages, deadline))
 
     async def receive(self, timeout: float | None = None) -> ServerMessage:
-        """The next message. After a timeout, a cancellation or `DecodeError`, nothing is lost."""
-        if not self._inbox:
-            timeout = self.timeout if timeout is None else timeout
-            deadline = None if timeout is None else self._loop.time() + timeout
-            self._resume_reading()
-            while not self._inbox:
-                if self._ended:
-                    raise ConnectionClosed("the connection has ended")
-                if deadline is None:
-                    await self._change()
-                elif not await self._change_by(deadline) and not self._inbox:
-                    raise TimeoutError(f"no message came in {timeout:g} seconds")
-        return self._take()
+        """The next message that no request is waiting for. A timeout or a cancellation loses nothing."""
+        if not self._connection.inbox:
+            deadline = self._deadline(timeout, self._driver.time())
+            while True:
+                connection = self._connection
+                await self._driver.wait(connection.receiving(deadline))
+                if self._connection.inbox or (connection is self._connection and not self._reconnects):
+                    break
+                await self._come_back(deadline)
+        return self._connection.take()  # type: ignore[no-any-return]
 
-    async def request(self, message: ClientMessage, timeout: float | None = None) -> ServerMessage:
-        """Send a message and receive the next one."""
-        await self.send(message)
-        return await self.receive(timeout)
+    @overload
+    async def request(self, message: ClientMessage, timeout: float | None = None, *, expect: type[Reply]) -> Reply: ...
+    @overload
+    async def request(
+        self, message: ClientMessage, timeout: float | None = None, *, expect: Any = ...
+    ) -> ServerMessage: ...
+    async def request(self, message: ClientMessage, timeout: float | None = None, *, expect: Any = Message) -> Any:
+        """Send a message and give its reply. If that is not an `expect`, raise `Refused`, which holds it."""
+        deadline = inf if timeout is None and self.timeout is None else self._deadline(timeout, self._driver.time())
+        if self._reconnects and self._connection.ending:
+            await self._come_back(deadline)
+        connection, driver = self._connection, self._driver
+        future = driver.create_future()
+        while not connection.request(message, future, deadline):
+            await driver.wait(connection.making_room([message], deadline))
+        if not driver.is_flush_due:
+            driver.flush_soon()
+        try:
+            reply = await future
+        except asyncio.CancelledError:
+            if not future.cancelled():
+                connection.give_back(future.result())
+            raise
+        return reply if isinstance(reply, expect) else checked(reply, expect)
+
+    @overload
+    def stream(
+        self, message: ClientMessage, timeout: float | None = None, *, expect: type[Reply]
+    ) -> AsyncIterator[Reply]: ...
+    @overload
+    def stream(
+        self, message: ClientMessage, timeout: float | None = None, *, expect: Any = ...
+    ) -> AsyncIterator[ServerMessage]: ...
+    async def stream(
+        self, message: ClientMessage, timeout: float | None = None, *, expect: Any = Message
+    ) -> AsyncIterator[Any]:
+        """Send a message and yield the parts of its reply as they come. `timeout` is for each part."""
+        deadline = self._deadline(timeout, self._driver.time())
+        if self._reconnects and self._connection.ending:
+            await self._come_back(deadline)
+        connection, driver = self._connection, self._driver
+        with connection.streaming() as parts:
+            await driver.wait(connection.requesting(message, parts, deadline))
+            while parts or not parts.is_complete:
+                if not parts:
+                    await driver.wait(connection.awaiting_part(parts, self._deadline(timeout, driver.time())))
+                if is_wanted(part := parts.popleft(), parts, expect, self.protocol.error_types):
+                    yield part
 
     async def close(self) -> None:
-        """Say the protocol's goodbye, if it has one, and close once the server has read everything."""
-        transport = self._transport
-        try:
-            if not transport.is_closing():
-                with suppress(OSError):
-                    if farewell := self._farewell():
-                        transport.write(self._outgoing(farewell))
-                    self._half_close()
-            unsent = None
-            while unsent != (unsent := transport.get_write_buffer_size()) and not self._lost:
-                deadline = self._loop.time() + PARTING_TIMEOUT
-                while not self._lost and (unsent or not self._is_over):
-                    self._inbox.clear()
-                    self._resume_reading()
-                    if not await self._change_by(deadline):
-                        break
-        finally:
-            transport.abort()
-            self._ended = True
-        while not self._lost:
-            await self._change()
+        """Say the protocol's goodbye, and close once the server has all that was sent. Raises if it may not."""
+        self._reconnects = False
+        await self._driver.close(self.timeout)
+
+    async def reconnect(self) -> None:
+        """Close, and connect again in the first state. No request is repeated."""
+        async with self._connecting:
+            await self._driver.close(self.timeout)
+            await self._connect(self.timeout or CONNECT_TIMEOUT)
 
     async def __aenter__(self) -> Self:
-        self._loop = asyncio.get_running_loop()
-        async with asyncio.timeout(self.timeout or CONNECT_TIMEOUT):
-            await self._loop.create_connection(lambda: _Callbacks(self), *self._address, ssl=self._tls)
+        timeout = self.timeout or CONNECT_TIMEOUT
+        if isinstance(self._driver, LoopDriver) and self._connection.ending is None:
+            return self
+        if self._reconnects:
+            await self._connect_patiently(asyncio.get_running_loop().time() + timeout, False)
+        else:
+            await self._connect(timeout)
         return self
 
-    async def __aexit__(self, *exception: object) -> None:
-        await self.close()
+    async def __aexit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        if kind is None:
+            await self.close()
+        else:
+            self._reconnects = False
+            with suppress(OSError):  # the first error says more
+                await self._driver.close(1)
 
     def __await__(self) -> Generator[Any, None, Self]:
         return self.__aenter__().__await__()
@@ -122,69 +162,40 @@ class AsyncClient(ClientSession[ClientMessage, ServerMessage]):
         except ConnectionClosed:
             raise StopAsyncIteration from None
 
-    def _change(self) -> asyncio.Future[None]:
-        if len(self._waiters) > 8:  # those that were cancelled would pile up on a silent connection
-            self._waiters = [waiter for waiter in self._waiters if not waiter.done()]
-        self._waiters.append(waiter := self._loop.create_future())
-        return waiter
-
-    async def _change_by(self, deadline: float) -> bool:
-        timer = self._loop.call_at(deadline, self._wake)
+    async def _connect(self, timeout: float) -> None:
+        driver, fresh, reconnects = LoopDriver(self._wire, self._max_unread), copy(self), self._reconnects
+        await driver.open(self._address, self._tls, timeout)
+        fresh._driver, fresh._connection, fresh._reconnects = driver, driver.connection, False
         try:
-            await self._change()
+            if self._on_connect:
+                await self._on_connect(fresh)
+            if reconnects and not self._reconnects:
+                raise ConnectionClosed("the client has been closed")
+        except BaseException as error:
+            driver.connection.abandon(error)
+            raise
+        self._driver = driver
+        self._adopt(driver.connection, driver.time())
+
+    async def _come_back(self, deadline: float) -> None:
+        async with asyncio.timeout_at(None if deadline == inf else deadline):
+            await self._connecting.acquire()
+        try:
+            if self._reconnects and self._connection.ending:  # or another task has seen to it
+                self._connection.report_loss()
+                self._connection.link.reset()
+                await self._connect_patiently(deadline, self._connection.calls.answered > 0)
         finally:
-            timer.cancel()
-        return self._loop.time() < deadline or self._ended
+            self._connecting.release()
 
-    def _wake(self) -> None:
-        for waiter in self._waiters:
-            if not waiter.done():
-                waiter.set_result(None)
-        self._waiters.clear()
-
-    def _arrived(self, data: bytes) -> None:
-        if not self._ended:
-            self._incoming(data)
-        self._unread += len(data)
-        if self._unread > MAX_UNREAD and self._inbox and not self._congested:
-            self._transport.pause_reading()
-        if self._quiet:
-            self._quiet.cancel()
-        if self._decoder.missing and (patience := self._decoder.patience):
-            self._quiet = self._loop.call_later(patience, self._silence)
-        self._wake()
-
-    def _silence(self) -> None:
-        self._inbox += self._decoder.flush()
-        self._wake()
-
-    def _resume_reading(self) -> None:
-        if self._unread > MAX_UNREAD and not self._transport.is_closing():
-            self._transport.resume_reading()
-        self._unread = 0
-
-    def _half_close(self) -> None:
-        if self._transport.can_write_eof():
-            self._transport.write_eof()
-        else:
-            self._transport.close()
-
-
-class _Callbacks(asyncio.Protocol):
-    def __init__(self, client: AsyncClient[Any, Any]) -> None:
-        self.client = client
-        self.data_received = client._arrived  # type: ignore[method-assign]
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.client._transport = cast(asyncio.Transport, transport)
-
-    def connection_lost(self, error: Exception | None) -> None:
-        self.client._lost, self.client._congested = True, False
-        self.client._arrived(b"")
-
-    def pause_writing(self) -> None:
-        self.client._congested = True
-
-    def resume_writing(self) -> None:
-        self.client._congested = False
-        self.client._wake()
+    async def _connect_patiently(self, deadline: float, has_worked: bool) -> None:
+        time, cause = asyncio.get_running_loop().time, cast(Exception | None, None)
+        while self._reconnects:
+            await asyncio.sleep(self._back_off.pause(time(), deadline, has_worked, cause))
+            try:
+                await self._connect(max(0.1, min(deadline - time(), CONNECT_TIMEOUT)))
+                return
+            except ssl.SSLError:
+                raise
+            except OSError as error:
+                cause = error

@@ -2,25 +2,202 @@
 
 import socket
 import ssl
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from math import inf
-from time import monotonic
-from typing import Self
+from copy import copy
+from time import monotonic, sleep
+from typing import Any, Self, overload
 
+from ..codec.wire import Wire
 from ..errors import ConnectionClosed
+from ..schema.message import Message
 from ..schema.protocol import ClientMessage, Protocol, ServerMessage
-from ..session.client import ClientSession
-from .address import CONNECT_TIMEOUT, PARTING_TIMEOUT, Address, client_tls, server_address
+from ..session.client import MAX_UNREAD, ClientConnection, Signal, Waiting
+from ..session.link import Receiver
+from .address import CONNECT_TIMEOUT, Address, client_tls, server_address
+from .base_client import BaseClient, Reply, checked, is_wanted
+from .polled import PolledLink
+from .tls import TlsLink
 
-READ_SIZE = 64 << 10
-SLICE = 0.25  # the socket's own timeout; changing that for each call would cost system calls
+
+class Poller:
+    """How a blocking client waits, for one connection."""
+
+    connection: ClientConnection
+    time: Callable[[], float]
+    poll: Callable[[float], None]
+    """Wait up to some seconds for the link to report something."""
+    catch_up: Callable[[], None]
+    """Take in what has arrived."""
+
+    def wait(self, waiting: Waiting[None]) -> None:
+        connection = self.connection
+        for wait in waiting:
+            due = connection.next_deadline()
+            self.poll(min(max(min(wait.deadline, due) - self.time(), 0), 3600))
+            if due <= wait.deadline:
+                connection.expire(self.time())
+
+    def signal(self, signal: Signal) -> None:
+        """Whoever waits looks again after each poll."""
+
+    def deadline_moved(self) -> None:
+        pass
 
 
-class Client(ClientSession[ClientMessage, ServerMessage]):
-    """A connection to a server. Iterating over it receives until the server closes.
+class _Outcome:
+    __slots__ = ("reply",)
 
-    `timeout` is the default for `receive`, and the limit for `send`; None waits for ever.
-    `tls=True` verifies the server as a browser would; for anything else, give an `ssl.SSLContext`.
+    def __init__(self) -> None:
+        self.reply: Any = None
+
+    def done(self) -> bool:
+        return self.reply is not None
+
+    def set_result(self, reply: Any) -> None:
+        self.reply = reply
+
+
+class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
+    """`Client`, apart from its link."""
+
+    _poller: Poller
+    _on_connect: Callable[[Any], object] | None = None
+
+    def send(self, *messages: ClientMessage) -> None:
+        """Send messages, in one write. After a timeout the connection is given up, and the rest is not sent."""
+        deadline = self._ready(None)
+        self._poller.wait(self._connection.sending(messages, deadline))
+
+    def receive(self, timeout: float | None = None) -> ServerMessage:
+        """The next message that no request is waiting for. After `TimeoutError` or `DecodeError`, nothing is lost."""
+        if not self._connection.inbox:
+            deadline = self._deadline(timeout, self._poller.time())
+            self._poller.wait(self._connection.receiving(deadline))
+            while self._reconnects and not self._connection.inbox:
+                self._come_back(deadline)
+                self._poller.wait(self._connection.receiving(deadline))
+        return self._connection.take()  # type: ignore[no-any-return]
+
+    @overload
+    def request(self, message: ClientMessage, timeout: float | None = None, *, expect: type[Reply]) -> Reply: ...
+    @overload
+    def request(self, message: ClientMessage, timeout: float | None = None, *, expect: Any = ...) -> ServerMessage: ...
+    def request(self, message: ClientMessage, timeout: float | None = None, *, expect: Any = Message) -> Any:
+        """Send a message and give its reply. If that is not an `expect`, raise `Refused`, which holds it."""
+        deadline, outcome = self._ready(timeout), _Outcome()
+        try:
+            self._poller.wait(self._connection.requesting(message, outcome, deadline))
+            self._poller.wait(self._connection.awaiting(outcome, deadline))
+        except BaseException as error:
+            self._connection.give_back(outcome.reply)
+            outcome.reply = error  # so that a late reply goes to `receive`
+            raise
+        return checked(outcome.reply, expect)
+
+    @overload
+    def stream(
+        self, message: ClientMessage, timeout: float | None = None, *, expect: type[Reply]
+    ) -> Iterator[Reply]: ...
+    @overload
+    def stream(
+        self, message: ClientMessage, timeout: float | None = None, *, expect: Any = ...
+    ) -> Iterator[ServerMessage]: ...
+    def stream(self, message: ClientMessage, timeout: float | None = None, *, expect: Any = Message) -> Iterator[Any]:
+        """Send a message and yield the parts of its reply as they come. `timeout` is for each part."""
+        deadline = self._ready(timeout)
+        connection, poller = self._connection, self._poller
+        with connection.streaming() as parts:
+            poller.wait(connection.requesting(message, parts, deadline))
+            while parts or not parts.is_complete:
+                if not parts:
+                    poller.wait(connection.awaiting_part(parts, self._deadline(timeout, poller.time())))
+                if is_wanted(part := parts.popleft(), parts, expect, self.protocol.error_types):
+                    yield part
+
+    def close(self) -> None:
+        """Say the protocol's goodbye, and close once the server has all that was sent. Raises if it may not."""
+        self._close(self.timeout)
+
+    def reconnect(self) -> None:
+        """Close, and connect again in the first state. No request is repeated."""
+        reconnects = self._reconnects
+        try:
+            self.close()
+        finally:
+            self._reconnects = reconnects
+        self._connect(self.timeout or CONNECT_TIMEOUT)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            with suppress(OSError):  # the first error says more
+                self._close(1)
+
+    def __iter__(self) -> Iterator[ServerMessage]:
+        return self
+
+    def __next__(self) -> ServerMessage:
+        try:
+            return self.receive()
+        except ConnectionClosed:
+            raise StopIteration from None
+
+    def _open(self, timeout: float) -> Poller:
+        raise NotImplementedError
+
+    def _connect(self, timeout: float) -> None:
+        poller, fresh = self._open(timeout), copy(self)
+        fresh._poller, fresh._connection, fresh._reconnects = poller, poller.connection, False
+        try:
+            if self._on_connect:
+                self._on_connect(fresh)
+        except BaseException as error:
+            poller.connection.abandon(error)
+            raise
+        self._poller = poller
+        self._adopt(poller.connection, poller.time())
+
+    def _ready(self, timeout: float | None) -> float:
+        """Make ready to send, and give the deadline."""
+        deadline = self._deadline(timeout, self._poller.time())
+        self._poller.catch_up()  # what came before a request cannot be its reply
+        if self._reconnects and self._connection.ending:
+            self._come_back(deadline)
+        return deadline
+
+    def _come_back(self, deadline: float) -> None:
+        self._connection.report_loss()
+        self._connection.link.reset()
+        self._connect_patiently(deadline, self._connection.calls.answered > 0)
+
+    def _connect_patiently(self, deadline: float, has_worked: bool) -> None:
+        cause: Exception | None = None
+        while True:
+            sleep(self._back_off.pause(monotonic(), deadline, has_worked, cause))
+            try:
+                return self._connect(max(0.1, min(deadline - monotonic(), CONNECT_TIMEOUT)))
+            except ssl.SSLError:
+                raise
+            except OSError as error:
+                cause = error
+
+    def _close(self, timeout: float | None) -> None:
+        self._reconnects = False
+        self._poller.catch_up()
+        self._poller.wait(self._connection.closing(timeout))
+
+
+class Client(BlockingClient[ClientMessage, ServerMessage]):
+    """A connection to a server, for one thread. Iterating over it receives until the server closes.
+
+    `timeout` is the default for every call; None waits for ever. `tls=True` verifies the server as a browser
+    would; for anything else, give an `ssl.SSLContext`. With `reconnect`, a call that finds the connection ended
+    makes a new one, with back-off. `on_connect` gets a client for each new connection first, to log in with.
     """
 
     def __init__(
@@ -31,129 +208,32 @@ class Client(ClientSession[ClientMessage, ServerMessage]):
         text: bool = False,
         timeout: float | None = None,
         tls: ssl.SSLContext | bool = False,
+        reconnect: bool = False,
+        on_connect: "Callable[[Client[ClientMessage, ServerMessage]], object] | None" = None,
+        max_unread: int = MAX_UNREAD,
     ) -> None:
-        super().__init__(protocol, text)
-        self.timeout = timeout
-        self._socket = open_socket(server_address(protocol, address, text), tls, timeout or CONNECT_TIMEOUT)
-        self._socket.settimeout(SLICE)
+        super().__init__(Wire(protocol, text=text), timeout, max_unread)
+        self._address, self._tls = server_address(protocol, address, text), client_tls(tls)
+        self._on_connect, self._reconnects = on_connect, reconnect
+        if reconnect:
+            self._connect_patiently(monotonic() + (timeout or CONNECT_TIMEOUT), False)
+        else:
+            self._connect(timeout or CONNECT_TIMEOUT)
 
-    def send(self, *messages: ClientMessage) -> None:
-        """Send messages, in one write."""
-        if not (data := self._outgoing(messages)):
-            return
-        try:
-            try:
-                sent = self._socket.send(data)
-            except TimeoutError:
-                sent = 0
-            if sent < len(data):
-                self._send_rest(memoryview(data)[sent:])
-            if self._done_sending:
-                self._half_close()
-        except TimeoutError:
-            self._abandon()  # part of a frame may have gone out
-            raise
-        except OSError:
-            while not self._ended and self._read(0):  # the server's ending may be waiting
-                pass
-            self._too_late()
-
-    def receive(self, timeout: float | None = None) -> ServerMessage:
-        """The next message. After `TimeoutError` or `DecodeError`, nothing is lost: just call it again."""
-        if not self._inbox:
-            self._wait(self.timeout if timeout is None else timeout)
-        return self._take()
-
-    def request(self, message: ClientMessage, timeout: float | None = None) -> ServerMessage:
-        """Send a message and receive the next one."""
-        self.send(message)
-        return self.receive(timeout)
-
-    def close(self) -> None:
-        """Say the protocol's goodbye, if it has one, and close once the server has read everything."""
-        with suppress(OSError):
-            if farewell := self._farewell():
-                self.send(*farewell)
-            if not self._is_over:
-                self._half_close()
-                deadline = monotonic() + PARTING_TIMEOUT
-                while not self._ended and monotonic() < deadline:
-                    self._read(SLICE)
-                    self._inbox.clear()
-        self._abandon()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> ServerMessage:
-        try:
-            return self.receive()
-        except ConnectionClosed:
-            raise StopIteration from None
-
-    def _wait(self, timeout: float | None) -> None:
-        now = heard = monotonic()
-        deadline = inf if timeout is None else now + timeout
-        while not self._ended:
-            quiet_at = heard + (self._decoder.patience or inf) if self._decoder.missing else inf
-            arrived = self._read(min(deadline, quiet_at) - now)
-            if self._inbox:
-                return
-            now = monotonic()
-            if arrived:
-                heard = now
-            elif now >= quiet_at:
-                self._inbox += self._decoder.flush()
-                heard = now
-            if self._inbox:
-                return
-            if now >= deadline and not self._ended:
-                raise TimeoutError(f"no message came in {timeout:g} seconds")
-        raise ConnectionClosed("the connection has ended")
-
-    def _read(self, seconds: float) -> bool:
-        """Wait for one read, for `seconds` or a slice of them. Say whether anything came."""
-        try:
-            if seconds < SLICE:
-                self._socket.settimeout(max(seconds, 1e-6))
-            data = self._socket.recv(READ_SIZE)
-        except TimeoutError:
-            return False
-        except (ConnectionError, ssl.SSLEOFError):
-            data = b""
-        finally:
-            if seconds < SLICE:
-                self._socket.settimeout(SLICE)
-        self._incoming(data)
-        return True
-
-    def _send_rest(self, rest: memoryview) -> None:
-        deadline = monotonic() + (self.timeout or inf)
-        while rest:
-            # The server may have stopped reading until we read its replies.
-            while not self._ended and monotonic() < deadline and self._read(0):
-                pass
-            with suppress(TimeoutError):
-                rest = rest[self._socket.send(rest) :]
-            if rest and monotonic() > deadline:
-                raise TimeoutError(f"the server did not take the message in {self.timeout} seconds")
-
-    def _half_close(self) -> None:
-        socket.socket.shutdown(self._socket, socket.SHUT_WR)  # an SSLSocket's own would stop decrypting
-
-    def _abandon(self) -> None:
-        self._ended = True
-        self._socket.close()
-
-
-def open_socket(address: tuple[str, int], tls: ssl.SSLContext | bool, timeout: float) -> socket.socket:
-    connection = socket.create_connection(address, timeout)
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    context = client_tls(tls)
-    return context.wrap_socket(connection, server_hostname=address[0]) if context else connection
+    def _open(self, timeout: float) -> Poller:
+        poller, deadline, outcomes = Poller(), monotonic() + timeout, list[Exception | None]()
+        receiver: Receiver = ClientConnection(self._wire, poller, self._max_unread)
+        poller.connection = receiver  # type: ignore[assignment]
+        if self._tls:
+            receiver = TlsLink(self._tls, receiver, outcomes.append, self._address[0])
+        connection = socket.create_connection(self._address, timeout)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        link = PolledLink(connection, receiver)
+        poller.time, poller.poll, poller.catch_up = monotonic, link.poll, link.catch_up
+        while self._tls and not outcomes and (left := deadline - monotonic()) > 0:
+            link.poll(left)
+        if self._tls and outcomes != [None]:
+            error = outcomes[0] if outcomes else None
+            link.reset()
+            raise error or TimeoutError("the TLS handshake timed out")
+        return poller

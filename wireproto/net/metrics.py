@@ -1,30 +1,31 @@
 """A server's counters, for Prometheus. They are read when asked for, so a message costs nothing more."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector, start_http_server
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from ..session.handler import Reason
+from ..session.faults import Reason
 from ..session.service import Service
-from .sockets import listen
 
 _ERRORS = (Reason.MALFORMED, Reason.MISPLACED, Reason.INTERNAL)
+_HEAD = b"HTTP/1.0 200 OK\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\nContent-Length: %d\r\n\r\n"
 
 
-@contextmanager
-def serve_metrics(service: Service, host: str, port: int) -> Iterator[tuple[str, int]]:
-    """Serve `/metrics` from a thread, at the address that this gives."""
+def metrics_page(service: Service) -> Callable[[bytes], bytes | None]:
+    """The answer to an HTTP request, once its head is whole. prometheus_client's own server has no limits."""
     registry = CollectorRegistry()
     registry.register(_ServiceCollector(service))
     ProcessCollector(registry=registry)
-    listen(host, port).close()  # for its plain words, if the port is taken
-    server, _ = start_http_server(port, host, registry)
-    with server:
-        yield host, server.server_port
-        server.shutdown()
+
+    def answer(request: bytes) -> bytes | None:
+        if b"\n\n" not in request.replace(b"\r", b""):
+            return None
+        page = generate_latest(registry)
+        return _HEAD % len(page) + page
+
+    return answer
 
 
 class _ServiceCollector(Collector):
@@ -38,7 +39,8 @@ class _ServiceCollector(Collector):
         yield GaugeMetricFamily("wireproto_connections", "Open connections.", len(service.connections))
         yield GaugeMetricFamily("wireproto_waiting", "Players waiting for an opponent.", len(service.waiting))
         yield CounterMetricFamily("wireproto_accepted", "Connections accepted.", service.accepted)
-        yield _counter("messages", "Messages.", "direction", {"received": service.received, "sent": service.sent})
+        messages = {"received": service.received, "sent": service.events.sent}
+        yield _counter("messages", "Messages.", "direction", messages)
         yield _counter("errors", "Bad messages, and failures of handlers.", "kind", errors)
         yield _counter("refusals", "Peers sent away.", "reason", {**refusals, "not_reading": service.dropped})
 

@@ -10,7 +10,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
-from ..session.host import format_address
+from ..session.log import format_address
 
 T = TypeVar("T")
 

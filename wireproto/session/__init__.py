@@ -1,1 +1,1 @@
-"""Who may send what when, limits, deadlines and the lobby. It is handed its transports and its clock."""
+"""Both sides of a conversation, with no I/O: it is handed its links and its clock."""

@@ -1,44 +1,44 @@
-"""When a connection runs out of time."""
+"""When a server's connection runs out of time."""
 
-from collections.abc import Iterator
 from math import inf
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
-from .handler import TURN, Fault, Reason
+from .faults import TURN_TOOK_TOO_LONG, Fault, Reason
+from .limits import Limits
 
-if TYPE_CHECKING:
-    from .connection import Connection
-
-
-def check_deadlines(connection: "Connection") -> float:
-    """Act on a deadline that has passed. Gives the seconds until it is worth looking again.
-
-    That is never longer than the shortest limit, so a deadline that begins in between cannot be missed, and
-    no message has to set a timer.
-    """
-    limits, now = connection.service.limits, connection.service.clock.time()
-    deadline, detail = min(_deadlines(connection), default=(inf, ""))
-    if deadline <= now and detail == TURN:
-        assert connection.table is not None
-        connection.table.turn_began = now
-        connection.call(connection.handler.turn_expired)
-    elif deadline <= now:
-        connection.fail(Fault(Reason.TIMED_OUT, detail))
-    shortest = min(limits.frame_timeout or inf, limits.idle_timeout or inf, limits.turn_timeout or inf, 3600)
-    return max(0.001, min(deadline - now, shortest)) if deadline > now else 0.001
+_SLOW_FRAME = Fault(Reason.TIMED_OUT, "the message took too long to arrive")
+_SILENT = Fault(Reason.TIMED_OUT, "no first message came in time")
+_IDLE = Fault(Reason.TIMED_OUT, "idle for too long")
 
 
-def _deadlines(connection: "Connection") -> Iterator[tuple[float, str]]:
-    service, table, handler = connection.service, connection.table, connection.handler
-    limits = service.limits
-    if limits.frame_timeout and connection.decoder.missing and not connection.held:
-        yield connection.frame_began + limits.frame_timeout, "the message took too long to arrive"
-    if table is not None and table.turn is handler:
-        if limits.turn_timeout:
-            yield table.turn_began + limits.turn_timeout, TURN
-    elif handler.waiting or connection.task or (table is not None and (table.turn or not table.started)):
-        return
-    elif not connection.heard and handler.protocol.messages["client"] and limits.first_message_timeout:
-        yield connection.opened + limits.first_message_timeout, "no first message came in time"
-    elif limits.idle_timeout:
-        yield connection.last_active + limits.idle_timeout, "idle for too long"
+class Seating(Protocol):
+    """The table that a peer sits at."""
+
+    started: bool
+    turn: Any
+    turn_began: float
+
+    def _unseat(self, player: Any) -> None: ...
+    def _pass_from(self, player: Any) -> None: ...
+
+
+class Deadlines:
+    def __init__(self, limits: Limits, expects_messages: bool) -> None:
+        self._frame, self._idle = limits.frame_timeout or inf, limits.idle_timeout or inf
+        self._turn = limits.turn_timeout or inf
+        self._first = limits.first_message_timeout if expects_messages else 0
+        self.interval = min(self._frame, self._idle, self._turn, 3600)
+        """Looking this often, no deadline that begins in between is missed, so no message has to set a timer."""
+        self.first_look = min(self.interval, self._first or inf)
+
+    def for_frame(self, began: float) -> tuple[float, Fault]:
+        return began + self._frame, _SLOW_FRAME
+
+    def for_turn(self, table: Seating) -> tuple[float, Fault]:
+        return table.turn_began + self._turn, TURN_TOOK_TOO_LONG
+
+    def for_silence(self, opened: float | None, last_active: float) -> tuple[float, Fault]:
+        """`opened` is given until the peer has sent a good message."""
+        if opened is not None and self._first:
+            return opened + self._first, _SILENT
+        return last_active + self._idle, _IDLE

@@ -1,66 +1,52 @@
 """`Handler`: the server's side of one connection, as a class with a method for each message."""
 
+import typing
 from collections.abc import Awaitable, Callable, Iterable
-from enum import StrEnum
 from random import Random
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, TypeVar, overload
 
-from ..errors import DecodeError
-from ..schema.message import Message
+from ..errors import DeclarationError
 from ..schema.protocol import Companion, Declared, Protocol, ServerMessage
-from .ports import Timer
+from .deadlines import Seating
+from .faults import TURN_TOOK_TOO_LONG, Fault
+from .link import Timer
+from .output import Output
+from .service import Service
 
-if TYPE_CHECKING:
-    from .connection import Connection
-
-TURN = "the turn took too long"
-
-
-class Reason(StrEnum):
-    """Why the library refuses a message or a peer. The first two let the connection go on."""
-
-    MALFORMED = "malformed"
-    MISPLACED = "misplaced"
-    BAD_INPUT = "too much bad input"
-    FULL = "server full"
-    TIMED_OUT = "timed out"
-    SHUTTING_DOWN = "shutting down"
-    INTERNAL = "server error"
+Method = TypeVar("Method", bound=Callable[..., Awaitable[None]])
 
 
-class Fault(NamedTuple):
-    """What `Handler.refuse` is to tell the peer."""
+class Host(typing.Protocol):
+    """The connection that a handler belongs to."""
 
-    reason: Reason
-    detail: str
-    """One printable line."""
-    cause: DecodeError | Message | None = None
-    """The error, if malformed; the message, if misplaced."""
+    service: Service
+    output: Output
+    address: tuple[str, int]
+    table: Seating | None
 
-    @property
-    def closing(self) -> bool:
-        """Whether the connection is closed next."""
-        return self.reason not in (Reason.MALFORMED, Reason.MISPLACED)
+    def fail(self, fault: Fault) -> None: ...
+    def close(self, why: str) -> None: ...
+    def after(self, seconds: float, callback: Callable[[], Any]) -> Timer: ...
 
 
 class Handler(Companion[Declared]):
     """Subclass it as `Handler[YourProtocol]`, with `on_set_name(self, message)` for a client's `SetName`.
 
-    Plain methods run inline. `async def` methods run in order for each connection, with its input held.
-    To share state between connections, annotate `shared: YourClass`: the server makes one, and the
-    keywords of that class become options of `wireproto serve`.
+    Plain methods run inline. `async def` methods run in order for each connection, with its input held, unless
+    they are `concurrent`. To share state between connections, annotate `shared: YourClass`: the server makes
+    one, and the keywords of that class become options of `wireproto serve`.
     """
 
     shared: Any
     waiting = False
     """Set it while the peer waits for something that may take long, so that it is not counted as idle."""
-    _connection: "Connection"
+    _connection: Host
 
     def connected(self) -> Awaitable[None] | None:
         """Called first. A server that speaks first does so here."""
 
     def left(self) -> Awaitable[None] | None:
-        """Called last, once, however the connection ended. The player is already off its table."""
+        """Called once, however the connection ended. The player is already off its table."""
 
     def refuse(self, fault: Fault) -> None:
         """Tell the peer, in the protocol's own words, what was wrong. By default, just close."""
@@ -68,27 +54,31 @@ class Handler(Companion[Declared]):
 
     def turn_expired(self) -> None:
         """Called when this player's turn has taken too long. By default, the connection times out."""
-        self._connection.fail(Fault(Reason.TIMED_OUT, TURN))
+        self._connection.fail(TURN_TOOK_TOO_LONG)
 
     def send(self: "Handler[Protocol[Any, ServerMessage]]", message: ServerMessage) -> None:
-        """Send to this peer. Sending to one that has left does nothing."""
-        self._connection.send(message)
+        """Send to this peer, from any thread. Sending to one that has left does nothing."""
+        self._connection.output.send(message)
 
     def broadcast(
         self: "Handler[Protocol[Any, ServerMessage]]",
         message: ServerMessage,
         to: "Iterable[Handler[Any]] | None" = None,
     ) -> None:
-        """Send to the peers of `to`; by default, to every peer whose state allows it."""
-        service = self._connection.service
-        if to is None:
-            service.broadcast(message, [c for c in service.connections if type(message) in c.state.sends])
-        else:
-            service.broadcast(message, [handler._connection for handler in to])
+        """Send to the peers of `to`; by default, to every peer whose state allows it. All get it, or none."""
+        outputs = None if to is None else [handler._connection.output for handler in to]
+        self._connection.service.broadcast(message, outputs, self._connection.output)
+
+    async def drain(self) -> None:
+        """Wait until this peer, and any that its broadcasts have congested, have caught up.
+
+        If what was sent to this peer can no longer reach it, raise `ConnectionClosed`, which ends the method quietly.
+        """
+        await self._connection.output.drain()
 
     def close(self) -> None:
         """End the connection, once what was sent has gone out."""
-        self._connection.close("closed by the server")
+        self._connection.service.events.on_own_thread(self._connection.close, "closed by the server")
 
     def after(self, seconds: float, callback: Callable[[], Awaitable[None] | None]) -> Timer:
         """Call `callback` later, unless the connection has ended or `cancel()` is called on the result."""
@@ -100,9 +90,14 @@ class Handler(Companion[Declared]):
         return self._connection.address
 
     @property
+    def certificate(self) -> dict[str, Any] | None:
+        """The peer's verified TLS certificate, as `ssl.SSLSocket.getpeercert` gives it, or None."""
+        return self._connection.output.link.certificate
+
+    @property
     def state(self) -> str:
         """Where the connection stands in the state table."""
-        return self._connection.state.name
+        return self._connection.output.endpoint.state.name
 
     @property
     def random(self) -> Random:
@@ -113,3 +108,19 @@ class Handler(Companion[Declared]):
     def draining(self) -> bool:
         """Whether the server is waiting for running games to end, so that no new one should start."""
         return self._connection.service.draining
+
+
+@overload
+def concurrent(method: Method, /) -> Method: ...
+@overload
+def concurrent(*, limit: int) -> Callable[[Method], Method]: ...
+def concurrent(method: Any = None, /, *, limit: int = 64) -> Any:
+    """Let later messages be handled while this async method runs, up to `limit` times at once for each connection."""
+    if limit < 1 or not (method is None or callable(method)):
+        raise DeclarationError("write @concurrent, or @concurrent(limit=N) with N at least 1")
+
+    def mark(method: Any) -> Any:
+        method.concurrency = limit
+        return method
+
+    return mark if method is None else mark(method)

@@ -15,7 +15,11 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
     idle_timeout: Annotated[float, "Seconds with no message either way; waiting for others is not idle."] = 600
     turn_timeout: Annotated[float, "Seconds for one turn."] = 180
     max_bad_messages: Annotated[int, "Malformed or misplaced messages in a row."] = 100
-    max_unsent: Annotated[int, "Bytes waiting for a peer that does not read."] = 1 << 20
+    max_unsent: Annotated[int, "Bytes waiting for one peer, past which those who send to it wait."] = 1 << 20
+    stall_timeout: Annotated[float, "Seconds that such a peer may read nothing, while others wait."] = 10
+    send_timeout: Annotated[float, "Seconds that any peer may read nothing of what waits for it."] = 60
+    max_unsent_total: Annotated[int, "Bytes waiting for all peers; large answers wait from a quarter."] = 256 << 20
+    departure_timeout: Annotated[float, "Seconds that one async method may work after its peer has closed."] = 60
     keepalive: Annotated[int, "Seconds of silence before TCP asks whether the peer is still there."] = 60
 
     def __post_init__(self) -> None:

@@ -18,25 +18,55 @@ class Table(Generic[Player]):
     random: Random
     started = False
     turn: Player | None = None
+    """If this player leaves, the turn passes once its `left` has run."""
     turn_began = 0.0
     _turn_index = -1
+    _lobby: "Lobby[Any]"
 
     def start(self) -> None:
         """Called once, when there are enough players."""
 
     def broadcast(self: "Table[Handler[Protocol[Any, ServerMessage]]]", message: ServerMessage) -> None:
-        for player in self.players[:1]:
-            player.broadcast(message, self.players)
+        if players := self.players:
+            players[0]._connection.service.broadcast(message, [player._connection.output for player in players], None)
 
     def give_turn(self, player: Handler[Any]) -> None:
         """Start `player`'s turn clock. The others are waiting, and so not idle."""
-        self._turn_index = self.players.index(player)  # type: ignore[arg-type]
-        self.turn, self.turn_began = self.players[self._turn_index], player._connection.service.clock.time()
+        self._give_turn_at(self._index_of(player))
 
     def pass_turn(self) -> None:
         """Give the turn to the next in order, or to the first if nobody has had it."""
         if self.players:
-            self.give_turn(self.players[(self._turn_index + 1) % len(self.players)])
+            self._give_turn_at((self._turn_index + 1) % len(self.players))
+
+    def _give_turn_at(self, index: int) -> None:
+        self._turn_index = index
+        self.turn = player = self.players[index]
+        self.turn_began = player._connection.service.clock.time()
+
+    def _index_of(self, player: Handler[Any]) -> int:
+        for index, other in enumerate(self.players):
+            if other is player:  # two players may be equal, as dataclasses are
+                return index
+        raise ValueError("that player is not at this table")
+
+    def _unseat(self, player: Handler[Any]) -> None:
+        connection = player._connection
+        connection.table = None
+        connection.service.waiting.discard(connection)
+        index = self._index_of(player)
+        del self.players[index]
+        self._turn_index -= index <= self._turn_index
+        if not self.players:
+            self._lobby._open.pop(id(self), None)
+        elif self._lobby._drop_in:
+            self._lobby._open[id(self)] = self
+
+    def _pass_from(self, player: Handler[Any]) -> None:
+        """Pass the turn if it is still with one who has been unseated."""
+        if self.turn is player and player._connection.table is not self:
+            self.turn = None
+            self.pass_turn()
 
 
 T = TypeVar("T", bound=Table[Any])
@@ -52,21 +82,25 @@ class Lobby(Generic[T]):
         if seats < 1:
             raise ValueError("a table needs at least one seat")
         self._new_table, self._seats, self._drop_in = new_table, seats, drop_in
-        self._open: dict[T, None] = {}
+        self._open: dict[int, T] = {}
+        """The tables with room, by identity: a dataclass cannot be hashed."""
 
     def seat(self, player: Handler[Any]) -> T:
         connection = player._connection
         self.unseat(player)
-        if (table := next(iter(self._open), None)) is None:
+        if (table := next(iter(self._open.values()), None)) is None:
             table = self._new_table()
-            table.players, table.random, self._open[table] = [], player.random, None
+            table.players, table.random, table._lobby = [], player.random, self
+            self._open[id(table)] = table
         table.players.append(player)
-        connection.lobby, connection.table = self, table
-        if len(table.players) == self._seats:
-            del self._open[table]
-        if not table.started and (self._drop_in or table not in self._open):
+        connection.table = table
+        is_full = len(table.players) == self._seats
+        if is_full:
+            del self._open[id(table)]
+        if not table.started and (self._drop_in or is_full):
             table.started = True
-            connection.service.waiting.difference_update(other._connection for other in table.players)
+            for other in table.players:
+                connection.service.waiting.discard(other._connection)
             table.start()
         elif not table.started:
             connection.service.waiting.add(connection)
@@ -74,16 +108,6 @@ class Lobby(Generic[T]):
 
     def unseat(self, player: Handler[Any]) -> None:
         """Take `player` off its table, if it has one. That happens by itself when it leaves or is seated anew."""
-        connection = player._connection
-        lobby, table = connection.lobby, connection.table
-        if lobby is None or table is None:
-            return
-        connection.lobby = connection.table = None
-        connection.service.waiting.discard(connection)
-        index = table.players.index(player)
-        del table.players[index]
-        table._turn_index -= index <= table._turn_index
-        if not table.players:
-            lobby._open.pop(table, None)
-        elif lobby._drop_in:
-            lobby._open[table] = None
+        if (table := player._connection.table) is not None:
+            table._unseat(player)
+            player._connection.service.clock.call_soon(table._pass_from, player)

@@ -1,17 +1,21 @@
 """Play one game: a person's, or a bot's."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from random import Random
 from threading import Event, Thread
 from typing import Any, Protocol
 
-from ..errors import ConnectionClosed, DecodeError, EncodeError, StateError, UnexpectedMessage
+from ..errors import ConnectionLost, DecodeError, EncodeError, StateError, UnexpectedMessage
 from ..net.async_client import AsyncClient
+from ..net.base_client import checked
 from ..net.client import Client
+from ..schema.message import Message
 from .keyboard import is_live_terminal
 from .plain import PlainScreen
 from .view import QUIT_WORDS, View, interpret, take_in
+
+PARTING_TIMEOUT = 1.0
 
 
 class Screen(Protocol):
@@ -38,8 +42,11 @@ async def play_by_hand(view: View[Any], client: AsyncClient[Any, Any]) -> None:
         if (answer := await screen.ask(view.name_question)) is None:
             return
         view.name = answer.strip()
-    async with client, screen:
-        await client.send(*view.opening())
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(_leave, await client)
+        await stack.enter_async_context(screen)
+        with suppress(ConnectionError):  # the listener will say so
+            await client.send(*view.opening())
         tasks = [asyncio.create_task(job(view, client, screen)) for job in (_listen, _type)]
         try:
             for finished in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
@@ -50,6 +57,12 @@ async def play_by_hand(view: View[Any], client: AsyncClient[Any, Any]) -> None:
             view.my_turn = False
 
 
+async def _leave(client: AsyncClient[Any, Any]) -> None:
+    client.timeout = PARTING_TIMEOUT
+    with suppress(OSError):  # a last move that went unanswered no longer matters
+        await client.close()
+
+
 async def _listen(view: View[Any], client: AsyncClient[Any, Any], screen: Screen) -> None:
     while not view.over:
         try:
@@ -58,8 +71,8 @@ async def _listen(view: View[Any], client: AsyncClient[Any, Any], screen: Screen
             take_in(view, error)
         except UnexpectedMessage as error:
             view.received(error.message)
-        except ConnectionClosed:
-            _note_loss(view)
+        except ConnectionError as error:
+            _note_loss(view, error)
             return
         if not client.unread:
             screen.refresh()
@@ -74,16 +87,17 @@ async def _type(view: View[Any], client: AsyncClient[Any, Any], screen: Screen) 
             except (EncodeError, StateError) as error:
                 view.say(str(error), "yellow")
                 view.my_turn = True
-            except ConnectionClosed:
+            except ConnectionError:
                 pass  # the listener will say so, after what arrived before it
         screen.refresh()
     view.over = True
     view.say("You left the game.")
 
 
-def _note_loss(view: View[Any]) -> None:
+def _note_loss(view: View[Any], error: ConnectionError) -> None:
     if not view.over:
-        view.failure = "the server closed the connection" + (f": {view.complaint}" if view.complaint else "")
+        what = str(error) if isinstance(error, ConnectionLost) else "the server closed the connection"
+        view.failure = what + (f": {view.complaint}" if view.complaint else "")
 
 
 class WatchedClient(Client[Any, Any]):
@@ -96,8 +110,13 @@ class WatchedClient(Client[Any, Any]):
     def send(self, *messages: Any) -> None:
         for message in messages:
             self.view.sent(message)
-        with suppress(ConnectionClosed):  # the ending may be waiting to be read
+        with suppress(ConnectionError):  # the ending may be waiting to be read
             super().send(*messages)
+
+    def request(self, message: Any, timeout: float | None = None, *, expect: Any = Message) -> Any:
+        """The next message, so that the view sees all in their order."""
+        self.send(message)
+        return checked(self.receive(timeout), expect)
 
     def receive(self, timeout: float | None = None) -> Any:
         while True:
@@ -108,8 +127,8 @@ class WatchedClient(Client[Any, Any]):
                 continue
             except UnexpectedMessage as error:
                 message = error.message
-            except ConnectionClosed:
-                _note_loss(self.view)
+            except ConnectionError as error:
+                _note_loss(self.view, error)
                 raise
             take_in(self.view, message)
             self.heard.set()
@@ -124,12 +143,14 @@ def play_by_bot(view: View[Any], client: WatchedClient, random: Random, heard: E
     client.screen = None if heard else PlainScreen(view)
     try:
         view.bot(client, random)
-    except ConnectionClosed:
+    except ConnectionError:
         pass
     finally:
         if client.screen:
             client.screen.refresh()
-        client.close()
+        client.timeout = PARTING_TIMEOUT
+        with suppress(OSError):
+            client.close()
         client.heard.set()
 
 

@@ -1,134 +1,35 @@
 """A whole server in memory, on a clock that moves only when told to."""
 
-import asyncio
-import heapq
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, suppress
+from inspect import iscoroutinefunction
 from itertools import count
+from math import inf
+from threading import get_ident
 from typing import Any, Generic, Self
 
 from ..codec.wire import Wire
 from ..errors import ConnectionClosed
+from ..net.client import BlockingClient, Poller
 from ..schema.protocol import ClientMessage, Protocol, ServerMessage
-from ..session.client import ClientSession
+from ..session.client import MAX_UNREAD, ClientConnection, Signal, Wait, Waiting
 from ..session.connection import Connection
 from ..session.handler import Handler
 from ..session.limits import Limits
-from ..session.service import Service, shared_for
+from ..session.link import Receiver
+from ..session.methods import Methods
+from ..session.service import Service
+from ..session.shared import enter_shared, make_shared, needs_entering
+from .clock import FakeClock
+from .pipes import Pipe
 
-ASYNC_TIMEOUT = 1.0  # real seconds for async methods to finish, before the test goes on without them
-
-
-class _Call:
-    def __init__(self, callback: Callable[[], object]) -> None:
-        self.callback: Callable[[], object] | None = callback
-
-    def cancel(self) -> None:
-        self.callback = None
-
-
-class FakeClock:
-    """Timers run in order of their time. Async methods run on a real loop, which is made if one is needed."""
-
-    def __init__(self) -> None:
-        self.now = 0.0
-        self.runner = asyncio.Runner()
-        self._calls: list[tuple[float, int, _Call]] = []
-        self._order = count()
-        self._tasks: list[asyncio.Task[None]] = []
-
-    def time(self) -> float:
-        return self.now
-
-    def call_soon(self, callback: Callable[[], object]) -> _Call:
-        return self.call_later(0, callback)
-
-    def call_later(self, delay: float, callback: Callable[[], object]) -> _Call:
-        heapq.heappush(self._calls, (self.now + delay, next(self._order), call := _Call(callback)))
-        return call
-
-    def create_task(self, coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._tasks.append(self.runner.get_loop().create_task(coroutine))
-        return self._tasks[-1]
-
-    def advance(self, seconds: float = 0, until: Callable[[], object] = lambda: False) -> None:
-        """Run all that falls due in the next `seconds`, stopping the time early once `until()` holds."""
-        end = self.now + seconds
-        while True:
-            while self._tasks:
-                tasks, self._tasks = self._tasks, []
-                self.runner.get_loop().run_until_complete(asyncio.wait(tasks, timeout=ASYNC_TIMEOUT))
-            if until():
-                end = self.now
-            if not self._calls or self._calls[0][0] > end:
-                break
-            self.now, _, call = heapq.heappop(self._calls)
-            if call.callback:
-                call.callback()
-        self.now = end
-
-
-class Pipe:
-    """One connection in memory: a transport to the server, and a socket of sorts to the client."""
-
-    def __init__(self, service: Service, wire: Wire[Any, Any], address: tuple[str, int], clock: FakeClock) -> None:
-        self.unread: list[bytes] = []
-        """What the server wrote, an item for each write; an empty one is the end of the stream."""
-        self._clock, self._closing, self._shut = clock, False, False
-        self._connection = Connection(service, wire, address)
-        self._tell(self._connection.connection_made, self)
-
-    def send(self, data: bytes) -> None:
-        if not (self._closing or self._shut):
-            self._tell(self._connection.data_received, data)
-
-    def half_close(self) -> None:
-        if not (self._closing or self._shut):
-            self._shut = True
-            if not self._connection.eof_received():
-                self.close()
-            self._clock.advance()
-
-    def reset(self) -> None:
-        self._tell(self.close)
-
-    def _tell(self, callback: Callable[..., object], *arguments: Any) -> None:
-        callback(*arguments)
-        self._clock.advance()
-
-    # The transport's side
-
-    def write(self, data: bytes) -> None:
-        self.unread.append(data)
-
-    def write_eof(self) -> None:
-        self.unread.append(b"")
-
-    def close(self) -> None:
-        if not self._closing:
-            self._closing = True
-            self.write_eof()
-            self._clock.call_soon(lambda: self._connection.connection_lost(None))
-
-    abort = close
-
-    def is_closing(self) -> bool:
-        return self._closing
-
-    def can_write_eof(self) -> bool:
-        return True
-
-    def get_write_buffer_size(self) -> int:
-        return 0
-
-    def pause_reading(self) -> None:
-        """A test's own sends are all the input there is, so nothing needs holding back."""
-
-    resume_reading = pause_reading
+LONGEST_WAIT = 3600.0  # on the fake clock, for a call with no timeout
 
 
 class MemoryServer(Generic[ClientMessage, ServerMessage]):
     """Runs a handler with no sockets and no waiting. Use it with `with` if `shared` is a context manager."""
+
+    pipe: Callable[[FakeClock, Receiver], Pipe] = Pipe
 
     def __init__(
         self,
@@ -138,97 +39,153 @@ class MemoryServer(Generic[ClientMessage, ServerMessage]):
         limits: Limits | None = None,
         seed: int = 0,
     ) -> None:
-        self.shared = shared_for(handler, shared)
+        self._methods = Methods(handler)
+        self.shared = make_shared(handler, shared)
         self.clock = FakeClock()
-        self.service = Service(handler, self.shared, limits or Limits(), seed, self.clock)
+        self.service = Service(handler.protocol, self.shared, limits or Limits(), seed, self.clock)
+        if any(map(iscoroutinefunction, (getattr(handler, name, None) for name in dir(handler)))):
+            _ = self.clock.loop  # its plain methods may use asyncio too
         self._ports = count(1)
-        self._stack = AsyncExitStack()
+        self._stack: AsyncExitStack | None = None
 
-    def connect(self, *, text: bool = False, host: str = "127.0.0.1") -> "MemoryClient[ClientMessage, ServerMessage]":
-        return MemoryClient(self, self.open_pipe(text, host), text)
+    def connect(
+        self, *, text: bool = False, host: str = "127.0.0.1", max_unread: int = MAX_UNREAD
+    ) -> "MemoryClient[ClientMessage, ServerMessage]":
+        return MemoryClient(self, Wire(self.service.protocol, text=text), host, max_unread)
 
-    def advance(self, seconds: float) -> None:
+    def advance(self, seconds: float, until: Callable[[], object] = lambda: False) -> None:
         """Let time pass."""
-        self.clock.advance(seconds)
+        self.service.events.thread = get_ident()  # a test may drive it from any one thread at a time
+        self.clock.advance(seconds, until)
 
-    def open_pipe(self, text: bool, host: str = "127.0.0.1") -> Pipe:
-        wire = Wire(self.service.handler.protocol, text=text)
-        return Pipe(self.service, wire, (host, next(self._ports)), self.clock)
+    def open_pipe(self, wire: Wire[Any, Any], receiver: Receiver, host: str = "127.0.0.1") -> Pipe:
+        """Connect `receiver`, and give its end of the connection."""
+        self.service.events.thread = get_ident()
+        connection = Connection(self.service, self._methods, wire, (host, next(self._ports)))
+        self.pipe(self.clock, connection).join(pipe := self.pipe(self.clock, receiver))
+        self.advance(0)
+        return pipe
 
     def __enter__(self) -> Self:
-        if isinstance(self.shared, AbstractAsyncContextManager):
-            self.clock.runner.run(self._stack.enter_async_context(self.shared))
-        elif isinstance(self.shared, AbstractContextManager):
-            self._stack.enter_context(self.shared)
+        if needs_entering(self.shared):
+            self._stack = AsyncExitStack()
+            self.shared = self.clock.run(enter_shared(self._methods.handler, self.shared, self._stack))
+            self.service.shared = self.shared
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.service.shut_down()
-        self.clock.advance()
-        if isinstance(self.shared, AbstractAsyncContextManager | AbstractContextManager):
-            self.clock.runner.run(self._stack.aclose())
-        self.clock.runner.close()
+        service = self.service
+        self.advance(0)
+        service.shut_down()
+        self.advance(LONGEST_WAIT, until=lambda: not service.tasks)
+        service.stop()
+        if self._stack:
+            self.clock.run(self._stack.aclose())
+        self.clock.close()
 
 
-class MemoryClient(ClientSession[ClientMessage, ServerMessage]):
-    """As `Client`, except that a timeout passes on the server's clock, at once."""
+class _MemoryPoller(Poller):
+    def __init__(self, server: MemoryServer[Any, Any]) -> None:
+        self.time, self._server, self._has_news = server.clock.time, server, False
+        self.poll, self.catch_up = self._poll, lambda: server.advance(0)
 
-    def __init__(self, server: MemoryServer[Any, Any], pipe: Pipe, text: bool) -> None:
-        super().__init__(server.service.handler.protocol, text)
-        self._clock, self._pipe = server.clock, pipe
+    def wait(self, waiting: Waiting[None]) -> None:
+        super().wait(self._with_limits(waiting))
+        self.catch_up()
+
+    def _with_limits(self, waiting: Waiting[None]) -> Waiting[None]:
+        """Nothing in memory may wait for ever."""
+        clock = self._server.clock
+        limit = clock.now + LONGEST_WAIT
+        for wait in waiting:
+            self._has_news = False
+            self.catch_up()
+            is_quiet = not self._has_news and clock.next_sleeper() == inf and wait.deadline in (inf, clock.now)
+            if is_quiet and (at := self.connection.next_deadline()) != inf:
+                self.connection.expire(at)  # nothing more is on its way
+            if self._has_news:
+                continue
+            if wait.deadline != inf:
+                yield wait
+            elif (
+                until := limit if wait.signal is Signal.ROOM else clock.next_sleeper()
+            ) <= limit and clock.now < limit:
+                yield Wait(wait.signal, until)
+            else:
+                waiting.throw(TimeoutError("nothing came"))
+
+    def signal(self, signal: object) -> None:
+        self._has_news = True
+
+    def deadline_moved(self) -> None:
+        self._has_news = True
+
+    def _poll(self, seconds: float) -> None:
+        self._has_news = False
+        self._server.advance(seconds, until=lambda: self._has_news)
+
+
+class MemoryClient(BlockingClient[ClientMessage, ServerMessage]):
+    """As `Client`, except that a timeout passes on the server's clock, at once.
+
+    With no timeout, `request` lets time pass only for async methods that sleep, and `receive` does so for
+    less than a second after a `send`.
+    """
+
+    def __init__(self, server: MemoryServer[Any, Any], wire: Wire[Any, Any], host: str, max_unread: int) -> None:
+        super().__init__(wire, None, max_unread)
+        self._server, self._host = server, host
+        self._sent_at = server.clock.now
+        self._connect(0)
 
     def send(self, *messages: ClientMessage) -> None:
-        self._pipe.send(self._outgoing(messages))
-        if self._done_sending:
-            self._pipe.half_close()
+        self._sent_at = self._server.clock.now
+        super().send(*messages)
 
     def send_bytes(self, data: bytes) -> None:
         """Send anything at all, as one read of the server's."""
-        self._pipe.send(data)
-        self._trust_server()
+        self._sent_at = self._server.clock.now
+        with suppress(ConnectionClosed):
+            self._poller.wait(self._connection.sending_bytes(data, self._ready(None)))
 
-    def receive(self, timeout: float = 0) -> ServerMessage:
-        if not self._inbox:
-            self._clock.advance(timeout, until=self._collect)
-            self._inbox += self._decoder.flush() if not self._inbox else ()
-        if self._inbox:
-            return self._take()
-        raise ConnectionClosed("the connection has ended") if self._ended else TimeoutError("no message came")
-
-    def request(self, message: ClientMessage, timeout: float = 0) -> ServerMessage:
-        self.send(message)
-        return self.receive(timeout)
+    def receive(self, timeout: float | None = None) -> ServerMessage:
+        if timeout is None:
+            self._collect()
+        return super().receive(timeout or 0)
 
     def __iter__(self) -> Iterator[ServerMessage]:
         """All that has arrived so far."""
-        while self._collect() and self._inbox:
-            yield self._take()
+        while self._collect():
+            yield self.receive(0)
 
     @property
     def closed(self) -> bool:
         """Whether the server has closed the connection."""
-        self._collect()
-        return self._ended
+        self._server.advance(0)
+        return self._connection.ending is not None
 
-    def close(self) -> None:
-        self._collect()
-        if farewell := self._farewell():
-            self.send(*farewell)
-        self._pipe.half_close()
+    def pause_reading(self) -> None:
+        """Read nothing, so that what the server sends backs up."""
+        self._connection.link.pause_reading()
+
+    def resume_reading(self) -> None:
+        self._connection.link.resume_reading()
+        self._server.advance(0)
 
     def reset(self) -> None:
         """Vanish, with no goodbye."""
-        self._pipe.reset()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+        self._connection.abandon(ConnectionResetError("the client was reset"))
+        self._server.advance(0)
 
     def _collect(self) -> bool:
-        for data in self._pipe.unread:
-            if not self._ended:
-                self._incoming(data)
-        self._pipe.unread.clear()
-        return bool(self._inbox) or self._ended
+        clock, inbox = self._server.clock, self._connection.inbox
+        self._server.advance(0)
+        while not inbox and (until := clock.next_sleeper()) < self._sent_at + 1:
+            self._server.advance(until - clock.now)
+        return bool(inbox)
+
+    def _open(self, timeout: float) -> Poller:
+        poller = _MemoryPoller(self._server)
+        poller.connection = ClientConnection(self._wire, poller, self._max_unread)
+        self._server.open_pipe(self._wire, poller.connection, self._host)
+        return poller

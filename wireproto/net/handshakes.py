@@ -1,0 +1,131 @@
+"""New connections that have yet to get through the PROXY header and TLS."""
+
+import logging
+import ssl
+from collections.abc import Callable
+from math import inf
+
+from ..errors import brief
+from ..session.link import Link, Receiver
+from ..session.service import Service
+from .proxy import parse_proxy_header
+from .tls import TlsLink
+
+TIMEOUT = 10.0
+MAX_AT_ONCE = 2048
+STALLED = 2.0  # seconds of silence after which a handshake gives way, if another needs its room
+
+
+class Handshakes:
+    def __init__(self, service: Service, tls: ssl.SSLContext | None, spare: int) -> None:
+        """They use `spare` descriptors, and those of the places that are free."""
+        self.service, self.tls, self._spare = service, tls, spare
+        self.pending: dict[Handshake, float] = {}
+        """When each was last heard from. The longest silent is first."""
+
+    def make_room(self) -> bool:
+        if not self.pending:
+            return True
+        service = self.service
+        if len(self.pending) < min(MAX_AT_ONCE, service.limits.max_connections - len(service.places) + self._spare):
+            return True
+        oldest, heard_at = next(iter(self.pending.items()))
+        if service.clock.time() < heard_at + STALLED:
+            return False
+        oldest.refuse("the handshake stalled, and others were waiting")
+        return True
+
+    def stop(self) -> None:
+        for handshake in list(self.pending):
+            handshake.refuse("the server is shutting down")
+
+
+class Handshake:
+    """Stands between a link and its connection."""
+
+    _link: Link | None = None
+
+    def __init__(
+        self,
+        handshakes: Handshakes,
+        address: tuple[str, int],
+        is_proxied: bool,
+        connection_for: Callable[[tuple[str, int]], Receiver],
+    ) -> None:
+        self._handshakes, self._service, self._address = handshakes, handshakes.service, address
+        self._is_proxied, self._connection_for = is_proxied, connection_for
+        self._header = b""
+        self._next: Receiver | None = None
+        self.alarm = inf
+        now = handshakes.pending[self] = self._service.clock.time()
+        self._service.alarms.set(self, now + TIMEOUT, now)
+
+    def opened(self, link: Link) -> None:
+        self._link = link
+        if self not in self._handshakes.pending:
+            link.close()
+
+    def received(self, data: bytes) -> None:
+        pending = self._handshakes.pending
+        if pending.pop(self, None) is not None:
+            pending[self] = self._service.clock.time()
+            if self._next is None and self._link:
+                data = self._begin(self._link, data)
+        if self._next and data:
+            self._next.received(data)
+
+    def input_ended(self, cleanly: bool) -> None:
+        if self._next:
+            self._next.input_ended(cleanly)
+        elif self._link:
+            self._link.close()
+
+    def congested(self, is_congested: bool) -> None:
+        if self._next:
+            self._next.congested(is_congested)
+
+    def closed(self, error: Exception | None) -> None:
+        self._finish()
+        if self._next:
+            self._next.closed(error)
+
+    def check_time(self) -> None:
+        self.refuse("the handshake timed out")
+
+    def refuse(self, why: str) -> None:
+        self._service.log(logging.INFO, self._address, f"refused: {brief(why)}")
+        self._finish()
+        if self._link:
+            self._link.close()
+
+    def _begin(self, link: Link, data: bytes) -> bytes:
+        """Gives what follows the PROXY header. TLS starts only now, so that a silent peer costs little."""
+        if self._is_proxied:
+            self._header += data
+            try:
+                if (header := parse_proxy_header(self._header)) is None:
+                    return b""
+            except ValueError as error:
+                self.refuse(str(error))
+                return b""
+            if header.client is None:
+                self._finish()
+                link.close()
+                return b""
+            data, self._header, self._address = self._header[header.size :], b"", header.client
+        self._next = self._connection_for(self._address)
+        if tls := self._handshakes.tls:
+            self._next = TlsLink(tls, self._next, self._handshaken)
+        else:
+            self._finish()
+        self._next.opened(link)
+        return data
+
+    def _handshaken(self, error: Exception | None) -> None:
+        if isinstance(error, ssl.SSLError):  # and not just a peer that changed its mind
+            self.refuse(str(error))
+        self._finish()
+
+    def _finish(self) -> None:
+        self._handshakes.pending.pop(self, None)
+        self._service.alarms.clear(self)

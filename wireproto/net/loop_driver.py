@@ -1,0 +1,92 @@
+"""One client connection on an asyncio loop: opening it, its timer, and the tasks that wait on it."""
+
+import asyncio
+import ssl
+from contextlib import closing
+from math import inf
+from typing import Any
+
+from ..codec.wire import Wire
+from ..session.client import ClientConnection, Signal, Waiting
+from ..session.link import Receiver
+from .tcp import TransportLink
+from .tls import TlsLink
+
+
+class LoopDriver:
+    def __init__(self, wire: Wire[Any, Any], max_unread: int) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.time, self.create_future = self._loop.time, self._loop.create_future
+        self.connection = ClientConnection(wire, self, max_unread)
+        self.is_flush_due = False
+        self._waiters: dict[Signal, dict[asyncio.Future[None], None]] = {signal: {} for signal in Signal}
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = inf
+
+    async def open(self, address: tuple[str, int], tls: ssl.SSLContext | None, timeout: float) -> None:
+        receiver: Receiver = self.connection
+        outcomes: asyncio.Queue[Exception | None] = asyncio.Queue()
+        if tls:
+            receiver = TlsLink(tls, receiver, outcomes.put_nowait, address[0])
+        async with asyncio.timeout(timeout):
+            transport, link = await self._loop.create_connection(lambda: TransportLink(receiver), *address)
+            transport.set_write_buffer_limits(0)  # so that a send is over when the system has it, as for `Client`
+            try:
+                if tls and (error := await outcomes.get()):
+                    raise error
+            except BaseException:
+                link.reset()
+                raise
+
+    async def close(self, timeout: float | None) -> None:
+        try:
+            await self.wait(self.connection.closing(timeout))
+        finally:
+            if self._timer:
+                self._timer.cancel()
+            await asyncio.sleep(0)  # for the loop to close the socket
+
+    async def wait(self, waiting: Waiting[None]) -> None:
+        with closing(waiting):
+            for signal, deadline in waiting:
+                waiters, future = self._waiters[signal], self.create_future()
+                waiters[future] = None
+                timer = None if deadline == inf else self._loop.call_at(deadline + 0.001, _wake, future)
+                try:
+                    await future
+                finally:
+                    del waiters[future]
+                    if timer:
+                        timer.cancel()
+
+    def flush_soon(self) -> None:
+        """Write once for all the tasks that ask in this turn of the loop; or now, for a task that is alone."""
+        if self.connection.is_alone:
+            self.connection.flush()
+        else:
+            self.is_flush_due = True
+            self._loop.call_soon(self._flush)
+
+    def signal(self, signal: Signal) -> None:
+        for future in self._waiters[signal]:
+            _wake(future)
+
+    def deadline_moved(self) -> None:
+        if (at := self.connection.next_deadline()) < self._timer_at:
+            if self._timer:
+                self._timer.cancel()
+            self._timer, self._timer_at = self._loop.call_at(at + 0.001, self._expire), at
+
+    def _flush(self) -> None:
+        self.is_flush_due = False
+        self.connection.flush()
+
+    def _expire(self) -> None:
+        self._timer, self._timer_at = None, inf
+        self.connection.expire(self.time())
+        self.deadline_moved()
+
+
+def _wake(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)

@@ -1,0 +1,240 @@
+"""A client's requests in flight, and which of them each arrival answers."""
+
+from collections import deque
+from collections.abc import Iterator
+from itertools import chain
+from math import inf
+from typing import Any, Protocol
+
+import msgspec
+from msgspec.structs import replace
+
+from ..errors import ConnectionLost, DecodeError, StateError, UnexpectedMessage
+from ..schema.exchanges import Exchange, IdField, unset_values
+from ..schema.message import Message
+from ..schema.protocol import AnyProtocol
+from ..schema.states import CLOSED
+from .doubt import Doubt, Verdict
+from .inbox import PartsInbox
+
+
+class Waiter(Protocol):
+    """Whoever wants a reply. An asyncio future fits as it is; one that is done has lost interest."""
+
+    def done(self) -> bool: ...
+    def set_result(self, reply: Any, /) -> None:
+        """Takes a message, or an exception to raise."""
+
+
+class Call(msgspec.Struct, eq=False, gc=False):
+    exchange: Exchange
+    waiter: Waiter | None
+    """None for a message that `send` sent: its reply goes to `receive`."""
+    number: int
+    notes: int
+    """How many notes were sent before it. A note is a message that nothing has to answer."""
+    deadline: float = inf
+    end: int = 0
+    """Where its frame ends in the stream."""
+
+    @property
+    def is_awaited(self) -> bool:
+        return self.waiter is not None and not self.waiter.done()
+
+
+class Calls:
+    def __init__(self, protocol: AnyProtocol) -> None:
+        self._protocol, self._id = protocol, protocol.request_id or ""
+        self.by_id: dict[Any, Call] = {}
+        self.in_order = 0
+        """How many calls are in the lines."""
+        self._lines: dict[Exchange, deque[Call]] = {}
+        """The calls with no id: for each class of request, oldest first."""
+        self._lines_for: dict[type[Any], list[deque[Call]]] = {}
+        """For each class of reply, the lines that it could answer."""
+        self._identified = frozenset(cls for cls in protocol.messages["server"] if self._id in cls.__struct_fields__)
+        self._unset = {cls: unset_values(cls, self._id) for cls, exchange in protocol.exchanges.items() if exchange.id}
+        self._last_id = self._number = 0
+        self.notes = self.notes_confirmed = 0
+        self.owed = 0
+        """How many replies are due to `send`."""
+        self.answered = 0
+        self.doubt: Doubt | None = None
+        self.confusion: str | None = None
+        """Why replies can no longer be matched by their order, if they cannot."""
+
+    def __iter__(self) -> Iterator[Call]:
+        return chain(self.by_id.values(), *self._lines.values())
+
+    # Requests
+
+    def has_ids_for(self, field: IdField, count: int) -> bool:
+        if count > len(field.numbers):
+            raise StateError(f"{count} requests cannot be in flight: {self._id!r} has {len(field.numbers)} values")
+        return len(self.by_id) + count <= len(field.numbers)
+
+    def with_id(self, message: Message, field: IdField) -> tuple[Message, Any]:
+        """`message` with an id that is not in flight, and that id. One must be free."""
+        name, by_id = self._id, self.by_id
+        if (key := getattr(message, name)) not in self._unset[type(message)]:
+            if key in by_id and (by_id[key].waiter is None or by_id[key].is_awaited):
+                raise StateError(f"a request with {name}={key!r} is in flight: leave that field for the client to fill")
+            return message, key
+        numbers, unset = field.numbers, self._unset[type(message)]
+        while key in by_id or key in unset:
+            self._last_id = number = self._last_id + 1 if self._last_id + 1 in numbers else numbers.start
+            key = field.spell(number) if field.spell else number
+        return replace(message, **{name: key}), key
+
+    def open(self, exchange: Exchange, key: Any, waiter: Waiter | None) -> Call:
+        self._number += 1
+        call = Call(exchange, waiter, self._number, self.notes)
+        if waiter is None:
+            self.owed += 1
+        if key is not None:
+            self.by_id[key] = call
+            return call
+        if (line := self._lines.get(exchange)) is None:
+            line = self._lines[exchange] = deque()
+            everything = (*self._protocol.messages["server"], DecodeError)
+            for cls in exchange.answers if exchange.listed else everything:
+                self._lines_for.setdefault(cls, []).append(line)
+        line.append(call)
+        self.in_order += 1
+        return call
+
+    def withdraw(self, call: Call, key: Any) -> None:
+        """Take back the last call opened, whose message was not sent."""
+        self.owed -= call.waiter is None
+        if key is not None:
+            del self.by_id[key]
+        else:
+            self._lines[call.exchange].pop()
+            self.in_order -= 1
+
+    # Replies
+
+    def sort(self, items: list[Any], now: float) -> list[Any]:
+        """Give each reply to its waiter. Gives the rest, for the inbox."""
+        unread: list[Any] = []
+        by_id, identified, name = self.by_id, self._identified, self._id
+        for item in items:
+            cls = type(item)
+            if cls in identified:
+                key = getattr(item, name)
+            elif isinstance(item, Exception):
+                cls, key = self._identify(item)
+            else:
+                key = None
+            call = by_id.get(key)
+            if call is not None and (cls in call.exchange.answers or cls is DecodeError or not call.exchange.listed):
+                if self._answer(call, item, unread):
+                    del by_id[key]
+            elif self.in_order and not self.confusion:
+                self._match_in_order(item, cls, now, unread)
+            else:
+                unread.append(item)
+        return unread
+
+    def settle(self, is_last_chance: bool = False) -> list[Any]:
+        """Act on a doubt, since nothing more has come to clear it up. Gives items for the inbox."""
+        unread: list[Any] = []
+        if self.doubt and (verdict := self.doubt.guess(self.in_order, is_last_chance)):
+            self._resolve(self.doubt, verdict, unread)
+        return unread
+
+    def fail_all(self, error: Exception, only_in_order: bool = False) -> None:
+        for call in chain(*self._lines.values()) if only_in_order else self:
+            fail(call, error)
+
+    def _identify(self, error: Exception) -> tuple[type[Any], Any]:
+        """The class and the id of the message that an error stands for, as far as they are known."""
+        if isinstance(error, UnexpectedMessage):
+            return type(error.message), getattr(error.message, self._id, None)
+        assert isinstance(error, DecodeError)
+        return error.message_type or DecodeError, error.header.get(self._id)
+
+    def _answer(self, call: Call, item: Any, unread: list[Any] | None) -> bool:
+        """Say whether that was all of the reply."""
+        waiter, exchange = call.waiter, call.exchange
+        is_whole = exchange.parts is None or exchange.ends_with(item)
+        if waiter is not None and not waiter.done():
+            waiter.set_result(item)
+            if is_whole and type(waiter) is PartsInbox:
+                waiter.is_complete = True
+        elif unread is not None:
+            unread.append((item,))
+        self.answered += 1
+        if is_whole and waiter is None:
+            self.owed -= 1
+        if call.notes > self.notes_confirmed and exchange.listed:
+            self.notes_confirmed = call.notes
+        return is_whole
+
+    def _oldest_for(self, cls: type[Any]) -> deque[Call] | None:
+        oldest = None
+        for line in self._lines_for.get(cls, ()):
+            if line and (oldest is None or line[0].number < oldest[0].number):
+                oldest = line
+        return oldest
+
+    def _match_in_order(self, item: Any, cls: type[Any], now: float, unread: list[Any]) -> None:
+        line = self._oldest_for(cls)
+        if line is None and cls is not DecodeError:
+            unread.append(item)
+            return
+        is_doubtful = (line is None or cls in self._protocol.error_types) and self._is_doubtful(item, line)
+        if self.doubt is None and not is_doubtful:
+            assert line is not None
+            self._take(line, item, unread)
+            return
+        doubt = self.doubt = self.doubt or Doubt()
+        is_shown = not any(call.is_awaited for call in chain(*self._lines.values()))
+        if is_shown:  # only the count is at stake, so `receive` need not wait
+            unread.append((item,))
+        is_whole = line is None or line[0].exchange.ends_with(item)
+        doubt.hold(item, cls, is_doubtful, is_whole, is_shown, now)
+        if verdict := doubt.proof(self.in_order):
+            self._resolve(doubt, verdict, unread)
+
+    def _is_doubtful(self, item: Any, line: deque[Call] | None) -> bool:
+        """Whether it may be no reply at all: a message that cannot be read, or the refusal of a note."""
+        if line is None:
+            return True
+        is_last_word = any(row.get(type(item)) == CLOSED for row in self._protocol.table.moves.values())
+        newest = self.notes if self.doubt else line[0].notes
+        return bool(line[0].exchange.listed) and newest > self.notes_confirmed and not is_last_word
+
+    def _take(self, line: deque[Call], item: Any, unread: list[Any] | None) -> None:
+        if self._answer(line[0], item, unread):
+            line.popleft()
+            self.in_order -= 1
+
+    def _resolve(self, doubt: Doubt, verdict: Verdict, unread: list[Any]) -> None:
+        self.doubt = None
+        heads = [line for line in self._lines.values() if line]
+        if verdict is Verdict.SOME and self.notes > min(line[0].notes for line in heads):
+            verdict = Verdict.UNKNOWABLE  # refusals of later notes may be among them
+        for held, is_reply in doubt.replay(verdict, self.in_order):
+            line = self._oldest_for(held.cls)
+            if held.cls is DecodeError:
+                line = min((line for line in heads if line), key=lambda line: line[0].number, default=None)
+            if is_reply and line:
+                self._take(line, held.item, None if held.is_shown else unread)
+            elif not held.is_shown:
+                unread.append((held.item,))
+        if verdict is Verdict.UNKNOWABLE or (verdict is not Verdict.NONE and doubt.has_unreadable):
+            self.confusion = "the server sent something that may or may not have been a reply"
+            self.fail_all(self.confused(), only_in_order=True)
+
+    def confused(self) -> Exception:
+        return ConnectionLost(f"replies can no longer be matched to requests, since {self.confusion}: connect again")
+
+
+def fail(call: Call, error: Any) -> None:
+    waiter = call.waiter
+    if waiter is not None and not waiter.done():
+        waiter.set_result(error)
+        if type(waiter) is PartsInbox:
+            waiter.put(waiter.fresh, 0)
+            waiter.fresh, waiter.is_complete = [], True

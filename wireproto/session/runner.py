@@ -1,0 +1,190 @@
+"""Runs one connection's async methods: in order, or concurrently where that is declared."""
+
+import logging
+import types
+from collections import Counter, deque
+from collections.abc import Awaitable, Coroutine, Generator
+from inspect import isawaitable
+from math import inf
+from typing import Any, Protocol
+
+from .answers import Request, current_request
+from .link import Clock, Timer
+from .output import PeerHasGone
+
+GRACE = 2.0  # seconds that one method may keep a peer that has closed from leaving
+STREAMING = 3  # a method that has sent to nobody this many times is only streaming
+_WAITS = ("Event.wait", "Condition.wait", "Queue.get")  # to cancel one of these loses nothing
+
+
+class Owner(Protocol):
+    """The connection."""
+
+    @property
+    def discarded(self) -> int:
+        """How many times it has sent to a peer that can no longer get it."""
+
+    def begin_step(self, cls: type | None) -> Any:
+        """Make ready to run a method's code. Gives a future to wait for instead, if it has sent too much."""
+
+    def end_step(self) -> type | None: ...
+    def next_method(self) -> Awaitable[Any] | None: ...
+    def method_ended(self, request: Request | None) -> None: ...
+    def resume(self) -> None: ...
+    def crash(self, error: BaseException) -> None: ...
+    def note(self, level: int, event: str) -> None: ...
+
+
+class _Job:
+    """One task. The methods that run in order share one, for as long as they follow each other directly."""
+
+    task: Timer
+
+    def __init__(self, method: Awaitable[Any], cls: type | None, is_in_order: bool, is_cleanup: bool = False) -> None:
+        self.method, self.cls, self.is_in_order, self.is_cleanup = method, cls, is_in_order, is_cleanup
+        self.is_cancelled = False
+        self.watched: object = None
+        """The method that `since` and `wasted` are about."""
+        self.since = 0.0
+        self.wasted = 0
+
+
+class Runner:
+    def __init__(self, owner: Owner, clock: Clock, tasks: set[Timer]) -> None:
+        self._owner, self._clock, self._tasks = owner, clock, tasks
+        self.jobs: dict[_Job, None] = {}
+        self.is_holding = False
+        """Whether a method is running that later messages wait for."""
+        self.running: Counter[type | None] = Counter()
+        """How many concurrent methods are running, for each class of message."""
+        self._queue: deque[tuple[Awaitable[Any], Request | None]] | None = None
+
+    def run_in_order(self, method: Awaitable[Any], cls: type | None) -> None:
+        if not self.is_holding:
+            self.is_holding = True
+            self._start(_Job(method, cls, True))
+        elif self._queue is None:
+            self._queue = deque([(method, current_request.get())])
+        else:
+            self._queue.append((method, current_request.get()))
+
+    def run_concurrently(self, method: Awaitable[Any], cls: type | None, is_cleanup: bool = False) -> None:
+        self.running[cls] += 1
+        self._start(_Job(method, cls, False, is_cleanup))
+
+    def review(self, now: float, heard_at: float, timeout: float, is_waiting: bool) -> bool:
+        """The peer has closed: cancel the methods that would never end. Say whether all have had their grace.
+
+        A method that works may be storing what the peer sent, so it gets `timeout` seconds. `heard_at` is when
+        something last went out to a peer that may still be reading.
+        """
+        all_stalled = True
+        for job in self.jobs:
+            if job.watched is not job.method:
+                job.watched, job.since, job.wasted = job.method, now, 0
+            stalled = now - max(job.since, heard_at)
+            if stalled < GRACE:
+                all_stalled = False
+            elif not job.is_cleanup and (is_waiting or job.wasted >= STREAMING or _only_waits(job.method)):
+                all_stalled &= job.is_cancelled  # so that `left` comes after it, unless it will not end
+                self._cancel(job, logging.DEBUG, "a method that only streams or waits was cancelled")
+            elif stalled >= (timeout or inf):
+                self._cancel(job, logging.WARNING, f"a method was cancelled, {timeout:g} seconds after its peer left")
+        return all_stalled
+
+    def _cancel(self, job: _Job, level: int, event: str) -> None:
+        if not job.is_cancelled:
+            self._owner.note(level, event)
+        job.is_cancelled = True
+        job.task.cancel()
+
+    def _start(self, job: _Job) -> None:
+        self.jobs[job] = None
+        job.task = self._clock.create_task(self._run(job))
+        self._tasks.add(job.task)
+
+    async def _run(self, job: _Job) -> None:
+        try:
+            await self._paced(job, self._run_methods(job))
+        except GeneratorExit:  # the loop is gone
+            raise
+        except BaseException as error:
+            if not job.is_cancelled:
+                self._owner.crash(error)
+            self._ended(job)
+            raise
+        self._ended(job)
+
+    def _ended(self, job: _Job) -> None:
+        self._tasks.discard(job.task)
+        del self.jobs[job]
+        if not job.is_in_order:
+            self.running[job.cls] -= 1
+        elif self._queue:
+            method, request = self._queue.popleft()
+            current_request.set(request)
+            self._start(_Job(method, None, True))
+        else:
+            self.is_holding = False
+        self._owner.resume()
+
+    async def _run_methods(self, job: _Job) -> None:
+        owner = self._owner
+        while True:
+            try:
+                if (result := await job.method) is not None:
+                    raise returned(result)
+            except PeerHasGone:
+                pass
+            except Exception as error:
+                owner.crash(error)
+            finally:
+                if request := current_request.get():
+                    owner.method_ended(request)
+            if not job.is_in_order or job.is_cancelled or self._queue or (method := owner.next_method()) is None:
+                return
+            job.method = method
+
+    @types.coroutine
+    def _paced(self, job: _Job, steps: Coroutine[Any, Any, None]) -> Generator[Any, None, None]:
+        """Run `steps` from one wait to the next, each as one event, and pause it while it has sent too much."""
+        owner, error = self._owner, None
+        while True:
+            try:
+                while pause := owner.begin_step(job.cls) if error is None else None:
+                    yield from pause
+            except BaseException as thrown:
+                error = thrown
+            discarded = owner.discarded
+            try:
+                future = steps.send(None) if error is None else steps.throw(error)
+            except StopIteration:
+                return
+            finally:
+                error, cls = None, owner.end_step()
+            job.cls = cls if job.is_in_order else job.cls
+            job.wasted += owner.discarded != discarded
+            try:
+                yield future
+            except BaseException as thrown:
+                error = thrown
+
+
+def checked(result: Any) -> Awaitable[Any]:
+    """What a handler's method returned, if that can be awaited."""
+    if type(result) is not types.CoroutineType and not isawaitable(result):
+        raise returned(result)
+    return result
+
+
+def returned(value: object) -> TypeError:
+    return TypeError(f"a handler's method returned a {type(value).__name__}; to reply, call self.send()")
+
+
+def _only_waits(method: Any) -> bool:
+    """Whether it waits for someone else to act. A worker that waits on a queue would take a job for nobody."""
+    while hasattr(method, "cr_code"):
+        if method.cr_code.co_qualname in _WAITS:
+            return True
+        method = method.cr_await
+    return False

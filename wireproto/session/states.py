@@ -1,0 +1,85 @@
+"""Where a conversation stands, as one side can know it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..lazy import once
+from ..schema.protocol import AnyProtocol, Side
+from ..schema.states import CLOSED
+
+
+class Moves(dict[type[Any], "State | None"]):
+    """The state that each class of message leads to, or None if it is not allowed. It fills as it is asked."""
+
+    def __init__(self, follow: Callable[[type[Any]], "State | None"]) -> None:
+        self._follow = follow
+
+    def __missing__(self, cls: type[Any]) -> "State | None":
+        self[cls] = state = self._follow(cls)
+        return state
+
+
+class State:
+    __slots__ = ("is_final", "name", "receives", "sends")
+
+    def __init__(self, name: str, sends: Moves, receives: Moves, is_final: bool) -> None:
+        self.name, self.sends, self.receives = name, sends, receives
+        self.is_final = is_final
+        """Whether the server has had its last word."""
+
+
+@once
+def first_state(protocol: AnyProtocol, role: Side, /) -> State:
+    start = protocol.table.start
+    if role == "server":
+        return server_state(protocol, start)
+    return _client_state(protocol, frozenset([start]), frozenset([start]), frozenset())
+
+
+@once
+def server_state(protocol: AnyProtocol, name: str, /) -> State:
+    """The order in which the server sees messages is the order that counts, so its state is one row of the table."""
+    row = protocol.table.moves[name]
+
+    def moves(side: Side) -> Moves:
+        senders = protocol.messages[side]
+        return Moves(lambda cls: server_state(protocol, row[cls]) if cls in row and cls in senders else None)
+
+    return State(name, moves("server"), moves("client"), name == CLOSED)
+
+
+@once
+def unchecked_state(protocol: AnyProtocol, /) -> State:
+    """A client's state once it has sent bytes that it did not follow: anything may happen."""
+    anything = Moves(lambda cls: state if cls in protocol.messages["client"] + protocol.messages["server"] else None)
+    state = State(" or ".join(sorted(protocol.table.moves)), anything, anything, False)
+    return state
+
+
+@once
+def _client_state(protocol: AnyProtocol, ours: frozenset[str], theirs: frozenset[str], sent: frozenset[Any]) -> State:
+    """Messages cross in flight, so a client's state is a set of rows.
+
+    `ours` follows the order in which we saw things. `theirs` is every row that the server may be in, since it
+    may not have read what we `sent`, or may have refused it.
+    """
+    table = protocol.table
+
+    def step(states: frozenset[str], cls: type[Any]) -> frozenset[str]:
+        return frozenset(table.moves[state][cls] for state in states if cls in table.moves[state])
+
+    def sending(cls: type[Any]) -> State | None:
+        ahead = table.reachable(ours, protocol.messages["server"])  # a request may go ahead of earlier replies
+        if cls not in protocol.messages["client"] or not (next_ours := step(ours, cls) or step(ahead, cls)):
+            return None
+        moves_on = any(row.get(cls, state) != state for state, row in table.moves.items())
+        next_sent = sent | {cls} if moves_on else sent
+        return _client_state(protocol, next_ours, table.reachable(theirs, next_sent), next_sent)
+
+    def receiving(cls: type[Any]) -> State | None:
+        if not (stepped := step(theirs, cls)):
+            return None
+        next_theirs = table.reachable(stepped, sent)
+        return _client_state(protocol, (step(ours, cls) or ours) & next_theirs or next_theirs, next_theirs, sent)
+
+    return State(" or ".join(sorted(ours)), Moves(sending), Moves(receiving), theirs == {CLOSED})
