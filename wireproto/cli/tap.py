@@ -42,12 +42,12 @@ def tap(found: Found, address: str, port: int, host: str, text: bool) -> None:
         loop, connecting = asyncio.get_running_loop(), set[asyncio.Task[None]]()
         closing = Lingering(loop, Limits().send_timeout, most=512)
 
-        def relay(peer: tuple[str, int]) -> RelayEnd:
+        def relay() -> RelayEnd:
             name = f"#{next(numbers)}"
             client = RelayEnd(wire.from_client, partial(_show, click.style(f"{name} client:", "cyan")), loop, closing)
             server = RelayEnd(wire.from_server, partial(_show, click.style(f"{name} server:", "yellow")), loop, closing)
             client.other, server.other = server, client
-            click.echo(f"{name} connected from {format_address(peer)}")
+            client.act(lambda link: click.echo(f"{name} connected from {format_address(link.address)}"))
             connecting.add(task := loop.create_task(connect(name, server)))
             task.add_done_callback(connecting.discard)
             return client
@@ -58,7 +58,7 @@ def tap(found: Found, address: str, port: int, host: str, text: bool) -> None:
         try:
             await asyncio.Event().wait()
         finally:
-            acceptor.close()
+            await acceptor.close()
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):

@@ -1,99 +1,88 @@
-"""Accept connections. Out of descriptors, asyncio's own server logs in a loop, and uvloop's drops clients unseen."""
+"""Accept connections, so that when descriptors run out they wait, and are not lost.
+
+uvloop's own server is much the cheapest way to accept, but with no descriptor left it closes all who are
+waiting, unseen. So it serves only while descriptors are plentiful.
+"""
 
 import asyncio
 import errno
 import socket
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from functools import partial
 from math import inf
-from typing import Any
 
-from ..session.link import Receiver, Timer
+from ..session.link import Receiver
 from ..session.log import log
+from .sockets import BACKLOG, free_descriptors
 from .tcp import TransportLink
 
 BATCH = 32  # accepted at once, before those already connected get a turn
-RETRY = 0.05
+PAUSE = 0.05
+PLENTY = 512
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
-
-
-class _Accepted(socket.socket):
-    """Its family and type are plain numbers: the loop asks for them, and making enums of them is slow."""
-
-    __slots__ = ()
-    family, type = socket.SocketType.family, socket.SocketType.type  # type: ignore[assignment]
 
 
 class Acceptor:
     def __init__(
-        self,
-        listener: socket.socket,
-        receiver_for: Callable[[tuple[str, int]], Receiver],
-        has_room: Callable[[], bool] = lambda: True,
+        self, listener: socket.socket, new_receiver: Callable[[], Receiver], has_room: Callable[[], bool] | None = None
     ) -> None:
-        """While there is no room, new connections wait in the system's queue."""
-        self._listener, self._receiver_for, self._has_room = listener, receiver_for, has_room
-        self._kind = listener.family, listener.type, listener.proto
+        """While `has_room` says no, new connections wait in the system's queue."""
+        self._listener, self._new_receiver, self._has_room = listener, new_receiver, has_room
         self._loop = asyncio.get_running_loop()
-        self._pending: Timer | None = None
+        self._fast: asyncio.AbstractServer | None = None
+        self._opening: set[asyncio.Task[object]] = set()
         self._logged_at = -inf
-        self._listen()
+        self._task = self._loop.create_task(self._accept_forever())
 
-    def close(self) -> None:
-        if self._pending:
-            self._pending.cancel()
-        elif self._listener.fileno() >= 0:
-            self._loop.remove_reader(self._listener.fileno())
+    async def close(self) -> None:
+        """Stop, and let those that were accepted open."""
+        self._task.cancel()
+        await asyncio.wait([self._task, *self._opening])
+        self._leave_fast_path()
         self._listener.close()
-
-    def _listen(self) -> None:
-        try:
-            self._loop.add_reader(self._listener.fileno(), self._accept_some)
-            self._pending = None
-        except NotImplementedError:  # on Windows
-            self._pending = self._loop.create_task(self._accept_forever())
-
-    def _accept_some(self) -> None:
-        try:
-            for _ in range(BATCH):
-                if not self._has_room():
-                    break
-                descriptor, address = self._listener._accept()  # type: ignore[attr-defined]
-                self._adopt(_Accepted(*self._kind, descriptor), address)
-            else:
-                return
-        except OSError as error:
-            if not self._is_exhausted(error):
-                return
-        self._loop.remove_reader(self._listener.fileno())
-        self._pending = self._loop.call_later(RETRY, self._listen)
+        await asyncio.sleep(0)
 
     async def _accept_forever(self) -> None:
+        if self._has_room is None and not isinstance(self._loop, asyncio.BaseEventLoop) and self._has_plenty():
+            self._fast = await self._loop.create_server(self._fast_link, sock=self._listener.dup(), backlog=BACKLOG)
         while True:
             try:
-                if self._has_room():
-                    self._adopt(*await self._loop.sock_accept(self._listener))
-                    continue
+                await self._accept_some()
             except OSError as error:
-                self._is_exhausted(error)
-            await asyncio.sleep(RETRY)
+                if error.errno in _EXHAUSTED:
+                    self._complain(error)
+                await asyncio.sleep(PAUSE if self._fast or error.errno in _EXHAUSTED else 0)
 
-    def _is_exhausted(self, error: OSError) -> bool:
-        if error.errno not in _EXHAUSTED:
-            return False
+    async def _accept_some(self) -> None:
+        """Beside uvloop's server too, which takes only one for each turn of a busy loop."""
+        if self._fast and not self._has_plenty():
+            self._leave_fast_path()
+        for count in range(BATCH):
+            if self._has_room and not self._has_room():
+                await asyncio.sleep(PAUSE)
+                return
+            connection, _ = (
+                self._listener.accept() if self._fast or count else await self._loop.sock_accept(self._listener)
+            )
+            opening = self._loop.connect_accepted_socket(partial(TransportLink, self._new_receiver()), connection)
+            self._opening.add(task := self._loop.create_task(opening))
+            task.add_done_callback(self._opening.discard)
+        await asyncio.sleep(0)
+
+    def _fast_link(self) -> TransportLink:
+        if not self._has_plenty():
+            self._loop.call_soon(self._leave_fast_path)
+        return TransportLink(self._new_receiver())
+
+    def _has_plenty(self) -> bool:
+        return free_descriptors(self._listener) > PLENTY
+
+    def _leave_fast_path(self) -> None:
+        if self._fast:
+            self._fast.close()
+            self._fast = None
+
+    def _complain(self, error: OSError) -> None:
         if self._loop.time() > self._logged_at + 60:
             log.error("cannot accept connections (%s); they wait until others end", error.strerror)
         self._logged_at = self._loop.time()
-        return True
-
-    def _adopt(self, connection: socket.socket, address: Any) -> None:
-        factory = partial(TransportLink, self._receiver_for(address[:2]), connection)
-        _run_without_task(self._loop.connect_accepted_socket(factory, connection))
-
-
-def _run_without_task(steps: Coroutine[Any, Any, Any], awaited: object = None) -> None:
-    """A task for each connection would cost more than all else that we do for it."""
-    try:
-        steps.send(None).add_done_callback(partial(_run_without_task, steps))
-    except StopIteration:
-        return

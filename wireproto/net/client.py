@@ -228,7 +228,7 @@ class Client(BlockingClient[ClientMessage, ServerMessage]):
             receiver = TlsLink(self._tls, receiver, outcomes.append, self._address[0])
         connection = socket.create_connection(self._address, timeout)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        link = PolledLink(connection, receiver)
+        link = PolledLink(connection, self._address, receiver)
         poller.time, poller.poll, poller.catch_up = monotonic, link.poll, link.catch_up
         while self._tls and not outcomes and (left := deadline - monotonic()) > 0:
             link.poll(left)

@@ -2,7 +2,8 @@
 
 import logging
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from ipaddress import IPv4Network, IPv6Network, ip_address
 from math import inf
 
 from ..errors import brief
@@ -17,11 +18,16 @@ STALLED = 2.0  # seconds of silence after which a handshake gives way, if anothe
 
 
 class Handshakes:
-    def __init__(self, service: Service, tls: ssl.SSLContext | None, spare: int) -> None:
+    def __init__(
+        self, service: Service, tls: ssl.SSLContext | None, proxies: Sequence[IPv4Network | IPv6Network], spare: int
+    ) -> None:
         """They use `spare` descriptors, and those of the places that are free."""
-        self.service, self.tls, self._spare = service, tls, spare
+        self.service, self.tls, self._proxies, self._spare = service, tls, proxies, spare
         self.pending: dict[Handshake, float] = {}
         """When each was last heard from. The longest silent is first."""
+
+    def is_proxy(self, host: str) -> bool:
+        return any(ip_address(host.removeprefix("::ffff:")) in network for network in self._proxies)
 
     def make_room(self) -> bool:
         if not self.pending:
@@ -43,33 +49,28 @@ class Handshakes:
 class Handshake:
     """Stands between a link and its connection."""
 
-    _link: Link | None = None
+    _link: Link
 
-    def __init__(
-        self,
-        handshakes: Handshakes,
-        address: tuple[str, int],
-        is_proxied: bool,
-        connection_for: Callable[[tuple[str, int]], Receiver],
-    ) -> None:
-        self._handshakes, self._service, self._address = handshakes, handshakes.service, address
-        self._is_proxied, self._connection_for = is_proxied, connection_for
+    def __init__(self, handshakes: Handshakes, new_connection: Callable[[], Receiver]) -> None:
+        self._handshakes, self._service, self._new_connection = handshakes, handshakes.service, new_connection
         self._header = b""
         self._next: Receiver | None = None
         self.alarm = inf
-        now = handshakes.pending[self] = self._service.clock.time()
-        self._service.alarms.set(self, now + TIMEOUT, now)
 
     def opened(self, link: Link) -> None:
-        self._link = link
-        if self not in self._handshakes.pending:
-            link.close()
+        handshakes, self._link = self._handshakes, link
+        self._is_proxied = handshakes.is_proxy(link.address[0])
+        if self._is_proxied or handshakes.tls:
+            now = handshakes.pending[self] = self._service.clock.time()
+            self._service.alarms.set(self, now + TIMEOUT, now)
+        else:
+            self._begin(link, b"")
 
     def received(self, data: bytes) -> None:
         pending = self._handshakes.pending
         if pending.pop(self, None) is not None:
             pending[self] = self._service.clock.time()
-            if self._next is None and self._link:
+            if self._next is None:
                 data = self._begin(self._link, data)
         if self._next and data:
             self._next.received(data)
@@ -77,7 +78,7 @@ class Handshake:
     def input_ended(self, cleanly: bool) -> None:
         if self._next:
             self._next.input_ended(cleanly)
-        elif self._link:
+        else:
             self._link.close()
 
     def congested(self, is_congested: bool) -> None:
@@ -93,10 +94,9 @@ class Handshake:
         self.refuse("the handshake timed out")
 
     def refuse(self, why: str) -> None:
-        self._service.log(logging.INFO, self._address, f"refused: {brief(why)}")
+        self._service.log(logging.INFO, self._link.address, f"refused: {brief(why)}")
         self._finish()
-        if self._link:
-            self._link.close()
+        self._link.close()
 
     def _begin(self, link: Link, data: bytes) -> bytes:
         """Gives what follows the PROXY header. TLS starts only now, so that a silent peer costs little."""
@@ -112,8 +112,8 @@ class Handshake:
                 self._finish()
                 link.close()
                 return b""
-            data, self._header, self._address = self._header[header.size :], b"", header.client
-        self._next = self._connection_for(self._address)
+            data, self._header, link.address = self._header[header.size :], b"", header.client
+        self._next = self._new_connection()
         if tls := self._handshakes.tls:
             self._next = TlsLink(tls, self._next, self._handshaken)
         else:

@@ -17,9 +17,9 @@ class PolledLink:
 
     certificate = None
 
-    def __init__(self, connection: socket.socket, receiver: Receiver) -> None:
+    def __init__(self, connection: socket.socket, address: tuple[str, int], receiver: Receiver) -> None:
         connection.setblocking(False)
-        self._socket, self._receiver = connection, receiver
+        self._socket, self.address, self._receiver = connection, address, receiver
         self._selector, self._events = _Selector(), selectors.EVENT_READ
         self._selector.register(connection, self._events)
         self._unsent: deque[memoryview] = deque()
@@ -79,6 +79,10 @@ class PolledLink:
         if self._writes:
             self._writes = False
             self._finish_if_sent()
+
+    def linger(self) -> None:
+        self.write_eof()
+        self.resume_reading()
 
     def close(self) -> None:
         self._writes, self._is_closing = False, True

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_network
 from threading import Thread
 from typing import Any, Self
 
@@ -17,7 +17,6 @@ from ..codec.wire import Wire
 from ..session.connection import Connection
 from ..session.handler import Handler
 from ..session.limits import Limits
-from ..session.link import Receiver
 from ..session.log import EventLog, log, log_event
 from ..session.methods import Methods
 from ..session.service import Service
@@ -99,7 +98,7 @@ class Server:
     async def drain(self, seconds: float) -> None:
         """Stop accepting, and wait up to `seconds` for the running games to end."""
         for name in self._wires:
-            self._acceptors[name].close()
+            await self._acceptors[name].close()
         self._service.drain()
         log.info("draining: %d connections have up to %g seconds", len(self._service.connections), seconds)
         await self._until(lambda: not self._service.connections or self._is_hurried, seconds)
@@ -153,17 +152,19 @@ class Server:
         protocol = self._methods.handler.protocol
         self._service = Service(protocol, self.shared, limits, self._seed, asyncio.get_running_loop(), spare)
         self._service.log = self._log
-        self._handshakes = Handshakes(self._service, self._tls, spare // 8)
+        self._handshakes = Handshakes(self._service, self._tls, self._proxies, spare // 8)
         self._acceptors: dict[str, Acceptor] = {}
         self._side_ports: list[SidePort] = []
 
     def _acceptor(self, name: str, listener: socket.socket) -> Acceptor:
         if wire := self._wires.get(name):
             _ = wire.from_client.decoder(), wire.from_server.encode  # generate now, not for the first peer
-            connection_for = partial(Connection, self._service, self._methods, wire)
+            new_connection = partial(Connection, self._service, self._methods, wire)
             if self._tls or self._proxies:
-                return Acceptor(listener, partial(self._receiver, connection_for), self._handshakes.make_room)
-            return Acceptor(listener, connection_for)
+                return Acceptor(
+                    listener, partial(Handshake, self._handshakes, new_connection), self._handshakes.make_room
+                )
+            return Acceptor(listener, new_connection)
         answer: Callable[[bytes], bytes | None] = self._answer_agent
         if name == "metrics_address":
             from .metrics import metrics_page  # an extra
@@ -171,12 +172,6 @@ class Server:
             answer = metrics_page(self._service)
         self._side_ports.append(port := SidePort(self._service.clock, answer))
         return Acceptor(listener, port.visit)
-
-    def _receiver(self, connection_for: Callable[[tuple[str, int]], Receiver], address: tuple[str, int]) -> Receiver:
-        is_proxied = any(ip_address(address[0].removeprefix("::ffff:")) in network for network in self._proxies)
-        if is_proxied or self._tls:
-            return Handshake(self._handshakes, address, is_proxied, connection_for)
-        return connection_for(address)
 
     def _answer_agent(self, request: bytes) -> bytes:
         """A doubled weight tells HAProxy that someone here is waiting for an opponent."""
@@ -191,8 +186,7 @@ class Server:
     async def _stop(self) -> None:
         service = self._service
         for acceptor in self._acceptors.values():
-            acceptor.close()
-        await asyncio.sleep(0)  # for those that were just accepted to open
+            await acceptor.close()
         self._handshakes.stop()
         for port in self._side_ports:
             port.stop()

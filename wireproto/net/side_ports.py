@@ -15,7 +15,7 @@ class SidePort:
         self.clock, self.answer = clock, answer
         self.links: dict[Link, Timer] = {}
 
-    def visit(self, address: tuple[str, int]) -> "_Visit":
+    def visit(self) -> "_Visit":
         return _Visit(self)
 
     def dismiss(self, link: Link) -> None:

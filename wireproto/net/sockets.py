@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import os
 import socket
 import sys
 from collections.abc import Coroutine
@@ -12,7 +13,11 @@ from typing import Any, TypeVar
 
 from ..session.log import format_address
 
+if sys.platform != "win32":
+    import resource
+
 T = TypeVar("T")
+BACKLOG = 4096
 
 
 class CannotListen(OSError):
@@ -31,7 +36,7 @@ def listen(host: str, port: int) -> socket.socket:
         found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda entry: entry[0])  # IPv4, if the name has both
         both = address[0] == "::" and socket.has_dualstack_ipv6()
-        listener = socket.create_server(address, family=family, backlog=4096, dualstack_ipv6=both)
+        listener = socket.create_server(address, family=family, backlog=BACKLOG, dualstack_ipv6=both)
     except OSError as error:
         reason = str(error.strerror).partition(" (while")[0].lower()
         remedy = "stop what has it, or choose another port" if error.errno == errno.EADDRINUSE else "choose another"
@@ -51,12 +56,19 @@ def tune(listener: socket.socket, keepalive: int) -> None:
                 listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, f"TCP_{name}"), value)
 
 
+def free_descriptors(example: socket.socket) -> int:
+    """At most how many more files the process can open. The system gives out the lowest number that is free."""
+    try:
+        os.close(lowest := os.dup(example.fileno()))
+    except OSError:
+        return 0
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0] - lowest
+
+
 def raise_descriptor_limit(wanted: int) -> int:
     """Ask for `wanted` open files, and give how many of those the process may have."""
     if sys.platform == "win32":
         return wanted
-    import resource
-
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft != resource.RLIM_INFINITY and soft < wanted:
         with suppress(ValueError, OSError):

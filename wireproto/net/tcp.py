@@ -1,7 +1,6 @@
 """A link over an asyncio transport."""
 
 import asyncio
-import socket
 from typing import Any
 
 from ..session.link import Receiver
@@ -9,27 +8,33 @@ from . import kernel
 
 
 class TransportLink(asyncio.Protocol):
-    __slots__ = ("_error", "_has_eof", "_is_open", "_receiver", "_socket", "_writes", "data_received", "transport")
+    __slots__ = (
+        "_error", "_has_eof", "_is_open", "_is_unwanted", "_receiver", "_writes", "address", "data_received",
+        "transport",
+    )  # fmt: skip
     certificate = None
     transport: asyncio.Transport
 
-    def __init__(self, receiver: Receiver, connection: socket.socket | None = None) -> None:
+    def __init__(self, receiver: Receiver) -> None:
         self._receiver = receiver
         self.data_received = receiver.received  # type: ignore[assignment]
-        self._socket: Any = connection
         self._is_open = self._writes = True
-        self._has_eof = False
+        self._has_eof = self._is_unwanted = False
         self._error: Exception | None = None
+
+    @property
+    def _socket(self) -> Any:
+        return self.transport.get_extra_info("socket")
 
     # What asyncio calls
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
-        self._socket = self._socket or transport.get_extra_info("socket")
+        self.address: tuple[str, int] = (transport.get_extra_info("peername") or ("0.0.0.0", 0))[:2]
         self._receiver.opened(self)
 
     def eof_received(self) -> bool:
-        if error := kernel.pending_error(self._socket):
+        if not self._is_unwanted and (error := kernel.pending_error(self._socket)):
             self._error = error
             self.transport.abort()
         else:
@@ -39,7 +44,7 @@ class TransportLink(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         error, self._writes = error or self._error, False
-        if error and not self._has_eof:
+        if error and not (self._has_eof or self._is_unwanted):
             kernel.salvage(self._socket, error, self._receiver)
         self._is_open = False
         self._receiver.closed(error)
@@ -86,6 +91,11 @@ class TransportLink(asyncio.Protocol):
             except OSError as error:
                 self._error = error
                 self.transport.abort()
+
+    def linger(self) -> None:
+        self._is_unwanted = True
+        self.write_eof()
+        self.resume_reading()
 
     def close(self) -> None:
         self._writes = False

@@ -35,7 +35,7 @@ class TlsLink:
     # What the link below reports
 
     def opened(self, link: Link) -> None:
-        self._below = link
+        self._below, self.address = link, link.address
         if not self._tls.server_side:
             self._shake()
 
@@ -113,6 +113,10 @@ class TlsLink:
     def write_eof(self) -> None:
         self._notify()
         self._below.write_eof()
+
+    def linger(self) -> None:
+        self._notify()
+        self._below.linger()
 
     def close(self) -> None:
         self._notify()

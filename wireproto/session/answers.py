@@ -72,15 +72,15 @@ class Answers:
         current_request.set(request)
         return request
 
-    def finish(self, request: Request) -> None:
+    def finish(self, request: Request | None) -> None:
         """Its method has returned. It may yet be answered, but nothing waits for that."""
-        request.is_running = False
-        self._step_aside(request)
+        if request and request.answers is self:
+            request.is_running = False
+            self._step_aside(request)
 
     def forget(self, request: Request) -> None:
         """It was refused, and will get nothing more."""
         self._open.pop(request, None)
-        self.finish(request)
 
     def give_up(self) -> None:
         """The connection is closing, so its last words wait for nothing."""

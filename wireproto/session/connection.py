@@ -1,29 +1,24 @@
-"""`Connection`: one peer of a server. It puts what arrives to a handler, and sees the peer off."""
+"""`Connection`: one peer of a server, from its admission until it has left."""
 
 import logging
 from collections.abc import Awaitable, Callable
-from itertools import chain
 from math import inf
 from threading import get_ident
 from typing import Any
 
 from ..codec.wire import Wire
-from ..errors import DecodeError
 from ..schema.message import Message
-from ..schema.states import CLOSED
-from .answers import Answers, Request, current_request
 from .deadlines import Seating
+from .dispatcher import TURN_ERRORS, Dispatcher
 from .endpoint import Endpoint
 from .faults import SHUTTING_DOWN, TURN_TOOK_TOO_LONG, Fault, Reason
 from .handler import Handler
-from .intake import NOTHING, TURN_BYTES, TURN_ERRORS, Intake
 from .link import Link, Timer
 from .log import log_crash
 from .methods import Methods, concurrency
 from .output import Output
 from .runner import Runner, checked
 from .service import Service, Undeliverable
-from .states import server_state
 from .timers import HandlerTimer, Timers
 
 REVIEW_INTERVAL = 0.25  # seconds between looks at a peer that has closed, or may have, while its methods run
@@ -31,75 +26,44 @@ REVIEW_INTERVAL = 0.25  # seconds between looks at a peer that has closed, or ma
 
 class Connection:
     __slots__ = (
-        "_bad_run",
-        "_ending",
-        "_endpoint",
-        "_has_crashed",
-        "_has_ended",
-        "_has_left",
-        "_intake",
-        "_is_careful",
-        "_is_departing",
-        "_is_greeted",
-        "_is_held",
-        "_is_stuck",
-        "_is_unexplained",
-        "_methods",
-        "_opened",
-        "_request",
-        "_runner",
-        "_timers",
-        "_turn_is_due",
-        "address",
-        "alarm",
-        "handler",
-        "output",
-        "service",
-        "table",
+        "_dispatcher", "_ending", "_has_crashed", "_has_left", "_is_departing", "_is_greeted", "_is_unexplained",
+        "_opened", "_timers", "address", "alarm", "handler", "output", "received", "runner", "service", "table",
     )  # fmt: skip
 
-    def __init__(self, service: Service, methods: Methods, wire: Wire[Any, Any], address: tuple[str, int]) -> None:
-        self.service, self._methods, self.address = service, methods, address
-        self._endpoint = endpoint = Endpoint(wire, "server", TURN_ERRORS)
-        self._intake = Intake(endpoint)
-        self.output = output = Output(self, endpoint, service.events, service.flow)
+    def __init__(self, service: Service, methods: Methods, wire: Wire[Any, Any]) -> None:
+        self.service = service
+        self.output = output = Output(self, Endpoint(wire, "server", TURN_ERRORS), service.events, service.flow)
         if methods.tracks_requests:
-            output.answers = Answers(wire.protocol, output.queue, output.resume_soon)
+            output.track_requests(wire.protocol)
+        self._dispatcher = Dispatcher(self, methods)
+        self.received = self._dispatcher.received
         cls = methods.handler
         self.handler: Handler[Any] = cls.__new__(cls)  # so that its __init__ can use these:
         self.handler._connection, self.handler.shared = self, service.shared
         if cls.send is Handler.send:
-            setattr(self.handler, "send", output.send)  # noqa: B010 - one call less for each reply
+            self.handler.send = output.send  # type: ignore[method-assign]  # one call less for each reply
         self.table: Seating | None = None
-        self.alarm = inf
-        self._runner: Runner | None = None
+        self.runner: Runner | None = None
         self._timers: Timers | None = None
-        self._request: Request | None = None
-        """The request that a plain method is handling."""
-        self._is_held = False
-        """Whether input has to queue."""
-        self._is_careful = methods.tracks_requests
-        """Whether each message has to be checked against all that could make it wait."""
-        self._is_greeted = self._is_stuck = self._turn_is_due = False
-        self._is_departing = self._has_left = self._has_ended = self._has_crashed = self._is_unexplained = False
-        self._bad_run = 0
+        self.alarm = inf
+        self._is_greeted = self._is_departing = self._has_left = self._has_crashed = self._is_unexplained = False
         self._ending = "left"
         """Why it ended, for the log."""
 
     @property
     def is_busy(self) -> bool:
         """Whether an async method is running."""
-        return self._runner is not None and bool(self._runner.jobs)
+        return self.runner is not None and bool(self.runner.jobs)
 
     @property
     def has_begun(self) -> bool:
-        return self.output.handling is not None or self._endpoint.state.name != self.service.protocol.table.start
+        return self.output.handling is not None or self.output.endpoint.state.name != self.service.protocol.table.start
 
     # What the link reports
 
     def opened(self, link: Link) -> None:
         service, output = self.service, self.output
-        output.link = link
+        output.link, self.address = link, link.address
         self._opened = output.last_active = now = service.clock.time()
         service.events.begin(output)
         fault = service.admit(self, self.address[0])
@@ -107,30 +71,19 @@ class Connection:
             self.call(self.handler.__init__)  # type: ignore[misc]
         if fault:
             self.fail(fault)
-        elif not self._endpoint.state.is_final:
+        elif not output.endpoint.state.is_final:
             service.log(logging.INFO, self.address, "connected")
             service.alarms.set(self, now + service.deadlines.first_look, now)
             self._greet()
         service.events.end()
 
-    def received(self, data: bytes) -> None:
-        if self._is_held or len(data) > TURN_BYTES:
-            self._queue(data)
-            return
-        service, decoder = self.service, self._endpoint.decoder
-        service.events.begin(self.output)
-        self._handle(self._endpoint.receive(data, service.clock.time()))
-        if self._is_held or decoder.missing or decoder.backlog:
-            self._plan()
-        service.events.end()
-
     def input_ended(self, cleanly: bool) -> None:
-        if self._intake.ending is None:
-            self._intake.ending = cleanly
-        if self._has_ended:
+        if self._dispatcher.ending is None:
+            self._dispatcher.ending = cleanly
+        if self._dispatcher.is_stopped:
             self.output.link.close()
         else:
-            self._depart()
+            self.depart()
             self.resume()
 
     def congested(self, is_congested: bool) -> None:
@@ -139,153 +92,34 @@ class Connection:
     def closed(self, error: Exception | None) -> None:
         self.output.cut_off()
         self.service.lingering.discard(self.output.link)
-        if not self._has_ended:
-            self._ending = "left" if error is None else "left: the connection was reset"
+        if not self._dispatcher.is_stopped:
+            self._ending += "" if error is None or self._ending != "left" else ": the connection was lost"
             self.input_ended(cleanly=False)
         if self.service.on_change:
             self.service.on_change()
 
-    # Input
+    # Waiting
 
     def hold(self) -> None:
-        self._is_careful = True
+        self._dispatcher.is_careful = True
 
     def resume(self) -> None:
-        """Handle a fair share of the input, if nothing keeps it waiting any more."""
-        service, intake = self.service, self._intake
-        service.events.begin(self.output)
-        self.output.touch()
-        if self._has_ended:
+        """Go on, if nothing keeps it waiting any more."""
+        service, output = self.service, self.output
+        service.events.begin(output)
+        output.touch()
+        if self._dispatcher.is_stopped:
             self._see_off()
-        elif self._endpoint.state.is_final:
-            pass  # flushing ends it
         elif service.stopping:
             if not self.is_busy:
                 self.fail(SHUTTING_DOWN)
-        elif (self._is_greeted or self._greet()) and not (self._runner and self._runner.is_holding):
-            now = service.clock.time()
-            if self._is_stuck:  # the peer could not be heard meanwhile, so its frame starts afresh
-                self._is_stuck, self._endpoint.frame_began = False, now
-            self._is_careful = self._methods.tracks_requests or self.output.is_backed_up
-            self._handle(intake.decode(now) if intake.items is NOTHING and intake.has_bytes else None)
-            self._plan()
+        elif not output.endpoint.state.is_final and (self._is_greeted or self._greet()) and not self._is_holding:
+            self._dispatcher.take_turn()
         service.events.end()
 
-    def next_method(self) -> Awaitable[Any] | None:
-        """Handle the decoded messages in turn, until one has to wait. Gives its async method, if that is why."""
-        intake, endpoint, output, methods = self._intake, self._endpoint, self.output, self._methods.by_message
-        items = intake.items
-        if intake.refused is not None:
-            items, intake.refused = chain((intake.refused,), items), None
-        if self.service.flow.is_crowded:
-            self._is_careful = True
-        for item in items:
-            if self._is_careful and not self._begin(item):
-                intake.refused = item
-                return None
-            if not endpoint.accept(item):
-                if endpoint.state.is_final:
-                    intake.refused = item
-                    return None
-                self._object_to(item)
-                continue
-            output.handling = cls = type(item)
-            self._bad_run = 0
-            try:
-                if (method := methods[cls](self.handler, item)) is not None:
-                    self._request = None
-                    if cls not in self._methods.limits:
-                        return checked(method)
-                    self._started().run_concurrently(checked(method), cls)
-            except Exception as error:
-                self.crash(error)
-        intake.items = NOTHING
-        if self._request:
-            self._finish_request()
-        return None
-
-    def _queue(self, data: bytes) -> None:
-        if not self._has_ended:
-            self._intake.add(data, self.output.link)
-            if not self._is_held:
-                self.resume()
-            elif self._intake.is_paused and self.is_busy:
-                self._look_again()
-
-    def _handle(self, items: list[Any] | None) -> None:
-        if items:
-            self.service.received += len(items)
-            self._intake.items = iter(items)
-            self.output.touch()
-        if (method := self.next_method()) is not None:
-            self._run_in_order(method, self.output.handling)
-        elif self._intake.refused is not None:
-            self._is_held = self._is_stuck = True
-        if self.output.answers:
-            current_request.set(None)
-
-    def _plan(self) -> None:
-        """Decide what comes after a turn."""
-        intake, service = self._intake, self.service
-        self._is_held = True
-        if self._is_stuck:
-            return
-        if intake.has_bytes:
-            if not self._turn_is_due:
-                self._turn_is_due = True
-                service.clock.call_soon(self._take_turn)
-        elif intake.ending is None:
-            self._is_held = False
-            if intake.is_paused:
-                intake.read_on(self.output.link)
-            service.alarms.set(self, self._endpoint.next_deadline(), service.clock.time())
-        elif not self.is_busy:
-            self.end()
-
-    def _take_turn(self) -> None:
-        self._turn_is_due = False
-        self.resume()
-
-    def _begin(self, item: Any) -> bool:
-        """Start on `item`, unless it has to wait."""
-        service, output, cls = self.service, self.output, type(item)
-        if self._request:
-            self._finish_request()
-        if service.stopping or output.is_backed_up or service.flow.must_wait_for_room(output, cls):
-            return False
-        if (answers := output.answers) is None:
-            return True
-        if (runner := self._runner) and runner.jobs:
-            if self._is_goodbye(item):  # what was asked before it is answered first
-                self._depart()
-                return False
-            if runner.running[cls] >= self._methods.limits.get(cls, inf):
-                return False
-            if answers.is_full or 0 < service.limits.max_unsent < answers.held_size:
-                return False
-        self._request = answers.begin(item)
-        return True
-
-    def _finish_request(self) -> None:
-        request, self._request = self._request, None
-        self.method_ended(request)
-
-    def _object_to(self, item: Any) -> None:
-        if isinstance(item, DecodeError):
-            self.fail(Fault(Reason.MALFORMED, str(item), item))
-        else:
-            self.fail(Fault(Reason.MISPLACED, f"{type(item).__name__} is not allowed now", item))
-        if self._request:
-            self._request.answers.forget(self._request)
-        self._bad_run += 1
-        if isinstance(item, DecodeError) and item.fatal:
-            self.fail(Fault(Reason.BAD_INPUT, item.reason))
-        elif 0 < self.service.limits.max_bad_messages < self._bad_run:
-            self.fail(Fault(Reason.BAD_INPUT, "too many bad messages in a row"))
-
-    def _is_goodbye(self, item: Any) -> bool:
-        state = self._endpoint.state.receives[type(item)]
-        return state is not None and (state.is_final or type(item) is type(self.service.protocol.goodbye))
+    @property
+    def _is_holding(self) -> bool:
+        return self.runner is not None and self.runner.is_holding
 
     # The handler's code. A failure there ends this connection only.
 
@@ -294,11 +128,19 @@ class Connection:
             if (method := function(*arguments)) is None:
                 return
             if concurrency(function):
-                self._started().run_concurrently(checked(method), None)
+                self.need_runner().run_concurrently(checked(method), None)
             else:
-                self._run_in_order(checked(method), None)
+                self.need_runner().run_in_order(checked(method), None)
+                self._dispatcher.wait()
         except Exception as error:
             self.crash(error)
+
+    def need_runner(self) -> Runner:
+        if self.runner is None:
+            self.runner = Runner(self, self._dispatcher.next_method, self.service.tasks)
+        if self._is_departing or self._dispatcher.backlog is not None:
+            self.look_again()
+        return self.runner
 
     def after(self, seconds: float, callback: Callable[[], Any]) -> Timer:
         if get_ident() != self.service.events.thread:
@@ -307,34 +149,19 @@ class Connection:
             self._timers = Timers(self.service.clock, self._run_timer)
         return HandlerTimer(self._timers, seconds, callback)
 
-    def begin_step(self, cls: type | None) -> Any:
-        if self.output.must_pause(cls):
-            return self.output.next_change()
-        self.output.handling = cls or self.output.handling
-        self.service.events.begin(self.output)
-        return None
-
-    def end_step(self) -> type | None:
-        self.service.events.end()
-        return self.output.handling
-
-    def method_ended(self, request: Request | None) -> None:
-        if request and request.answers is self.output.answers:
-            request.answers.finish(request)
-
     def fail(self, fault: Fault) -> None:
         """Let the handler tell the peer; then close, if the fault is of that kind."""
-        endpoint, output = self._endpoint, self.output
+        output, endpoint = self.output, self.output.endpoint
         if endpoint.state.is_final:
             return
         self.service.faults[fault.reason] += 1
         self.note(logging.DEBUG, f"{fault.reason}: {fault.detail}")
         if fault.closing and output.answers:
             output.answers.give_up()
-        sent = output.written + endpoint.queued
+        sent = output.events.sent + len(endpoint.outbox)
         self.call(self.handler.refuse, fault)
         if fault.closing or endpoint.state.is_final:
-            self._is_unexplained = output.written + endpoint.queued == sent
+            self._is_unexplained = output.events.sent + len(endpoint.outbox) == sent
             self.close(fault.detail)
             self._ending = f"closed: {fault.detail}"
 
@@ -353,99 +180,78 @@ class Connection:
     def note(self, level: int, event: str) -> None:
         self.service.log(level, self.address, event)
 
-    @property
-    def discarded(self) -> int:
-        return self.output.discarded
-
     def _greet(self) -> bool:
         if self.service.flow.must_wait_for_room(self.output, None):
-            self._is_held = True
+            self._dispatcher.wait()
             return False
         self._is_greeted = True
         self.call(self.handler.connected)
         return True
 
     def _run_timer(self, callback: Callable[[], Any]) -> None:
-        if not self._has_ended:
+        if not self._dispatcher.is_stopped:
             self.service.events.begin(self.output)
             self.call(callback)
             self.service.events.end()
 
-    def _run_in_order(self, method: Awaitable[Any], cls: type | None) -> None:
-        self._is_held = self._is_stuck = True
-        self._started().run_in_order(method, cls)
-
-    def _started(self) -> Runner:
-        if self._runner is None:
-            self._runner = Runner(self, self.service.clock, self.service.tasks)
-        if self._is_departing or self._intake.is_paused:
-            self._look_again()
-        return self._runner
-
     # Time
+
+    def wake_at(self, at: float) -> None:
+        if at < self.alarm:
+            self.service.alarms.set(self, at, self.service.clock.time())
+
+    def look_again(self) -> None:
+        self.wake_at(self.service.clock.time() + REVIEW_INTERVAL)
 
     def check_time(self) -> None:
         service, now = self.service, self.service.clock.time()
         service.events.begin(self.output)
-        if self.is_busy:
-            self._review_methods(now)
-        if not self._has_ended:
-            if not self._is_held and (items := self._endpoint.expire(now)):
-                self._handle(items)
-                self._plan()
-            self._check_deadline(now)
+        if self.runner and self.runner.jobs:
+            self._review(self.runner, now)
+        self._dispatcher.expire(now)
+        if not self._dispatcher.is_stopped:
+            self._check_deadlines(now)
         service.events.end()
 
-    def _look_again(self) -> None:
-        now = self.service.clock.time()
-        self.service.alarms.set(self, now + REVIEW_INTERVAL, now)
-
-    def _check_deadline(self, now: float) -> None:
-        service, table, endpoint = self.service, self.table, self._endpoint
-        deadlines, found = service.deadlines, []
-        if endpoint.decoder.missing and not self._is_held:
-            found.append(deadlines.for_frame(endpoint.frame_began))
-        if table is not None and table.turn is self.handler:
-            found.append(deadlines.for_turn(table))
-        elif not (
-            self.handler.waiting or self.is_busy or self._is_stuck or (table and (table.turn or not table.started))
-        ):
-            found.append(deadlines.for_silence(None if self.output.handling else self._opened, self.output.last_active))
-        at, fault = min(found, key=lambda deadline: deadline[0], default=(inf, None))
+    def _check_deadlines(self, now: float) -> None:
+        deadlines, table, output, dispatcher = self.service.deadlines, self.table, self.output, self._dispatcher
+        is_waiting_for_others = table is not None and (table.turn is not None or not table.started)
+        may_idle = self.handler.waiting or self.is_busy or dispatcher.is_stuck or is_waiting_for_others
+        at, fault = deadlines.soonest(
+            frame_began=output.endpoint.frame_began
+            if output.endpoint.decoder.missing and not dispatcher.is_held
+            else None,
+            turn_began=table.turn_began if table is not None and table.turn is self.handler else None,
+            opened=None if output.handling else self._opened,
+            last_active=None if may_idle else output.last_active,
+        )
         if at <= now and table is not None and fault is TURN_TOOK_TOO_LONG:
             table.turn_began = now
             self.call(self.handler.turn_expired)
         elif at <= now and fault:
             self.fail(fault)
-        quiet_at = inf if self._is_held else endpoint.next_deadline()
-        service.alarms.set(self, min(at, quiet_at, now + deadlines.interval), now)
+        self.wake_at(min(at, inf if dispatcher.is_held else output.endpoint.next_deadline(), now + deadlines.interval))
 
-    def _review_methods(self, now: float) -> None:
-        service, output, intake = self.service, self.output, self._intake
-        if intake.is_paused and output.link.has_hung_up():
-            intake.read_to_end(output.link)
-        if self._is_departing:
-            service.places.vacate(self)
-        if self._is_departing and self._runner and not output.is_backed_up:
-            heard_at = -inf if output.is_cut_off or self._has_ended else output.last_active
-            is_stalled = self._runner.review(now, heard_at, service.limits.departure_timeout, self.handler.waiting)
-            if is_stalled and all(map(self._is_goodbye, self._unhandled(now))) and not intake.has_bytes:
-                self._leave()
-        if self._is_departing or intake.is_paused:
-            self._look_again()
-
-    def _unhandled(self, now: float) -> list[Any]:
-        intake = self._intake
-        if not intake.waiting() and intake.has_bytes:
-            intake.items = iter(items := intake.decode(now))
-            self.service.received += len(items)
-        return intake.waiting()
+    def _review(self, runner: Runner, now: float) -> None:
+        """See that a method which never ends cannot keep a peer that has closed from leaving."""
+        service, output, dispatcher = self.service, self.output, self._dispatcher
+        if (backlog := dispatcher.backlog) is not None and backlog.is_paused:
+            backlog.read_on_if_hung_up()
+            self.look_again()
+        if not self._is_departing:
+            return
+        self.depart()
+        heard_at = -inf if output.is_cut_off or dispatcher.is_stopped else output.last_active
+        timeout, is_waiting = service.limits.departure_timeout, self.handler.waiting
+        is_stalled = not output.is_backed_up and runner.review(now, heard_at, timeout, is_waiting)
+        if is_stalled and all(map(dispatcher.is_goodbye, dispatcher.unhandled())) and not dispatcher.has_bytes:
+            self._leave()
 
     # Endings
 
     def close(self, why: str) -> None:
-        if not self._endpoint.state.is_final:
-            self._endpoint.state, self._ending = server_state(self.service.protocol, CLOSED), why
+        if not self.output.endpoint.state.is_final:
+            self.output.endpoint.state, self._ending = self.service.closed, why
             self.output.touch()
 
     def drop(self) -> None:
@@ -454,42 +260,41 @@ class Connection:
         self.output.link.reset()
         self.close("dropped for not reading")
 
+    def depart(self) -> None:
+        """The peer has closed, or said goodbye."""
+        self._is_departing = True
+        if self.is_busy:
+            self.service.places.vacate(self)
+            self.look_again()
+
     def end(self) -> None:
         """Stop talking to the peer. Its async methods may still be running."""
-        if self._has_ended:
+        service, output, dispatcher = self.service, self.output, self._dispatcher
+        if dispatcher.is_stopped:
             return
-        service, output, intake = self.service, self.output, self._intake
-        now = service.clock.time()
-        # With no word from the handler, only a reset tells the peer that we did not take all it sent.
+        # With no word from the handler, only a reset tells the peer that we did not take all that it sent.
         reset = self._is_unexplained and (
-            any(isinstance(item, Message) for item in self._unhandled(now))
+            any(isinstance(item, Message) for item in dispatcher.unhandled())
             or (not self._is_greeted and output.link.has_input())
         )
-        self._has_ended = self._is_held = True
-        intake.clear()
+        dispatcher.stop()
         if self._timers:
             self._timers.cancel_all()
         self._see_off()
         service.log(logging.INFO, self.address, self._ending)
-        self._endpoint.state = server_state(service.protocol, CLOSED)
-        if self._endpoint.queued:
+        output.endpoint.state = service.closed
+        if output.endpoint.queued:
             output.write()
         if not output.is_cut_off:
-            service.lingering.add(output.link, now, peer_has_closed=intake.ending is not None, reset=reset)
-
-    def _depart(self) -> None:
-        self._is_departing = True
-        if self.is_busy:
-            self.service.places.vacate(self)
-            self._look_again()
+            service.lingering.add(output.link, peer_has_closed=dispatcher.ending is not None, reset=reset)
 
     def _see_off(self) -> None:
         """Run `left` and free the place, each as soon as the methods before it have ended."""
         service = self.service
-        if not self.is_busy:
+        if self.runner is None or not self.runner.jobs:
             self._leave()
-        if self.is_busy:
-            self._depart()
+        if self.runner is not None and self.runner.jobs:
+            self.depart()
             return
         service.places.release(self)
         service.alarms.clear(self)
@@ -505,13 +310,12 @@ class Connection:
             table._unseat(handler)
         try:
             if self._is_greeted and (method := handler.left()) is not None:
-                self._started().run_concurrently(
-                    _then_pass_turn(checked(method), table, handler), None, is_cleanup=True
-                )
+                cleanup = _then_pass_turn(checked(method), table, handler)
+                self.need_runner().run_concurrently(cleanup, None, is_cleanup=True)
                 return
         except Exception as error:
             self.crash(error)
-        if table is not None:
+        if table is not None and table.turn is handler:
             self.call(table._pass_from, handler)
 
 

@@ -31,14 +31,17 @@ class Deadlines:
         """Looking this often, no deadline that begins in between is missed, so no message has to set a timer."""
         self.first_look = min(self.interval, self._first or inf)
 
-    def for_frame(self, began: float) -> tuple[float, Fault]:
-        return began + self._frame, _SLOW_FRAME
-
-    def for_turn(self, table: Seating) -> tuple[float, Fault]:
-        return table.turn_began + self._turn, TURN_TOOK_TOO_LONG
-
-    def for_silence(self, opened: float | None, last_active: float) -> tuple[float, Fault]:
-        """`opened` is given until the peer has sent a good message."""
-        if opened is not None and self._first:
-            return opened + self._first, _SILENT
-        return last_active + self._idle, _IDLE
+    def soonest(
+        self, frame_began: float | None, turn_began: float | None, opened: float | None, last_active: float | None
+    ) -> tuple[float, Fault | None]:
+        """Each is None if that clock is not running. `opened` is given until the first good message has come."""
+        found: list[tuple[float, Fault | None]] = [(inf, None)]
+        if frame_began is not None:
+            found.append((frame_began + self._frame, _SLOW_FRAME))
+        if turn_began is not None:
+            found.append((turn_began + self._turn, TURN_TOOK_TOO_LONG))
+        elif last_active is not None and opened is not None and self._first:
+            found.append((opened + self._first, _SILENT))
+        elif last_active is not None:
+            found.append((last_active + self._idle, _IDLE))
+        return min(found, key=lambda deadline: deadline[0])

@@ -35,13 +35,16 @@ class Endpoint:
 
     def receive(self, data: bytes | memoryview, now: float) -> list[Any]:
         """The messages and errors that `data` completes. Each is then put to `accept`, in turn."""
-        decoder = self.decoder
-        items = decoder.feed(data)
-        if decoder.missing:
-            if decoder.position != self._frame_position:
-                self._frame_position, self.frame_began = decoder.position, now
-            self._quiet_at = now + (decoder.patience or inf)
+        items = self.decoder.feed(data)
+        if self.decoder.missing:
+            self.note_unfinished(now)
         return items
+
+    def note_unfinished(self, now: float) -> None:
+        """The decoder has just been fed, and is inside a message."""
+        if self.decoder.position != self._frame_position:
+            self._frame_position, self.frame_began = self.decoder.position, now
+        self._quiet_at = now + (self.decoder.patience or inf)
 
     def ended(self, cleanly: bool) -> list[Any]:
         """What the end of the stream completes. After any other ending, a message under way may be cut short."""
@@ -68,7 +71,7 @@ class Endpoint:
         """Queue `message`, whose frame is `data` if that is known. If it raises, nothing has changed."""
         if data is None:
             data = self.encode(message)
-        if (state := self.state.sends[type(message)]) is None:
+        if (state := self.state.sends.get(type(message)) or self.state.sends[type(message)]) is None:
             raise self.misplaced(message)
         self.state = state
         self.outbox.append(data)

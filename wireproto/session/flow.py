@@ -40,7 +40,7 @@ class Flow:
     def __init__(self, limits: Limits, clock: Clock) -> None:
         self._limits, self._clock = limits, clock
         self._max_unsent, self._max_total = limits.max_unsent or inf, limits.max_unsent_total or inf
-        self._lags: dict[Peer, _Lag] = {}
+        self.lags: dict[Peer, _Lag] = {}
         self._waits: Counter[Peer] = Counter()
         self._timer: Timer | None = None
         self._total = 0
@@ -50,18 +50,18 @@ class Flow:
         self._awaiting_room: dict[Peer, None] = {}
 
     def congested(self, reader: Peer) -> None:
-        self._lags[reader] = _Lag(reader.link.undelivered(), self._clock.time())
+        self.lags[reader] = _Lag(reader.link.undelivered(), self._clock.time())
         if self._timer is None:
             self._timer = self._clock.call_later(INTERVAL, self._review)
 
     def caught_up(self, reader: Peer) -> None:
-        if lag := self._lags.pop(reader, None):
+        if lag := self.lags.pop(reader, None):
             self._measured(lag, 0)
             self._release(lag)
 
     def wrote(self, reader: Peer, size: int, sender: Peer | None) -> None:
         """`size` bytes were written to a congested peer, because of something that `sender` did."""
-        lag = self._lags[reader]
+        lag = self.lags[reader]
         lag.undelivered += size if lag.unsent else 0  # the first write came before we looked
         self._measured(lag, reader.link.unsent())
         if sender and size >= HIGH_WATER // 4:
@@ -88,7 +88,7 @@ class Flow:
 
     def must_pause(self, peer: Peer, cls: type | None) -> bool:
         """Whether an async method that is handling a `cls` has sent too much to go on."""
-        if (lag := self._lags.get(peer)) and self._is_over(lag):
+        if (lag := self.lags.get(peer)) and self._is_over(lag):
             lag.is_in_the_way = True  # the method may hold a lock
             return True
         return peer in self._waits or self.must_wait_for_room(peer, cls)
@@ -127,7 +127,7 @@ class Flow:
 
     def _review(self) -> None:
         now, limits = self._clock.time(), self._limits
-        for reader, lag in list(self._lags.items()):
+        for reader, lag in list(self.lags.items()):
             self._measured(lag, reader.link.unsent())
             if (undelivered := reader.link.undelivered()) < lag.undelivered:
                 lag.progressed = reader.last_active = now
@@ -141,14 +141,14 @@ class Flow:
                 timeout = min(timeout, limits.stall_timeout or inf)
             if now - lag.progressed >= timeout:
                 self._drop(reader)
-        self._timer = self._clock.call_later(INTERVAL, self._review) if self._lags else None
+        self._timer = self._clock.call_later(INTERVAL, self._review) if self.lags else None
 
     def _shed(self) -> None:
         """What cannot be made to wait, such as a timer, has filled the server: drop those furthest behind."""
-        for reader, lag in self._lags.items():
+        for reader, lag in self.lags.items():
             self._measured(lag, reader.link.unsent())
         while self._total > self._max_total:
-            self._drop(max(self._lags, key=lambda reader: self._lags[reader].unsent))
+            self._drop(max(self.lags, key=lambda reader: self.lags[reader].unsent))
 
     def _drop(self, reader: Peer) -> None:
         self.caught_up(reader)

@@ -11,9 +11,9 @@ INTERVAL = 0.25
 
 
 class _Closing(msgspec.Struct, gc=False):
-    progressed: float
     is_to_reset: bool
     undelivered: float = inf
+    progressed: float = 0
 
 
 class Lingering:
@@ -31,17 +31,16 @@ class Lingering:
     def __len__(self) -> int:
         return len(self._links)
 
-    def add(self, link: Link, now: float, *, peer_has_closed: bool, reset: bool) -> None:
+    def add(self, link: Link, *, peer_has_closed: bool, reset: bool) -> None:
         """With `reset`, the peer is to see an error once it has all that was written."""
-        self._links[link] = _Closing(now, reset)
+        self._links[link] = _Closing(reset)
         if reset:
             if not link.undelivered():
                 link.reset()
         elif peer_has_closed:
             link.close()
         else:
-            link.write_eof()
-            link.resume_reading()
+            link.linger()
         if len(self._links) > self._most:
             self._give_up(next((link for link in self._links if not link.unsent()), link))
         if self._timer is None:

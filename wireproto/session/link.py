@@ -9,6 +9,9 @@ HIGH_WATER = 64 << 10  # a link with more than this unsent is congested
 class Link(Protocol):
     """One connection. No method blocks or raises, and once the link has closed they do nothing."""
 
+    address: tuple[str, int]
+    """The peer's."""
+
     @property
     def certificate(self) -> dict[str, Any] | None:
         """The peer's verified certificate, as `ssl` describes it."""
@@ -33,6 +36,9 @@ class Link(Protocol):
     def write_eof(self) -> None:
         """Say that we send nothing more, and go on reading."""
 
+    def linger(self) -> None:
+        """As `write_eof`, when all that we want of the peer is to see it close."""
+
     def close(self) -> None:
         """Close, once all is sent."""
 
@@ -44,7 +50,10 @@ class Receiver(Protocol):
     """What a link reports to."""
 
     def opened(self, link: Link, /) -> None: ...
-    def received(self, data: bytes, /) -> None: ...
+
+    @property
+    def received(self) -> Callable[[bytes], object]:
+        """Takes each read."""
 
     def input_ended(self, cleanly: bool, /) -> None:
         """The peer sends nothing more, though it may still read. Unless `cleanly`, its last bytes may be missing."""

@@ -1,6 +1,7 @@
 """Seat players in pairs or at tables, and keep whose turn it is."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from random import Random
 from typing import Any, Generic, TypeVar
 
@@ -8,6 +9,7 @@ from ..schema.protocol import Protocol, ServerMessage
 from .handler import Handler
 
 Player = TypeVar("Player", bound=Handler[Any], covariant=True)
+_OUTPUT_OF = attrgetter("_connection.output")
 
 
 class Table(Generic[Player]):
@@ -28,21 +30,19 @@ class Table(Generic[Player]):
 
     def broadcast(self: "Table[Handler[Protocol[Any, ServerMessage]]]", message: ServerMessage) -> None:
         if players := self.players:
-            players[0]._connection.service.broadcast(message, [player._connection.output for player in players], None)
+            players[0]._connection.service.broadcast(message, [*map(_OUTPUT_OF, players)], None)
 
     def give_turn(self, player: Handler[Any]) -> None:
         """Start `player`'s turn clock. The others are waiting, and so not idle."""
-        self._give_turn_at(self._index_of(player))
+        self._turn_index = self._index_of(player)
+        self.turn, self.turn_began = self.players[self._turn_index], player._connection.service.clock.time()
 
     def pass_turn(self) -> None:
         """Give the turn to the next in order, or to the first if nobody has had it."""
         if self.players:
-            self._give_turn_at((self._turn_index + 1) % len(self.players))
-
-    def _give_turn_at(self, index: int) -> None:
-        self._turn_index = index
-        self.turn = player = self.players[index]
-        self.turn_began = player._connection.service.clock.time()
+            self._turn_index = index = (self._turn_index + 1) % len(self.players)
+            self.turn = player = self.players[index]
+            self.turn_began = player._connection.service.clock.time()
 
     def _index_of(self, player: Handler[Any]) -> int:
         for index, other in enumerate(self.players):

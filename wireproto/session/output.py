@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from ..errors import ConnectionClosed
 from ..schema.message import Message
+from ..schema.protocol import AnyProtocol
 from .answers import Answers, current_request
 from .endpoint import Endpoint
 from .events import Events
@@ -31,18 +32,19 @@ class Owner(Protocol):
 
 class Output:
     __slots__ = (
-        "_events", "_flow", "_handed_over", "_waiters", "answers", "discarded", "endpoint", "handling", "is_congested",
-        "is_cut_off", "is_touched", "last_active", "link", "owner", "written",
+        "_flow", "_handed_over", "_thread", "_waiters", "answers", "discarded", "endpoint", "events", "handling", "is_congested",
+        "is_cut_off", "is_touched", "last_active", "link", "owner",
     )  # fmt: skip
     link: Link
 
     def __init__(self, owner: Owner, endpoint: Endpoint, events: Events, flow: Flow) -> None:
-        self.owner, self.endpoint, self._events, self._flow = owner, endpoint, events, flow
+        self.owner, self.endpoint, self.events, self._flow = owner, endpoint, events, flow
         self.answers: Answers | None = None
+        self._thread: int | None = events.thread
+        """The thread that may send with no further checks."""
         self.handling: type | None = None
         """The class of the peer's last good message."""
         self.last_active = 0.0
-        self.written = 0
         self.discarded = 0
         """How many times something was sent that could no longer reach the peer."""
         self.is_touched = self.is_congested = False
@@ -51,49 +53,60 @@ class Output:
         self._waiters: list[Callable[[], object]] | None = None
         self._handed_over: Semaphore | None = None
 
-    def send(self, message: Message) -> None:
-        if get_ident() != self._events.thread:
-            self.endpoint.encode(message)  # so that the thread gets the error
-            self.hand_over(self.send, message)
-        elif self.answers is None or self.endpoint.state.is_final:
-            self.queue(message)
-        else:
-            self.answers.send(message, self.endpoint.encode)
+    def track_requests(self, protocol: AnyProtocol) -> None:
+        self.answers, self._thread = Answers(protocol, self.send, self.resume_soon), None
 
-    def queue(self, message: Message, data: bytes | None = None) -> None:
+    def send(self, message: Message, data: bytes | None = None) -> None:
+        """`data` is its frame, if it is to go just as it is. This runs for every reply, so it calls little."""
         endpoint = self.endpoint
-        if endpoint.state.is_final:
+        if data is None:
+            if get_ident() != self._thread:
+                self._send_with_care(message)
+                return
+            data = endpoint.encode(message)
+        if (state := endpoint.state.sends[type(message)]) is None:
+            if not endpoint.state.is_final:
+                raise endpoint.misplaced(message)
             self.discarded += 1
             return
-        endpoint.send(message, data)
-        if endpoint.queued > HIGH_WATER:
+        endpoint.state = state
+        endpoint.outbox.append(data)
+        endpoint.queued = queued = endpoint.queued + len(data)
+        if queued > HIGH_WATER:
             self.write()
         if not self.is_touched:
             self.touch()
 
-    def touch(self) -> None:
-        if not self.is_touched:
-            self.is_touched = True
-            self._events.touch(self)
+    def _send_with_care(self, message: Message) -> None:
+        if get_ident() != self.events.thread:
+            self.endpoint.encode(message)  # so that the thread gets the error
+            self.hand_over(self.send, message)
+        elif self.answers and not self.endpoint.state.is_final:
+            self.answers.send(message, self.endpoint.encode)
+        else:
+            self.send(message, self.endpoint.encode(message))
 
-    def flush(self) -> None:
-        self.is_touched = False
-        self.last_active = self._events.clock.time()
-        if self.endpoint.queued:
-            self.write()
-        if self.endpoint.state.is_final:
-            self.owner.end()
+    def touch(self) -> None:
+        """Have it flushed at the end of this event; or soon, if code of the user's own is running."""
+        if not self.is_touched:
+            self.is_touched, events = True, self.events
+            events.touched.append(self)
+            if not events.is_open:
+                events.is_open = True
+                events.clock.call_soon(events.end)
 
     def write(self) -> None:
-        count, data = len(self.endpoint.outbox), self.endpoint.data_to_send()
+        endpoint = self.endpoint
+        outbox = endpoint.outbox
         if self.is_cut_off:
             self.discarded += 1
-            return
-        self.written += len(data)
-        self._events.sent += count
-        self.link.write(data)
-        if self.is_congested:
-            self._flow.wrote(self, len(data), self._events.source)
+        else:
+            self.events.sent += len(outbox)
+            self.link.write(b"".join(outbox))
+            if self.is_congested:
+                self._flow.wrote(self, endpoint.queued, self.events.source)
+        outbox.clear()
+        endpoint.queued = 0
 
     # Waiting for readers
 
@@ -109,8 +122,9 @@ class Output:
 
     def cut_off(self) -> None:
         self.is_cut_off = True
-        self.congested(False)
-        self.wake()
+        if self.is_congested or self._waiters:
+            self.congested(False)
+            self.wake()
 
     @property
     def is_backed_up(self) -> bool:
@@ -136,14 +150,14 @@ class Output:
 
     def next_change(self, at_once: bool = False) -> Any:
         """A future that is done when it is worth looking again."""
-        future = self._events.clock.create_future()
+        future = self.events.clock.create_future()
 
         def wake() -> None:
             if not future.done():
                 future.set_result(None)
 
         if at_once:
-            self._events.clock.call_soon(wake)
+            self.events.clock.call_soon(wake)
         else:
             self._on_change(wake)
         return future
@@ -166,7 +180,7 @@ class Output:
         self.owner.resume()
 
     def resume_soon(self) -> None:
-        self._events.clock.call_soon(self.resume)
+        self.events.clock.call_soon(self.resume)
 
     def drop(self) -> None:
         self.owner.drop()
@@ -177,7 +191,7 @@ class Output:
         """Have the server's thread send something. It waits while earlier messages are backed up."""
         if self._handed_over is None:
             self._handed_over = Semaphore(MAX_HANDED_OVER)
-        turns, events = self._handed_over, self._events
+        turns, events = self._handed_over, self.events
 
         def release() -> None:
             if self.is_backed_up:

@@ -3,14 +3,14 @@
 import logging
 import types
 from collections import Counter, deque
-from collections.abc import Awaitable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from inspect import isawaitable
 from math import inf
 from typing import Any, Protocol
 
 from .answers import Request, current_request
-from .link import Clock, Timer
-from .output import PeerHasGone
+from .link import Timer
+from .output import Output, PeerHasGone
 
 GRACE = 2.0  # seconds that one method may keep a peer that has closed from leaving
 STREAMING = 3  # a method that has sent to nobody this many times is only streaming
@@ -20,16 +20,8 @@ _WAITS = ("Event.wait", "Condition.wait", "Queue.get")  # to cancel one of these
 class Owner(Protocol):
     """The connection."""
 
-    @property
-    def discarded(self) -> int:
-        """How many times it has sent to a peer that can no longer get it."""
+    output: Output
 
-    def begin_step(self, cls: type | None) -> Any:
-        """Make ready to run a method's code. Gives a future to wait for instead, if it has sent too much."""
-
-    def end_step(self) -> type | None: ...
-    def next_method(self) -> Awaitable[Any] | None: ...
-    def method_ended(self, request: Request | None) -> None: ...
     def resume(self) -> None: ...
     def crash(self, error: BaseException) -> None: ...
     def note(self, level: int, event: str) -> None: ...
@@ -50,8 +42,9 @@ class _Job:
 
 
 class Runner:
-    def __init__(self, owner: Owner, clock: Clock, tasks: set[Timer]) -> None:
-        self._owner, self._clock, self._tasks = owner, clock, tasks
+    def __init__(self, owner: Owner, next_method: Callable[[], Awaitable[Any] | None], tasks: set[Timer]) -> None:
+        """`next_method` handles more of the input, and gives the async method that it comes to, if any."""
+        self._owner, self._output, self._next_method, self._tasks = owner, owner.output, next_method, tasks
         self.jobs: dict[_Job, None] = {}
         self.is_holding = False
         """Whether a method is running that later messages wait for."""
@@ -100,7 +93,7 @@ class Runner:
 
     def _start(self, job: _Job) -> None:
         self.jobs[job] = None
-        job.task = self._clock.create_task(self._run(job))
+        job.task = self._output.events.clock.create_task(self._run(job))
         self._tasks.add(job.task)
 
     async def _run(self, job: _Job) -> None:
@@ -129,41 +122,43 @@ class Runner:
         self._owner.resume()
 
     async def _run_methods(self, job: _Job) -> None:
-        owner = self._owner
+        answers, method = self._output.answers, job.method
         while True:
             try:
-                if (result := await job.method) is not None:
+                if (result := await method) is not None:
                     raise returned(result)
             except PeerHasGone:
                 pass
             except Exception as error:
-                owner.crash(error)
+                self._owner.crash(error)
             finally:
-                if request := current_request.get():
-                    owner.method_ended(request)
-            if not job.is_in_order or job.is_cancelled or self._queue or (method := owner.next_method()) is None:
+                if answers:
+                    answers.finish(current_request.get())
+            if not job.is_in_order or job.is_cancelled or self._queue or (following := self._next_method()) is None:
                 return
-            job.method = method
+            job.method = method = following
 
     @types.coroutine
     def _paced(self, job: _Job, steps: Coroutine[Any, Any, None]) -> Generator[Any, None, None]:
         """Run `steps` from one wait to the next, each as one event, and pause it while it has sent too much."""
-        owner, error = self._owner, None
+        output, error = self._output, None
         while True:
             try:
-                while pause := owner.begin_step(job.cls) if error is None else None:
-                    yield from pause
+                while error is None and output.must_pause(job.cls):
+                    yield from output.next_change()
             except BaseException as thrown:
                 error = thrown
-            discarded = owner.discarded
+            discarded, output.handling = output.discarded, job.cls or output.handling
+            output.events.begin(output)
             try:
                 future = steps.send(None) if error is None else steps.throw(error)
             except StopIteration:
                 return
             finally:
-                error, cls = None, owner.end_step()
-            job.cls = cls if job.is_in_order else job.cls
-            job.wasted += owner.discarded != discarded
+                error = None
+                output.events.end()
+            job.cls = output.handling if job.is_in_order else job.cls
+            job.wasted += output.discarded != discarded
             try:
                 yield future
             except BaseException as thrown:

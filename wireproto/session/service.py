@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from random import Random
 from threading import get_ident
 from typing import Any, Protocol
@@ -10,6 +11,7 @@ from ..codec.wire import Wire
 from ..errors import EncodeError
 from ..schema.message import Message
 from ..schema.protocol import AnyProtocol
+from ..schema.states import CLOSED
 from .admission import Places
 from .alarms import Alarms
 from .deadlines import Deadlines
@@ -21,6 +23,7 @@ from .linger import Lingering
 from .link import Clock, Timer
 from .log import EventLog, log_event
 from .output import Output
+from .states import server_states
 
 
 class Undeliverable(EncodeError):
@@ -47,8 +50,10 @@ class Service:
         """`spare` is how many links may be open beyond those of the connections."""
         self.protocol, self.shared, self.limits, self.clock = protocol, shared, limits, clock
         self.random = Random(seed)
+        self.closed = server_states(protocol)[CLOSED]
         self.log: EventLog = log_event
-        self.events, self.alarms, self.flow = Events(clock), Alarms(clock), Flow(limits, clock)
+        self.events, self.alarms = Events(clock), Alarms(clock)
+        self.flow = Flow(limits, clock)
         self.deadlines = Deadlines(limits, bool(protocol.messages["client"]))
         self.places = Places(limits, spare // 4)
         self.lingering = Lingering(clock, limits.send_timeout, spare // 2)
@@ -80,37 +85,39 @@ class Service:
             return
         if outputs is None:
             everyone = (connection.output for connection in self.connections)
-            outputs = [output for output in everyone if output.endpoint.state.sends[cls]]
+            outputs = [output for output in everyone if output.endpoint.state.sends.get(cls)]
         frames: dict[object, bytes] = {}  # once for each wire, and before any is sent
         for output in outputs:
             endpoint = output.endpoint
-            if not endpoint.state.is_final:
-                if endpoint.encode not in frames:
-                    frames[endpoint.encode] = self._encode(endpoint.encode, message)
-                if endpoint.state.sends[cls] is None:
-                    raise endpoint.misplaced(message)
-        if outputs and events.source is None:
+            if endpoint.state.is_final:
+                continue
+            if endpoint.encode not in frames:
+                try:
+                    frames[endpoint.encode] = endpoint.encode(message)
+                except EncodeError as error:
+                    raise self._blame(error, message) from None
+            if endpoint.state.sends[cls] is None:
+                raise endpoint.misplaced(message)
+        if events.source is None and frames:
             events.source = sender
         for output in outputs:
+            endpoint = output.endpoint
+            if endpoint.state.is_final:
+                continue
             if output.answers and output.answers.is_reply(message):
                 output.send(message)
-            elif not output.is_cut_off and not output.endpoint.state.is_final:
-                output.queue(message, frames[output.endpoint.encode])
-            elif state := output.endpoint.state.sends[cls]:  # what it sent before it went is still to be handled
-                output.endpoint.state = state
+            elif not output.is_cut_off:
+                output.send(message, frames[endpoint.encode])
+            elif state := endpoint.state.sends[cls]:  # what it sent before it went is still to be handled
+                endpoint.state = state
                 output.touch()
 
-    def _encode(self, encode: Callable[[Message], bytes], message: Message) -> bytes:
-        try:
-            return encode(message)
-        except EncodeError as error:
-            for text in self.protocol.wires():
-                try:
-                    Wire(self.protocol, text=text).from_server.encode(message)
-                except EncodeError:
-                    continue
-                raise Undeliverable(error.reason, error.value, error.path, error.message_type) from None
-            raise
+    def _blame(self, error: EncodeError, message: Message) -> EncodeError:
+        for text in self.protocol.wires():
+            with suppress(EncodeError):
+                Wire(self.protocol, text=text).from_server.encode(message)
+                return Undeliverable(error.reason, error.value, error.path, error.message_type)
+        return error
 
     def drain(self) -> None:
         """Take nobody new, and send away those whose game has not begun."""

@@ -1,22 +1,15 @@
 """Where a conversation stands, as one side can know it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
+from ..errors import DecodeError
 from ..lazy import once
-from ..schema.protocol import AnyProtocol, Side
+from ..schema.protocol import SIDES, AnyProtocol, Side
 from ..schema.states import CLOSED
 
-
-class Moves(dict[type[Any], "State | None"]):
-    """The state that each class of message leads to, or None if it is not allowed. It fills as it is asked."""
-
-    def __init__(self, follow: Callable[[type[Any]], "State | None"]) -> None:
-        self._follow = follow
-
-    def __missing__(self, cls: type[Any]) -> "State | None":
-        self[cls] = state = self._follow(cls)
-        return state
+Moves: TypeAlias = dict[type[Any], "State | None"]
+"""The state that each class of message leads to, or None if it is not allowed."""
 
 
 class State:
@@ -28,30 +21,40 @@ class State:
         """Whether the server has had its last word."""
 
 
+class _LazyMoves(Moves):
+    def __init__(self, follow: Callable[[type[Any]], State | None]) -> None:
+        self._follow = follow
+
+    def __missing__(self, cls: type[Any]) -> State | None:
+        self[cls] = state = self._follow(cls)
+        return state
+
+
 @once
 def first_state(protocol: AnyProtocol, role: Side, /) -> State:
     start = protocol.table.start
     if role == "server":
-        return server_state(protocol, start)
+        return server_states(protocol)[start]
     return _client_state(protocol, frozenset([start]), frozenset([start]), frozenset())
 
 
 @once
-def server_state(protocol: AnyProtocol, name: str, /) -> State:
+def server_states(protocol: AnyProtocol, /) -> dict[str, State]:
     """The order in which the server sees messages is the order that counts, so its state is one row of the table."""
-    row = protocol.table.moves[name]
-
-    def moves(side: Side) -> Moves:
-        senders = protocol.messages[side]
-        return Moves(lambda cls: server_state(protocol, row[cls]) if cls in row and cls in senders else None)
-
-    return State(name, moves("server"), moves("client"), name == CLOSED)
+    rows = protocol.table.moves
+    states = {name: State(name, {}, {DecodeError: None}, name == CLOSED) for name in rows}
+    for name, row in rows.items():
+        for side, moves in zip(SIDES, (states[name].receives, states[name].sends), strict=True):
+            moves.update({cls: states[row[cls]] if cls in row else None for cls in protocol.messages[side]})
+    return states
 
 
 @once
 def unchecked_state(protocol: AnyProtocol, /) -> State:
     """A client's state once it has sent bytes that it did not follow: anything may happen."""
-    anything = Moves(lambda cls: state if cls in protocol.messages["client"] + protocol.messages["server"] else None)
+    anything = _LazyMoves(
+        lambda cls: state if cls in protocol.messages["client"] + protocol.messages["server"] else None
+    )
     state = State(" or ".join(sorted(protocol.table.moves)), anything, anything, False)
     return state
 
@@ -82,4 +85,4 @@ def _client_state(protocol: AnyProtocol, ours: frozenset[str], theirs: frozenset
         next_theirs = table.reachable(stepped, sent)
         return _client_state(protocol, (step(ours, cls) or ours) & next_theirs or next_theirs, next_theirs, sent)
 
-    return State(" or ".join(sorted(ours)), Moves(sending), Moves(receiving), theirs == {CLOSED})
+    return State(" or ".join(sorted(ours)), _LazyMoves(sending), _LazyMoves(receiving), theirs == {CLOSED})

@@ -61,8 +61,9 @@ class MemoryServer(Generic[ClientMessage, ServerMessage]):
     def open_pipe(self, wire: Wire[Any, Any], receiver: Receiver, host: str = "127.0.0.1") -> Pipe:
         """Connect `receiver`, and give its end of the connection."""
         self.service.events.thread = get_ident()
-        connection = Connection(self.service, self._methods, wire, (host, next(self._ports)))
-        self.pipe(self.clock, connection).join(pipe := self.pipe(self.clock, receiver))
+        ours = self.pipe(self.clock, Connection(self.service, self._methods, wire))
+        ours.address = host, next(self._ports)
+        ours.join(pipe := self.pipe(self.clock, receiver))
         self.advance(0)
         return pipe
 

@@ -9,6 +9,7 @@ class Pipe:
     """One end. What it writes stays with it for as long as the other end is not reading."""
 
     certificate = None
+    address = ("127.0.0.1", 0)
     peer: "Pipe"
 
     def __init__(self, clock: Clock, receiver: Receiver) -> None:
@@ -56,6 +57,10 @@ class Pipe:
             self._has_sent_eof = True
             self._writes.append(b"")
             self.deliver_soon()
+
+    def linger(self) -> None:
+        self.write_eof()
+        self.resume_reading()
 
     def close(self) -> None:
         self.write_eof()

@@ -62,7 +62,7 @@ class RelayEnd:
             self._closing.discard(self.link)
         if error:
             self._show("(reset)")
-            self.other.act(lambda link: self._closing.add(link, self._clock.time(), peer_has_closed=False, reset=True))
+            self.other.act(lambda link: self._closing.add(link, peer_has_closed=False, reset=True))
 
     def act(self, action: Callable[[Link], object]) -> None:
         if self.link:
