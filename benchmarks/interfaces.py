@@ -13,7 +13,7 @@ from wireproto_servers.tictactoe import Player
 
 from tests.helpers import WIREPROTO, announced, running
 from tests.net.echo import Echo, Echoer, Echoing, Later
-from tests.net.test_clients import certificate
+from tests.net.rigs import certificate
 from wireproto import Client, Codec, DecodeError, Server, Wire, to_plain
 from wireproto.fuzz.campaign import Campaign
 from wireproto.fuzz.targets import MemoryTarget

@@ -132,7 +132,7 @@ class Reply(Packet, kw_only=True):
     cas: Version = 0
 
 
-class Value(Reply, tag=0x00, kw_only=True):
+class Value(Reply, tag=0x00):
     extras_length: ClassVar[Derived] = Rebuild(Int8ub, IS_OK * 4)
     key_length: ClassVar[Derived] = KEY_LENGTH
     flags: Annotated[int | None, If(IS_OK, Int32ub)] = None

@@ -1,6 +1,7 @@
 """A small protocol that exercises the server."""
 
 import asyncio
+import threading
 from typing import Annotated
 
 from construct import GreedyBytes, GreedyString, Int16ub
@@ -59,7 +60,15 @@ class Echoer(Handler[Echoing]):
         self.send(Refused(fault.reason))
 
 
+def block():
+    print("blocked", flush=True)
+    threading.Event().wait()
+
+
 ACTIONS = {
+    "block a thread": lambda handler: asyncio.to_thread(block),
+    "block the loop": lambda handler: block(),
+    "certificate": lambda handler: handler.send(Echo(handler.certificate["subject"][0][0][1].encode())),
     "dump": lambda handler: [handler.send(Echo(bytes(60_000))) for _ in range(300)] and None,
     "address": lambda handler: handler.send(Echo(handler.address[0].encode())),
     "remind": lambda handler: handler.after(5, lambda: handler.broadcast(Echo(b"ding"))) and None,

@@ -3,7 +3,6 @@
 import asyncio
 import socket
 import ssl
-import subprocess
 
 import pytest
 
@@ -12,8 +11,9 @@ from wireproto.games.tictactoe import GameOver, Mark, Outcome, Seated, TicTacToe
 from wireproto.net.address import parse_address
 from wireproto.net.sockets import run
 
-from ..helpers import TIMEOUT, program, read_to_end
+from ..helpers import TIMEOUT, read_to_end
 from .echo import Do, Echo, Echoer, Echoing
+from .rigs import certificate
 
 
 class Blocking:
@@ -96,23 +96,6 @@ async def test_ipv6_and_sending_after_the_end(connect, _):
             await client.request(Do("close"))
         with pytest.raises(ConnectionClosed):
             await client.send(Do("address"))
-
-
-def certificate(folder):
-    path = folder / "localhost.pem"
-    subject = [
-        "-subj",
-        "/CN=localhost",
-        "-addext",
-        "subjectAltName=DNS:localhost",
-        "-keyout",
-        path,
-        "-out",
-        path,
-    ]
-    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes"]
-    subprocess.run([program("openssl"), "req", "-x509", *key, *subject], check=True, capture_output=True)
-    return path
 
 
 @both_clients

@@ -1,20 +1,23 @@
 """The server on real sockets: hostile peers, signals and operations."""
 
+import asyncio
 import resource
 import signal
 import socket
+import ssl
 import struct
 import urllib.request
 from contextlib import ExitStack
 
 import pytest
 
-from wireproto import Client, Limits, Reason, Server
+from wireproto import AsyncClient, Client, Limits, Reason, Server, Wire
 from wireproto.games.tictactoe import GameOver, Hello, Move, Outcome, TicTacToe
+from wireproto.net import handshakes
 
 from ..helpers import TIMEOUT, WIREPROTO, announced, eventually, raw, read_to_end, refusal, running, wireproto
 from .echo import Do, Echo, Echoer, Echoing, Refused, Shout
-from .test_clients import certificate
+from .rigs import certificate, tls_contexts
 
 PING = Echo(b"ping")
 ECHO = "tests.net.echo:Echoing"
@@ -46,7 +49,12 @@ def test_a_large_answer_to_one_request_is_not_cut_off():
 
 
 def test_a_slow_reader_in_a_broadcast_is_dropped():
-    with Server(Echoer, port=0) as server, raw(server.address), Client(Echoing, server.address) as talker:
+    limits = Limits(stall_timeout=0.3)
+    with (
+        Server(Echoer, port=0, limits=limits) as server,
+        raw(server.address),
+        Client(Echoing, server.address) as talker,
+    ):
         for _ in range(400):
             assert talker.request(Shout(bytes(60_000)), TIMEOUT) == Echo(bytes(60_000))
         assert (server._service.dropped, len(server._service.connections)) == (1, 1)
@@ -176,6 +184,77 @@ def test_tls_on_the_command_line(tmp_path):
         assert "segredo" in wireproto("play", "hangman", address, "--bot", "--tls-ca", path).stdout
         server.terminate()
         assert "segredo" not in server.stderr.read()
+
+
+def test_a_crowd_of_tls_clients_all_get_in():
+    async def crowd(address):
+        async def visit():
+            async with AsyncClient(Echoing, address, tls=tls_contexts()[1], timeout=TIMEOUT) as client:
+                return await client.request(PING)
+
+        return await asyncio.gather(*(visit() for _ in range(600)))
+
+    with Server(Echoer, port=0, tls=tls_contexts()[0]) as server:
+        assert asyncio.run(crowd(server.address)) == [PING] * 600
+
+
+def test_a_stalled_handshake_gives_way_and_is_logged(monkeypatch, caplog):
+    monkeypatch.setattr(handshakes, "MAX_AT_ONCE", 5)
+    monkeypatch.setattr(handshakes, "STALLED", 0.05)
+    caplog.set_level("INFO")
+    with Server(Echoer, port=0, tls=tls_contexts()[0]) as server, ExitStack() as stack:
+        for _ in range(50):
+            stack.enter_context(raw(server.address))
+        with Client(Echoing, server.address, tls=tls_contexts()[1], timeout=5) as client:
+            assert client.request(PING) == PING
+    assert "the handshake stalled" in caplog.text
+
+
+def test_silent_connections_to_the_side_ports_keep_nobody_out():
+    with serving(ECHO, "--metrics-port", 0, "--agent-port", 0) as server, ExitStack() as stack:
+        address, agent, metrics = (announced(server) for _ in range(3))
+        resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (256, 256))
+        for side in [agent, metrics] * 300:
+            stack.enter_context(raw(side))
+        with Client(Echoing, address, timeout=5) as client, raw(metrics) as scraper:
+            assert client.request(PING) == PING
+            scraper.sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
+            assert b"\nwireproto_connections 1.0" in read_to_end(scraper)
+
+
+@pytest.mark.parametrize("drain", [0, 600])
+@pytest.mark.parametrize("action", ["block a thread", "block the loop"])
+def test_a_second_signal_ends_the_process_whatever_it_is_doing(action, drain):
+    with serving(ECHO, "--drain", drain) as server, raw(announced(server)) as peer:
+        peer.sendall(Wire(Echoing).from_client.encode(Do(action)))
+        assert server.stdout.readline() == "blocked\n"
+        server.send_signal(signal.SIGINT)
+        server.terminate()
+        assert server.wait(TIMEOUT) > 128 and "second signal" in server.stderr.read()
+
+
+def test_serve_can_demand_a_certificate_that_the_handler_sees(tmp_path):
+    ours, anas, strangers = (certificate(tmp_path, name) for name in ("localhost", "ana", "stranger"))
+    with serving(ECHO, "--tls-cert", ours, "--tls-client-ca", anas) as server:
+        address = f"localhost:{announced(server)[1]}"
+        command = "connect", ECHO, address, "--tls-ca", ours
+        assert b"ana".hex() in wireproto(*command, "--tls-cert", anas, input="do certificate").stdout
+        for certificates in ([], [strangers]):
+            context = ssl.create_default_context(cafile=ours)
+            for path in certificates:
+                context.load_cert_chain(path)
+            with pytest.raises(OSError), Client(Echoing, address, tls=context, timeout=TIMEOUT) as client:
+                client.request(PING)
+
+
+@pytest.mark.parametrize("level", ["info", "debug"])
+def test_the_whole_traceback_is_logged_at_debug(level):
+    with serving(ECHO, "--log-level", level) as server:
+        with Client(Echoing, announced(server), timeout=TIMEOUT) as client:
+            client.request(Do("nonsense"))
+        server.terminate()
+        log = server.stderr.read()
+    assert "ERROR" in log and ("Traceback" in log) == (level == "debug")
 
 
 def test_a_busy_port_is_one_line():

@@ -10,7 +10,7 @@ import pytest
 from mypy import api as mypy
 
 import wireproto
-from wireproto import Codec, DeclarationError, DecodeError, EncodeError
+from wireproto import Codec, DeclarationError, DecodeError, EncodeError, Wire
 
 from ..helpers import ROOT
 
@@ -60,6 +60,8 @@ MISTAKES = {
     "a framing is Frames": "class P(Protocol[A, B]):\n framing = FRAME",
     "nothing gives the frame's 'id'": "class P(Protocol[A, B]):\n framing = Frames(Struct(id=Byte) + FRAME)",
     "nothing in the frame gives the length": "Frames(Struct(payload=GreedyBytes))",
+    "no client message has the field 'id'": "class P(Protocol[A, B]):\n request_id = 'id'",
+    "must be a Rebuild or a Const": "class M(Message):\n x: ClassVar[Annotated[int, HEADER]] = Default(Byte, 0)",
     "needs a method on_a": "class P(Protocol[A, B]): pass\nclass H(Handler[P]): pass\nwireproto.Server(H)",
     "on_b handles no message": "class P(Protocol[A, B]): pass\nclass H(Handler[P]): on_b = 1\nwireproto.Server(H)",
 }
@@ -89,6 +91,29 @@ def test_typed_fields_derived_fields_and_nesting():
     assert codec.encode({"bits": {"level": 1, "on": False}, "levels": []}) == b"\0\2"
     with pytest.raises(DecodeError, match=r"M\.levels\[0\]: 9 is not a Level"):
         codec.decode(b"\1\2\x09")
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        "size: ClassVar[Annotated[int, HEADER]] = Rebuild(Byte, len_(this.key))",
+        "size: Annotated[ClassVar[int], HEADER] = Rebuild(Byte, lambda this: len(this.key))",
+        "size: Annotated[int, HEADER, Rebuild(Byte, len_(this.key))] = 0",
+        "size: ClassVar[Annotated[int, HEADER]] = Const(2, Byte)",
+    ],
+)
+def test_a_header_field_derived_from_the_body(field):
+    names = declare(f"""
+        class M(Message, tag=1, kw_only=True):
+            {field}
+            key: Annotated[bytes, Bytes(this.size)]
+            rest: Annotated[bytes, GreedyBytes]
+        class P(Protocol[M, M]):
+            framing = Frames(Struct(size=Byte) + FRAME)
+    """)
+    channel, message = Wire(names["P"]).from_client, names["M"](key=b"ab", rest=b"c")
+    assert channel.encode(message) == channel.cutter_for(names["M"]).encode_slowly(message) == b"\2\1\0\3abc"
+    assert channel.decode(b"\2\1\0\3abc").rest == b"c"
 
 
 def test_an_existing_struct_as_a_body():
@@ -141,6 +166,10 @@ def test_the_type_checker_knows_direction_and_immutability(tmp_path, monkeypatch
             MemoryServer(Player).connect().send(Moved(Mark.X, 1))  # wrong
             Wire(TicTacToe).from_server.encode(Move(1))  # wrong
             Move("1")  # wrong
+            moved: Moved = Client(TicTacToe).request(Move(1), expect=Moved)
+            moved = Client(TicTacToe).request(Move(1))  # wrong
+            moved = await AsyncClient(TicTacToe).request(Move(1), expect=Moved)
+            moved = next(MemoryServer(Player).connect().stream(Move(1), expect=Moved))
             cell: int = Codec(Move).decode(b"").cell
     """)
     (tmp_path / "user.py").write_text(source)

@@ -15,7 +15,8 @@ from ..errors import ConnectionClosed, DecodeError, EncodeError, StateError, bri
 from ..net.address import CONNECT_TIMEOUT, client_tls
 from ..net.loop_driver import LoopDriver
 from ..registry import Found
-from ..session.client import MAX_UNREAD
+from ..session.mailbox import MAX_UNREAD
+from ..session.parting import finishing, loss
 from ..terminal.keyboard import is_live_terminal, stdin_lines
 from ..traffic.live import describe_entry
 from ..traffic.notation import parse_message
@@ -67,13 +68,13 @@ class _Session:
         try:
             if not typing.cancelled():
                 typing.result()
-            await self.driver.wait(self.connection.finishing(None))
+            await self.driver.wait(finishing(self.connection, None))
             while not listening.done() and await self._hears():
                 pass
             await self.driver.close(None)
             await listening
-            if loss := self.connection.loss(self.last_heard):
-                raise loss
+            if lost := loss(self.connection, self.last_heard):
+                raise lost
         except BrokenPipeError:
             raise
         except OSError as error:

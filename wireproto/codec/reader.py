@@ -215,6 +215,9 @@ class Reader(Generator):
         return self._local(f"{self.cursor.here} - {self.cursor.origin}")
 
     def _computed(self, node: n.Computed, watched: list[Steps]) -> Value:
+        known = self.scope.field_at(node.value)
+        if known and known.code == known.seen and known.code.isidentifier() and known.code not in self.source.constants:
+            return known
         return self._made_by_user(self.evaluate(node.value))
 
     def _check(self, node: n.Check, watched: list[Steps]) -> Value:

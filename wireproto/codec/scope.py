@@ -102,6 +102,11 @@ class Scope:
             return f"{bind(expression, 'function')}({argument})"
         return bind(expression)
 
+    def field_at(self, expression: n.Expression) -> Value | None:
+        """The field that `expression` names, if that is all it does."""
+        found, rest = _follow(self, steps_of(expression)) if isinstance(expression, Path) else (None, ())
+        return found if isinstance(found, Value) and not rest else None
+
     def call(self, hook: n.Hook, value: Value) -> str:
         """Code that runs an adapter's or a validator's function on `value`."""
         function: Callable[..., Any] = hook.function

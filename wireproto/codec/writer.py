@@ -286,7 +286,8 @@ class Writer(Generator):
         return self._local(f"thaw({value.code})") if holds_records else value
 
     def _validated(self, node: n.Validated, value: Value, watched: list[Steps]) -> Value:
-        self.source.reject_if(f"not {self.scope.call(node.test, self._for_user(node, value))}")
+        if not (value.code.isdigit() and node.allowed is not None and int(value.code) in node.allowed):
+            self.source.reject_if(f"not {self.scope.call(node.test, self._for_user(node, value))}")
         self.write(node.inner, value, [])
         return value
 

@@ -12,7 +12,9 @@ from ..codec.wire import Wire
 from ..errors import ConnectionClosed
 from ..schema.message import Message
 from ..schema.protocol import ClientMessage, Protocol, ServerMessage
-from ..session.client import MAX_UNREAD, ClientConnection
+from ..session.client import ClientConnection
+from ..session.mailbox import MAX_UNREAD
+from ..session.parting import report_loss
 from .address import CONNECT_TIMEOUT, Address, client_tls, server_address
 from .base_client import BaseClient, Reply, checked, is_wanted
 from .loop_driver import LoopDriver
@@ -29,9 +31,6 @@ class _NotConnected:
 class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
     """As `Client`, for asyncio. It connects on `async with`, or when awaited. Any number of tasks may share it."""
 
-    _driver = cast(LoopDriver, _NotConnected())
-    _connection = cast(ClientConnection, _NotConnected())
-
     def __init__(
         self,
         protocol: type[Protocol[ClientMessage, ServerMessage]],
@@ -47,7 +46,9 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
         super().__init__(Wire(protocol, text=text), timeout, max_unread)
         self._address, self._tls = server_address(protocol, address, text), client_tls(tls)
         self._on_connect, self._reconnects = on_connect, reconnect
+        self._driver, self._connection = cast(LoopDriver, _NotConnected()), cast(ClientConnection, _NotConnected())
         self._connecting = asyncio.Lock()
+        self._replies = frozenset(protocol.messages["server"])
         self._sends = 0
 
     async def send(self, *messages: ClientMessage) -> None:
@@ -80,22 +81,26 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
     ) -> ServerMessage: ...
     async def request(self, message: ClientMessage, timeout: float | None = None, *, expect: Any = Message) -> Any:
         """Send a message and give its reply. If that is not an `expect`, raise `Refused`, which holds it."""
-        deadline = inf if timeout is None and self.timeout is None else self._deadline(timeout, self._driver.time())
-        if self._reconnects and self._connection.ending:
-            await self._come_back(deadline)
         connection, driver = self._connection, self._driver
         future = driver.create_future()
-        while not connection.request(message, future, deadline):
-            await driver.wait(connection.making_room([message], deadline))
+        if timeout is not None or self.timeout is not None or not connection.request_briskly(message, future):
+            deadline = self._deadline(timeout, driver.time())
+            if self._reconnects and connection.ending:
+                await self._come_back(deadline)
+                connection, driver = self._connection, self._driver
+            while not connection.request(message, future, deadline):
+                await driver.wait(connection.making_room([message], deadline))
         if not driver.is_flush_due:
             driver.flush_soon()
         try:
             reply = await future
         except asyncio.CancelledError:
             if not future.cancelled():
-                connection.give_back(future.result())
+                connection.mailbox.give_back(future.result())
             raise
-        return reply if isinstance(reply, expect) else checked(reply, expect)
+        if type(reply) is expect or (expect is Message and type(reply) in self._replies):  # quicker than isinstance
+            return reply
+        return checked(reply, expect)
 
     @overload
     def stream(
@@ -113,7 +118,7 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
         if self._reconnects and self._connection.ending:
             await self._come_back(deadline)
         connection, driver = self._connection, self._driver
-        with connection.streaming() as parts:
+        with connection.mailbox.streaming() as parts:
             await driver.wait(connection.requesting(message, parts, deadline))
             while parts or not parts.is_complete:
                 if not parts:
@@ -182,7 +187,7 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
             await self._connecting.acquire()
         try:
             if self._reconnects and self._connection.ending:  # or another task has seen to it
-                self._connection.report_loss()
+                report_loss(self._connection)
                 self._connection.link.reset()
                 await self._connect_patiently(deadline, self._connection.calls.answered > 0)
         finally:

@@ -56,8 +56,8 @@ class BaseClient(Generic[ClientMessage, ServerMessage]):
 
     def _adopt(self, connection: ClientConnection, now: float) -> None:
         """Go on with a new connection. What the old one left unread is still there to receive."""
-        if "_connection" in vars(self):
-            connection.inherit(self._connection)
+        if isinstance(getattr(self, "_connection", None), ClientConnection):
+            connection.mailbox.inherit(self._connection.mailbox)
         self._connection = connection
         self._back_off.connected(now)
 

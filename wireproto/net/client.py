@@ -12,8 +12,11 @@ from ..codec.wire import Wire
 from ..errors import ConnectionClosed
 from ..schema.message import Message
 from ..schema.protocol import ClientMessage, Protocol, ServerMessage
-from ..session.client import MAX_UNREAD, ClientConnection, Signal, Waiting
+from ..session.client import ClientConnection
 from ..session.link import Receiver
+from ..session.mailbox import MAX_UNREAD
+from ..session.parting import closing, report_loss
+from ..session.waits import Signal, Waiting
 from .address import CONNECT_TIMEOUT, Address, client_tls, server_address
 from .base_client import BaseClient, Reply, checked, is_wanted
 from .polled import PolledLink
@@ -30,7 +33,7 @@ class Poller:
     catch_up: Callable[[], None]
     """Take in what has arrived."""
 
-    def wait(self, waiting: Waiting[None]) -> None:
+    def wait(self, waiting: Waiting) -> None:
         connection = self.connection
         for wait in waiting:
             due = connection.next_deadline()
@@ -90,7 +93,7 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
             self._poller.wait(self._connection.requesting(message, outcome, deadline))
             self._poller.wait(self._connection.awaiting(outcome, deadline))
         except BaseException as error:
-            self._connection.give_back(outcome.reply)
+            self._connection.mailbox.give_back(outcome.reply)
             outcome.reply = error  # so that a late reply goes to `receive`
             raise
         return checked(outcome.reply, expect)
@@ -107,7 +110,7 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
         """Send a message and yield the parts of its reply as they come. `timeout` is for each part."""
         deadline = self._ready(timeout)
         connection, poller = self._connection, self._poller
-        with connection.streaming() as parts:
+        with connection.mailbox.streaming() as parts:
             poller.wait(connection.requesting(message, parts, deadline))
             while parts or not parts.is_complete:
                 if not parts:
@@ -171,7 +174,7 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
         return deadline
 
     def _come_back(self, deadline: float) -> None:
-        self._connection.report_loss()
+        report_loss(self._connection)
         self._connection.link.reset()
         self._connect_patiently(deadline, self._connection.calls.answered > 0)
 
@@ -189,7 +192,7 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
     def _close(self, timeout: float | None) -> None:
         self._reconnects = False
         self._poller.catch_up()
-        self._poller.wait(self._connection.closing(timeout))
+        self._poller.wait(closing(self._connection, timeout))
 
 
 class Client(BlockingClient[ClientMessage, ServerMessage]):

@@ -2,13 +2,14 @@
 
 import asyncio
 import ssl
-from contextlib import closing
 from math import inf
 from typing import Any
 
 from ..codec.wire import Wire
-from ..session.client import ClientConnection, Signal, Waiting
+from ..session.client import ClientConnection
 from ..session.link import Receiver
+from ..session.parting import closing
+from ..session.waits import Signal, Waiting
 from .tcp import TransportLink
 from .tls import TlsLink
 
@@ -40,14 +41,14 @@ class LoopDriver:
 
     async def close(self, timeout: float | None) -> None:
         try:
-            await self.wait(self.connection.closing(timeout))
+            await self.wait(closing(self.connection, timeout))
         finally:
             if self._timer:
                 self._timer.cancel()
             await asyncio.sleep(0)  # for the loop to close the socket
 
-    async def wait(self, waiting: Waiting[None]) -> None:
-        with closing(waiting):
+    async def wait(self, waiting: Waiting) -> None:
+        try:
             for signal, deadline in waiting:
                 waiters, future = self._waiters[signal], self.create_future()
                 waiters[future] = None
@@ -58,10 +59,12 @@ class LoopDriver:
                     del waiters[future]
                     if timer:
                         timer.cancel()
+        finally:
+            waiting.close()
 
     def flush_soon(self) -> None:
         """Write once for all the tasks that ask in this turn of the loop; or now, for a task that is alone."""
-        if self.connection.is_alone:
+        if self.connection.is_alone():
             self.connection.flush()
         else:
             self.is_flush_due = True

@@ -1,7 +1,8 @@
 """What answers each request, and the field that ties a reply to it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ from .message import Message
 from .states import classes_in
 from .text import Number
 
-MAX_IDS = 1 << 30  # larger numbers are slower in Python, and no connection has this many requests in flight
+MAX_IDS = 1 << 29  # larger numbers are slower in Python, and no connection has this many requests in flight
 
 
 class Parts:
@@ -35,9 +36,16 @@ class Parts:
 class IdField(msgspec.Struct, frozen=True):
     """A request's id: the values that a client may choose."""
 
-    numbers: range
-    spell: Callable[[int], Any] | None = None
+    first: int
+    count: int
+    unset: tuple[Any, ...]
+    """The values that leave it to the client."""
+    spell: Callable[[int], Any] | None
     """For a field that holds text or bytes, how a number is written in it."""
+
+    def cycle(self) -> Iterator[Any]:
+        numbers = chain.from_iterable(repeat(range(self.first, self.first + self.count)))
+        return (key for key in map(self.spell, numbers) if key not in self.unset) if self.spell else numbers
 
 
 class Exchange(msgspec.Struct, frozen=True, eq=False):
@@ -84,34 +92,42 @@ def unset_values(cls: type[Message], name: str) -> tuple[Any, ...]:
 
 
 def _id_field(cls: type[Message], name: str, framing: Framing) -> IdField:
+    if (values := _id_values(cls, name, framing)) is None:
+        raise DeclarationError(
+            f"{cls.__name__}.{name} is the `request_id`, so it must be a plain number, text or bytes"
+        )
+    (low, high, spell), unset = values, unset_values(cls, name)
+    first = max(low, 1)  # many protocols keep 0 for pushes
+    if unset[0] == high:
+        high -= 1
+    elif type(unset[0]) is int and first <= unset[0] < high:
+        first = unset[0] + 1
+    return IdField(first, min(high + 1 - first, MAX_IDS) - bool(spell), unset, spell)
+
+
+def _id_values(cls: type[Message], name: str, framing: Framing) -> tuple[int, int, Callable[[int], Any] | None] | None:
+    """The lowest and highest number that the field holds, and how to write one in it."""
     body = describe(Nested(cls))
     if isinstance(body, n.Text):
         field = body.template.fields[name]
         if isinstance(field, Number):
-            return IdField(_numbers(field.low, field.high))
-        if field.python_type is str and not field.values:
-            return _digits(getattr(field, "longest", None))
-    else:
-        fields: Mapping[str, n.Node] = next(part.named for part in n.walk(body) if isinstance(part, n.Group))
-        if isinstance(framing, Frames) and name in cls.__layout__.header:
-            fields = {name: framing.fields[name].node}
-        for part in n.walk(fields[name]):
-            if isinstance(part, n.Integer | n.Bits | n.Varint):
-                return IdField(_numbers(*n.integer_range(part)))
-            if isinstance(part, n.String):
-                return _digits(n.fixed_size(part))
-            if isinstance(part, n.Blob | n.Prefixed):
-                size = n.fixed_size(part) or 4
-                return IdField(_numbers(0, 256**size - 1), partial(int.to_bytes, length=size))
-            if isinstance(part, n.Adapted | n.Labelled | n.Group | n.Repeat | n.Rebuild | n.Const):
-                break
-    raise DeclarationError(f"{cls.__name__}.{name} is the `request_id`, so it must be a plain number, text or bytes")
+            return field.low, field.high, None
+        return _digits(getattr(field, "longest", None)) if field.python_type is str and not field.values else None
+    fields: Mapping[str, n.Node] = next(part.named for part in n.walk(body) if isinstance(part, n.Group))
+    if isinstance(framing, Frames) and name in cls.__layout__.header:
+        fields = {name: framing.fields[name].node}
+    for part in n.walk(fields[name]):
+        if isinstance(part, n.Integer | n.Bits | n.Varint):
+            return *n.integer_range(part), None
+        if isinstance(part, n.String):
+            return _digits(n.fixed_size(part))
+        if isinstance(part, n.Blob | n.Prefixed):
+            size = n.fixed_size(part) or 4
+            return 0, 256**size - 1, partial(int.to_bytes, length=size)
+        if isinstance(part, n.Adapted | n.Labelled | n.Group | n.Repeat | n.Rebuild | n.Const):
+            break
+    return None
 
 
-def _numbers(low: int, high: int) -> range:
-    first = max(low, 1)  # many protocols keep 0 for pushes
-    return range(first, min(high + 1, first + MAX_IDS))
-
-
-def _digits(width: int | None) -> IdField:
-    return IdField(_numbers(1, 10 ** min(width or 9, 9) - 1), str)
+def _digits(width: int | None) -> tuple[int, int, Callable[[int], str]]:
+    return 1, 10 ** min(width or 9, 9) - 1, str

@@ -7,10 +7,10 @@ from math import inf
 from typing import Any, Protocol
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import force_setattr
 
 from ..errors import ConnectionLost, DecodeError, StateError, UnexpectedMessage
-from ..schema.exchanges import Exchange, IdField, unset_values
+from ..schema.exchanges import Exchange, IdField
 from ..schema.message import Message
 from ..schema.protocol import AnyProtocol
 from ..schema.states import CLOSED
@@ -33,6 +33,8 @@ class Call(msgspec.Struct, eq=False, gc=False):
     number: int
     notes: int
     """How many notes were sent before it. A note is a message that nothing has to answer."""
+    is_brisk: bool = False
+    """Whether one reply to a future is all there is to it."""
     deadline: float = inf
     end: int = 0
     """Where its frame ends in the stream."""
@@ -53,8 +55,11 @@ class Calls:
         self._lines_for: dict[type[Any], list[deque[Call]]] = {}
         """For each class of reply, the lines that it could answer."""
         self._identified = frozenset(cls for cls in protocol.messages["server"] if self._id in cls.__struct_fields__)
-        self._unset = {cls: unset_values(cls, self._id) for cls, exchange in protocol.exchanges.items() if exchange.id}
-        self._last_id = self._number = 0
+        cycles: dict[IdField, Iterator[Any]] = {}
+        fields = {cls: exchange.id for cls, exchange in protocol.exchanges.items() if exchange.id}
+        self.ids = {cls: cycles.setdefault(field, field.cycle()) for cls, field in fields.items()}
+        """For each class of request, the ids to try in turn."""
+        self._number = 0
         self.notes = self.notes_confirmed = 0
         self.owed = 0
         """How many replies are due to `send`."""
@@ -66,25 +71,24 @@ class Calls:
     def __iter__(self) -> Iterator[Call]:
         return chain(self.by_id.values(), *self._lines.values())
 
-    # Requests
+    @property
+    def is_owed(self) -> bool:
+        """Whether a reply is due that somebody still wants."""
+        return self.owed > 0 or any(call.is_awaited for call in self)
 
-    def has_ids_for(self, field: IdField, count: int) -> bool:
-        if count > len(field.numbers):
-            raise StateError(f"{count} requests cannot be in flight: {self._id!r} has {len(field.numbers)} values")
-        return len(self.by_id) + count <= len(field.numbers)
+    # Requests
 
     def with_id(self, message: Message, field: IdField) -> tuple[Message, Any]:
         """`message` with an id that is not in flight, and that id. One must be free."""
         name, by_id = self._id, self.by_id
-        if (key := getattr(message, name)) not in self._unset[type(message)]:
+        if (key := getattr(message, name)) not in field.unset:
             if key in by_id and (by_id[key].waiter is None or by_id[key].is_awaited):
                 raise StateError(f"a request with {name}={key!r} is in flight: leave that field for the client to fill")
             return message, key
-        numbers, unset = field.numbers, self._unset[type(message)]
-        while key in by_id or key in unset:
-            self._last_id = number = self._last_id + 1 if self._last_id + 1 in numbers else numbers.start
-            key = field.spell(number) if field.spell else number
-        return replace(message, **{name: key}), key
+        while (key := next(self.ids[type(message)])) in by_id:
+            pass
+        force_setattr(message := message.__copy__(), name, key)  # type: ignore[attr-defined]  # `replace` is slower
+        return message, key
 
     def open(self, exchange: Exchange, key: Any, waiter: Waiter | None) -> Call:
         self._number += 1
@@ -127,10 +131,18 @@ class Calls:
             else:
                 key = None
             call = by_id.get(key)
-            if call is not None and (cls in call.exchange.answers or cls is DecodeError or not call.exchange.listed):
+            if call is None:
+                pass
+            elif call.is_brisk and cls in call.exchange.answers and not (waiter := call.waiter).done():  # type: ignore[union-attr]
+                waiter.set_result(item)  # type: ignore[union-attr]
+                del by_id[key]
+                self.answered += 1
+                continue
+            elif cls in call.exchange.answers or cls is DecodeError or not call.exchange.listed:
                 if self._answer(call, item, unread):
                     del by_id[key]
-            elif self.in_order and not self.confusion:
+                continue
+            if self.in_order and not self.confusion:
                 self._match_in_order(item, cls, now, unread)
             else:
                 unread.append(item)
@@ -162,11 +174,11 @@ class Calls:
             waiter.set_result(item)
             if is_whole and type(waiter) is PartsInbox:
                 waiter.is_complete = True
-        elif unread is not None:
-            unread.append((item,))
+        else:
+            self.owed -= is_whole and waiter is None
+            if unread is not None:
+                unread.append((item,))
         self.answered += 1
-        if is_whole and waiter is None:
-            self.owed -= 1
         if call.notes > self.notes_confirmed and exchange.listed:
             self.notes_confirmed = call.notes
         return is_whole

@@ -32,8 +32,8 @@ class Owner(Protocol):
 
 class Output:
     __slots__ = (
-        "_flow", "_handed_over", "_thread", "_waiters", "answers", "discarded", "endpoint", "events", "handling", "is_congested",
-        "is_cut_off", "is_touched", "last_active", "link", "owner",
+        "_flow", "_handed_over", "_thread", "_waiters", "answers", "discarded", "endpoint", "events", "handling",
+        "is_congested", "is_cut_off", "is_touched", "last_active", "link", "owner",
     )  # fmt: skip
     link: Link
 

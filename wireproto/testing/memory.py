@@ -12,14 +12,16 @@ from ..codec.wire import Wire
 from ..errors import ConnectionClosed
 from ..net.client import BlockingClient, Poller
 from ..schema.protocol import ClientMessage, Protocol, ServerMessage
-from ..session.client import MAX_UNREAD, ClientConnection, Signal, Wait, Waiting
+from ..session.client import ClientConnection
 from ..session.connection import Connection
 from ..session.handler import Handler
 from ..session.limits import Limits
 from ..session.link import Receiver
+from ..session.mailbox import MAX_UNREAD
 from ..session.methods import Methods
 from ..session.service import Service
 from ..session.shared import enter_shared, make_shared, needs_entering
+from ..session.waits import Signal, Wait, Waiting
 from .clock import FakeClock
 from .pipes import Pipe
 
@@ -90,11 +92,11 @@ class _MemoryPoller(Poller):
         self.time, self._server, self._has_news = server.clock.time, server, False
         self.poll, self.catch_up = self._poll, lambda: server.advance(0)
 
-    def wait(self, waiting: Waiting[None]) -> None:
+    def wait(self, waiting: Waiting) -> None:
         super().wait(self._with_limits(waiting))
         self.catch_up()
 
-    def _with_limits(self, waiting: Waiting[None]) -> Waiting[None]:
+    def _with_limits(self, waiting: Waiting) -> Waiting:
         """Nothing in memory may wait for ever."""
         clock = self._server.clock
         limit = clock.now + LONGEST_WAIT

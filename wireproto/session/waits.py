@@ -1,0 +1,31 @@
+"""How a client's logic waits, with no I/O: it yields `Wait`s, and each kind of client waits in its own way."""
+
+from collections.abc import Generator
+from enum import IntEnum, auto
+from typing import NamedTuple, Protocol, TypeAlias
+
+
+class Signal(IntEnum):
+    ARRIVAL = auto()
+    ROOM = auto()
+
+
+ARRIVAL, ROOM = Signal
+
+
+class Wait(NamedTuple):
+    """Until the signal or the deadline. Waking sooner does no harm."""
+
+    signal: Signal
+    deadline: float
+
+
+Waiting: TypeAlias = Generator[Wait, None, None]
+
+
+class Driver(Protocol):
+    def time(self) -> float: ...
+    def signal(self, signal: Signal) -> None: ...
+
+    def deadline_moved(self) -> None:
+        """The connection's `next_deadline` may now be sooner."""
