@@ -232,14 +232,16 @@ def test_piped_connect_loses_no_tail_or_says_so():
 
 @pytest.mark.parametrize("resetter", ["client", "server"])
 def test_tap_passes_a_reset_on_as_one(resetter):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        with running(*WIREPROTO, "tap", "tests.net.test_endings:Paying", f":{listener.getsockname()[1]}") as tap:
-            ends = [raw(announced(tap)), accept(listener, "tcp")]
-            first, second = ends if resetter == "client" else ends[::-1]
-            first.sendall(b"PAY ana 1\nPAY ana 12")
-            assert second.recv(100) == b"PAY ana 1\nPAY ana 12"
-            reset(first)
-            with second, pytest.raises(ConnectionResetError):
-                second.recv(100)
-            shown = "".join(iter(tap.stdout.readline, f"#1 {resetter}: (reset)\n"))
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        running(*WIREPROTO, "tap", "tests.net.test_endings:Paying", f":{listener.getsockname()[1]}") as tap,
+    ):
+        ends = [raw(announced(tap)), accept(listener, "tcp")]
+        first, second = ends if resetter == "client" else ends[::-1]
+        first.sendall(b"PAY ana 1\nPAY ana 12")
+        assert second.recv(100) == b"PAY ana 1\nPAY ana 12"
+        reset(first)
+        with second, pytest.raises(ConnectionResetError):
+            second.recv(100)
+        shown = "".join(iter(tap.stdout.readline, f"#1 {resetter}: (reset)\n"))
     assert "amount=1\n" in shown and "amount=12" not in shown

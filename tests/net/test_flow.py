@@ -15,9 +15,6 @@ PING, LARGE = Echo(b"ping"), Echo(bytes(60_000))
 class Source(Echoer):
     """Each way to send a great deal."""
 
-    def on_inflate(self, message):
-        raise AssertionError
-
     def on_do(self, message):
         name, count = message.code.split()
         return getattr(self, name)(int(count))
@@ -123,7 +120,7 @@ def test_the_whole_server_is_bounded_and_small_requests_go_on(how):
         for client in greedy:
             client.pause_reading()
             client.send(Do(f"{how} 60"))
-        for _ in range(60):
+        for _ in range(120):
             assert other.request(PING, timeout=0) == PING
             peaks.append(unsent(server))
             server.advance(0.1)

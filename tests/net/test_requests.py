@@ -26,7 +26,7 @@ from wireproto.session import doubt
 from wireproto.testing import MemoryServer
 
 from ..helpers import TIMEOUT
-from .depot import MISSING, Ask, ById, Clerk, Error, Get, InOrder, List, Note, Poke, Row, Value, clerk
+from .depot import MISSING, Ask, ById, Clerk, Error, Fetch, Get, InOrder, List, Note, Poke, Row, Value, clerk
 
 ENCODE = Wire(InOrder).from_server.encode
 
@@ -58,6 +58,18 @@ def test_many_tasks_share_a_client_with_a_reader_of_pushes(protocol, timeout):
         assert len(pushes) == 150 and client.unread == 0
 
     on_a_server(clerk(protocol, True), test, timeout=timeout)
+
+
+def test_a_reader_of_pushes_does_not_undo_the_back_pressure_on_a_stream():
+    async def test(client):
+        reader, count = asyncio.create_task(client.receive()), 0
+        async for _ in client.stream(Fetch(200), expect=Row):
+            for _ in range(20):
+                await asyncio.sleep(0)
+            count += 1
+        return count, reader.cancel()
+
+    assert on_a_server(Clerk, test, max_unread=1 << 20) == (200, True)
 
 
 def test_tasks_share_a_client_with_no_replies_declared():
@@ -157,16 +169,11 @@ def test_the_server_repeats_the_id_in_refusals_and_late_replies():
     server = MemoryServer(Late)
     client, other = server.connect(), server.connect()
     client.send(Get(5, id=1), Get(3, id=2))
+    server.advance(5)
+    assert list(client) == [Value(3, id=2), Value(5, id=1)]
     client.send_bytes(b"\0\7\1\0\0" + b"\0\x08\x77\0\0" + b"\0\x09\2\0\4\0\0\0\0")
     other.send(Note(6))
-    server.advance(5)
-    assert list(client) == [
-        Error("malformed", id=7),
-        Error("malformed", id=8),
-        Value(6, id=9),
-        Value(3, id=2),
-        Value(5, id=1),
-    ]
+    assert list(client) == [Error("malformed", id=7), Error("malformed", id=8), Value(6, id=9)]
     client.send_bytes(b"\0\x0a\2\0\4\0\0\0\0" + b"\0\x0b\2\0\4\0\0\0\0")
     other.send(Note(7))
     assert list(client) == [] and "could answer several requests" in server.service.last_crash

@@ -1,4 +1,4 @@
-"""Async clients and a server on a fake clock, through splits, delays, congestion, resets, timeouts and cancellations."""
+"""Async clients and a server in memory, through splits, delays, congestion, resets, timeouts and cancellations."""
 
 import asyncio
 import os

@@ -61,7 +61,7 @@ MISTAKES = {
     "nothing gives the frame's 'id'": "class P(Protocol[A, B]):\n framing = Frames(Struct(id=Byte) + FRAME)",
     "nothing in the frame gives the length": "Frames(Struct(payload=GreedyBytes))",
     "no client message has the field 'id'": "class P(Protocol[A, B]):\n request_id = 'id'",
-    "must be a Rebuild or a Const": "class M(Message):\n x: ClassVar[Annotated[int, HEADER]] = Default(Byte, 0)",
+    "to derive a field of the header": "class M(Message):\n x: ClassVar[Annotated[int, HEADER]] = Default(Byte, 0)",
     "needs a method on_a": "class P(Protocol[A, B]): pass\nclass H(Handler[P]): pass\nwireproto.Server(H)",
     "on_b handles no message": "class P(Protocol[A, B]): pass\nclass H(Handler[P]): on_b = 1\nwireproto.Server(H)",
 }
@@ -97,7 +97,7 @@ def test_typed_fields_derived_fields_and_nesting():
     "field",
     [
         "size: ClassVar[Annotated[int, HEADER]] = Rebuild(Byte, len_(this.key))",
-        "size: Annotated[ClassVar[int], HEADER] = Rebuild(Byte, lambda this: len(this.key))",
+        "size: ClassVar[Annotated[int, HEADER]] = Rebuild(Byte, lambda this: len(this.key))",
         "size: Annotated[int, HEADER, Rebuild(Byte, len_(this.key))] = 0",
         "size: ClassVar[Annotated[int, HEADER]] = Const(2, Byte)",
     ],

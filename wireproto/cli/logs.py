@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 import time
 from collections import deque
@@ -47,6 +48,8 @@ class BackgroundLog(logging.Handler):
         super().close()
 
     def _write_forever(self) -> None:
+        if sys.platform != "win32":  # a signal that came here would not wake the main thread
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
         is_last, reported = False, 0
         while not is_last:
             is_last = self._closing.wait(INTERVAL)

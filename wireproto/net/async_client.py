@@ -139,12 +139,13 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
 
     async def __aenter__(self) -> Self:
         timeout = self.timeout or CONNECT_TIMEOUT
-        if isinstance(self._driver, LoopDriver) and self._connection.ending is None:
-            return self
-        if self._reconnects:
-            await self._connect_patiently(asyncio.get_running_loop().time() + timeout, False)
-        else:
-            await self._connect(timeout)
+        async with self._connecting:
+            if isinstance(self._driver, LoopDriver) and self._connection.ending is None:
+                return self
+            if self._reconnects:
+                await self._connect_patiently(asyncio.get_running_loop().time() + timeout, False)
+            else:
+                await self._connect(timeout)
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *exception: object) -> None:

@@ -82,7 +82,9 @@ def _header_field(cls: Any, name: str, hint: Any, derived: dict[str, n.Expressio
         case n.Rebuild(value=value):
             derived[name] = value
         case _ if _is_class_variable(hint):
-            raise DeclarationError(f"{name!r} is a ClassVar in the header, so it must be a Rebuild or a Const")
+            raise DeclarationError(
+                f"to derive a field of the header, write `{name}: ClassVar[Annotated[int, HEADER]] = Rebuild(...)`"
+            )
     return _with_members(python_type, field)
 
 

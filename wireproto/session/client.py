@@ -328,7 +328,7 @@ class ClientConnection:
 
     def receiving(self, deadline: float) -> Waiting:
         """Wait until `take` has something, or the connection has ended."""
-        return self.mailbox.until(lambda: self.inbox or self.ending, ARRIVAL, deadline, "no message came in time")
+        return self.mailbox.until_mail(lambda: self.inbox or self.ending, deadline)
 
     def awaiting(self, waiter: Waiter, deadline: float) -> Waiting:
         return self.mailbox.until(waiter.done, ARRIVAL, deadline, _NO_REPLY)

@@ -81,7 +81,7 @@ class Connection:
         if self._dispatcher.ending is None:
             self._dispatcher.ending = cleanly
         if self._dispatcher.is_stopped:
-            self.output.link.close()
+            self.service.lingering.peer_has_closed(self.output.link)
         else:
             self.depart()
             self.resume()

@@ -8,7 +8,7 @@ from .limits import Limits
 from .link import HIGH_WATER, Clock, Link, Timer
 
 INTERVAL = 0.25  # seconds between looks at the congested peers
-CROWDED_TIMEOUT = 1.0  # in place of `stall_timeout`, while the server is short of room
+FIRST_READ_TIMEOUT = 2.0  # for a peer to show that it reads at all, while others wait for room
 
 
 class Peer(Protocol):
@@ -29,7 +29,7 @@ class _Lag:
         self.unsent = 0
         self.undelivered = undelivered
         """What the link would report, had the peer read nothing since we last looked."""
-        self.progressed = now
+        self.began = self.progressed = now
         self.is_in_the_way = False
         """Whether it holds up more than its own answers."""
         self.sent_by: Counter[Peer] = Counter()
@@ -121,7 +121,7 @@ class Flow:
         lag.unsent = unsent
         self.is_crowded = self._total > self._max_total / 4
         if self._awaiting_room and not self.is_crowded:
-            for peer in self._awaiting_room:
+            for peer in reversed(self._awaiting_room):  # so that a crowd that never reads keeps no newcomer waiting
                 self._clock.call_soon(peer.resume)
             self._awaiting_room.clear()
 
@@ -133,11 +133,11 @@ class Flow:
                 lag.progressed = reader.last_active = now
             lag.undelivered = undelivered
             timeout = limits.send_timeout or inf
-            if self.is_crowded:
-                timeout = CROWDED_TIMEOUT if self._awaiting_room else min(timeout, limits.stall_timeout or inf)
-            elif not self._is_over(lag):
+            if not self._is_over(lag):
                 self._release(lag)
-            elif lag.is_in_the_way:
+            elif self._awaiting_room and lag.progressed < lag.began + 2 * INTERVAL:  # that was only buffers filling
+                timeout = min(timeout, FIRST_READ_TIMEOUT)
+            elif lag.is_in_the_way or self.is_crowded:
                 timeout = min(timeout, limits.stall_timeout or inf)
             if now - lag.progressed >= timeout:
                 self._drop(reader)

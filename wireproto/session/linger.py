@@ -46,6 +46,12 @@ class Lingering:
         if self._timer is None:
             self._timer = self._clock.call_later(INTERVAL, self._review)
 
+    def peer_has_closed(self, link: Link) -> None:
+        if link not in self._links or not self._links[link].is_to_reset:
+            link.close()
+        elif not link.undelivered():
+            link.reset()
+
     def discard(self, link: Link) -> None:
         self._links.pop(link, None)
 

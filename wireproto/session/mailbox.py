@@ -14,7 +14,9 @@ from .link import Link
 from .waits import ARRIVAL, ROOM, Driver, Signal, Wait, Waiting
 
 MAX_UNREAD = 64 << 20
-READ_AHEAD = 1 << 20  # with this much unread, we read more only for someone who is waiting
+READ_AHEAD = 256 << 10  # with this much unread, we read more only for someone who is waiting
+STREAM_STALL = 1.0  # seconds after which a stream's reader is taken to be waiting for `receive`
+_NO_MAIL = "no message came in time"
 
 
 class Mailbox:
@@ -92,6 +94,25 @@ class Mailbox:
                 has_waited = True
         finally:
             self.blocked -= 1
+
+    def until_mail(self, is_done: Callable[[], object], deadline: float) -> Waiting:
+        """As `until`, but it does not read past a stream that is being taken, which would undo its back-pressure."""
+        size, since, has_waited = 0.0, 0.0, False
+        while not is_done():
+            now, wake = self._driver.time(), deadline
+            if self.is_paused:
+                since, size = since if self._size() == size else now, self._size()
+                if size and now >= since + STREAM_STALL:
+                    yield from self.until(is_done, ARRIVAL, deadline, _NO_MAIL)
+                    return
+                if size:
+                    wake = min(deadline, since + STREAM_STALL)
+                else:
+                    self.read_on()
+            if has_waited and now >= deadline:
+                raise TimeoutError(_NO_MAIL)
+            yield Wait(ARRIVAL, wake)
+            has_waited = True
 
     def read_on(self) -> None:
         if self.is_paused:

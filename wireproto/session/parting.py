@@ -16,15 +16,15 @@ OWED_WAIT = 30.0  # when it has yet to take or answer something, and the client 
 
 def closing(connection: ClientConnection, timeout: float | None) -> Waiting:
     """Say goodbye, and wait until the server is known to have all that was sent. Raises if it is not."""
-    link = connection.link
+    link, endpoint = connection.link, connection.endpoint
     connection.mailbox.discards = True
     try:
         yield from finishing(connection, connection.wire.protocol.goodbye)
         yield from _while_progressing(
-            connection,
-            lambda: connection.endpoint.state.is_final and not connection.calls.is_owed,
-            lambda: _patience(connection, timeout),
+            connection, lambda: endpoint.state.is_final, lambda: _patience(connection, timeout)
         )
+        if endpoint.state.is_final:
+            connection.end(ConnectionClosed("the server has ended the conversation"))
         if connection.ending is None and (connection.calls.owed or link.undelivered()):
             error = TimeoutError(f"the server stopped responding, and {_shortfall(connection)}")
             connection.abandon(error)

@@ -182,6 +182,8 @@ class MemoryClient(BlockingClient[ClientMessage, ServerMessage]):
 
     def _collect(self) -> bool:
         clock, inbox = self._server.clock, self._connection.inbox
+        if not inbox:
+            self._connection.mailbox.read_on()
         self._server.advance(0)
         while not inbox and (until := clock.next_sleeper()) < self._sent_at + 1:
             self._server.advance(until - clock.now)
