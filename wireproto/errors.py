@@ -48,8 +48,8 @@ class DecodeError(WireError):
         """Whether the rest of the stream is unreadable too."""
         self.position = 0
         """Where `data` begins in the stream."""
-        self.header: dict[str, Any] = {}
-        """The fields of the frame, if only its payload is at fault."""
+        self.fields: dict[str, Any] = {}
+        """If only the payload is at fault: the frame's fields, and the message's as far as they could be read."""
 
     def __str__(self) -> str:
         return f"{_locate(self.message_type, self.path)}{self.reason} (at byte {self.offset})"

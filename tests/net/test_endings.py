@@ -23,6 +23,7 @@ from wireproto import (
     Word,
 )
 from wireproto.net.sockets import run
+from wireproto.testing import MemoryServer
 
 from ..helpers import (
     TIMEOUT,
@@ -35,7 +36,7 @@ from ..helpers import (
     scripted,
     wireproto,
 )
-from .depot import ById, Clerk, Crash, Depot, Get, InOrder, Poke, Put, clerk
+from .depot import ById, Clerk, Crash, Depot, Get, InOrder, Note, Poke, Put, clerk
 from .rigs import ON_SOCKETS, Rig, tls_contexts
 
 
@@ -182,6 +183,29 @@ def test_close_raises_when_a_server_stops_answering(rig):
         with pytest.raises(TimeoutError, match="2 of the requests"):
             client.close()
         done.set()
+
+
+def test_iterating_does_not_hide_requests_that_got_no_reply(rig):
+    def serve(listener):
+        with accept(listener, rig.link) as peer:
+            peer.recv(100)
+
+    with scripted(serve) as (address, _):
+        client = rig.connect(InOrder, address)
+        client.send(Put(1), Put(2))
+        with pytest.raises(ConnectionLost, match="2 of the requests"):
+            list(client)
+
+
+def test_a_handler_that_closes_over_unhandled_notes_is_no_receipt():
+    class Closer(Clerk):
+        def on_note(self, note):
+            self.close()
+
+    client = MemoryServer(Closer).connect()
+    client.send(Note(1), Note(2))
+    with pytest.raises(ConnectionLost):
+        client.close()
 
 
 def test_a_client_comes_back_by_itself_and_logs_in_first():

@@ -113,7 +113,7 @@ def test_a_reader_that_holds_up_only_itself_has_longer():
         assert client.closed
 
 
-@pytest.mark.parametrize("how", ["at_once", "after_a_wait"])
+@pytest.mark.parametrize("how", ["at_once", "after_a_wait", "from_a_timer"])
 def test_the_whole_server_is_bounded_and_small_requests_go_on(how):
     with MemoryServer(Source, limits=Limits(max_unsent_total=16 << 20)) as server:
         greedy, other, peaks = [server.connect() for _ in range(8)], server.connect(), []
@@ -139,8 +139,30 @@ def test_readers_take_turns_when_the_server_is_short_of_room():
         assert (got, server.service.dropped) == (800, 0)
 
 
-def test_what_cannot_wait_is_cut_off_at_the_total():
-    with MemoryServer(Source, limits=Limits(max_unsent_total=4 << 20)) as server:
+def test_one_broadcast_far_over_the_total_drops_no_reader():
+    class Announcer(Echoer):
+        def on_do(self, message):
+            for _ in range(30):
+                self.broadcast(LARGE)
+
+    with MemoryServer(Announcer, limits=Limits(max_unsent_total=4 << 20)) as server:
+        readers = [server.connect() for _ in range(20)]
+        readers[0].send(Do(""))
+        assert (read_slowly(server, readers, 30), server.service.dropped) == ([30] * 20, 0)
+
+
+def test_what_cannot_be_made_to_wait_is_cut_off_at_the_total():
+    class Firehose(Echoer):
+        async def on_do(self, message):
+            self.task = asyncio.create_task(self.pour())
+
+        async def pour(self):
+            for _ in range(500):
+                self.send(LARGE)
+                await asyncio.sleep(0.01)
+
+    with MemoryServer(Firehose, limits=Limits(max_unsent_total=4 << 20)) as server:
         client = server.connect()
-        client.send(Do("at_once 100"))
+        client.send(Do(""))
+        server.advance(2)
         assert client.closed and unsent(server) == 0

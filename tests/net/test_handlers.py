@@ -34,7 +34,7 @@ from .echo import Do, Echo, Echoer
 
 class Log:
     def __init__(self):
-        self.events, self.jobs = [], asyncio.Queue()
+        self.events = []
 
 
 class Worker(Echoer):
@@ -58,9 +58,6 @@ class Worker(Echoer):
 
     async def waits(self):
         await asyncio.Event().wait()
-
-    async def takes(self):
-        self.send(Echo(await self.shared.jobs.get()))
 
     async def sleeps(self):
         await asyncio.sleep(1e6)
@@ -86,7 +83,7 @@ def reset(client):
 
 
 @pytest.mark.parametrize("leave", [full_close, reset])
-@pytest.mark.parametrize("how", ["streams", "waits", "takes"])
+@pytest.mark.parametrize("how", ["streams", "waits"])
 def test_a_peer_leaves_during_a_method_that_never_ends(how, leave):
     with MemoryServer(Worker, limits=Limits(max_connections=1)) as server:
         client = server.connect()
@@ -132,6 +129,102 @@ def test_a_departure_is_seen_behind_input_that_is_not_being_read():
         half_close(client)
         server.advance(4)
         assert server.shared.events[-2:] == ["last", "left"]
+
+
+@pytest.mark.parametrize("message, is_taken", [(Put(1), False), (Note(1), True)])
+def test_a_wait_on_a_queue_is_cancelled_only_if_its_client_will_know(message, is_taken):
+    queue = asyncio.Queue()
+
+    class Taker(Clerk):
+        async def on_put(self, put):
+            self.shared.stored.append(await queue.get())
+
+        on_note = on_put
+
+    with MemoryServer(Taker) as server:
+        client = server.connect()
+        client.send(message)
+        full_close(client)
+        server.advance(5)
+        queue.put_nowait("job")
+        server.advance(0)
+        assert (server.shared.stored, server.shared.departures) == (["job"] * is_taken, 1)
+
+
+def test_work_that_reports_its_progress_outlives_its_peer():
+    class Reporter(Clerk):
+        async def on_list(self, request):
+            for number in range(8):
+                self.send(Row(number))
+                await (asyncio.sleep(1) if number else self.drain())
+            self.shared.stored.append(request.number)
+            self.send(End())
+
+    with MemoryServer(Reporter) as server:
+        client = server.connect()
+        client.send(List(1), List(2))
+        client.reset()
+        server.advance(20)
+        assert server.shared.stored == [1, 2]
+
+
+def test_a_player_that_left_during_its_login_is_not_seated():
+    class Slow(Echoer):
+        async def connected(self):
+            await asyncio.sleep(5)
+            self.table = self.shared.seat(self)
+
+        def on_echo(self, message):
+            self.send(Echo(b"%d" % len(self.table.players)))
+
+    with MemoryServer(Slow, shared=Lobby(Table)) as server:
+        server.connect().reset()
+        server.advance(4)
+        assert (server.connect().request(Echo(b"")), server.service.last_crash) == (Echo(b"1"), None)
+
+
+def test_a_timer_still_answers_a_peer_that_has_closed_its_side():
+    class Late(Clerk, Handler[ById]):
+        def on_get(self, get):
+            self.after(get.number, lambda: self.send(Value(get.number)))
+
+    server = MemoryServer(Late)
+    client = server.connect()
+    client.send(Get(1, id=1), Get(2, id=2))
+    half_close(client)
+    server.advance(2.5)
+    assert (list(client), client.closed) == ([Value(1, id=1), Value(2, id=2)], True)
+
+
+def test_one_event_that_answers_several_requests_alike_guesses_no_id():
+    class Batcher(Clerk, Handler[ById]):
+        def on_get(self, get):
+            self.shared.stored.append(get.number)
+            if len(self.shared.stored) == 1:
+                self.after(1, lambda: [self.send(Value(number)) for number in self.shared.stored[::-1]] and None)
+
+    server = MemoryServer(Batcher)
+    client = server.connect()
+    client.send(Get(1), Get(2))
+    server.advance(2)
+    assert list(client) == [] and "could answer several requests" in server.service.last_crash
+
+
+def test_replies_from_timers_and_before_a_close_keep_their_order():
+    class Timed(Clerk):
+        @concurrent
+        async def on_get(self, get):
+            self.after(get.number, lambda: self.send(Value(get.number)))
+
+        def on_put(self, put):
+            self.send(Value(0))
+            self.close()
+
+    with MemoryServer(Timed) as server:
+        client = server.connect()
+        client.send(Get(3), Get(1), Get(2), Put(0))
+        server.advance(4)
+        assert ([reply.number for reply in client], client.closed) == ([3, 1, 2, 0], True)
 
 
 def slow_clerk(protocol):

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from contextlib import suppress
 from typing import Annotated
 
 import pytest
@@ -9,12 +10,14 @@ from construct import Bytes, GreedyBytes, Int8ub, Int16ub, PaddedString, PascalS
 
 from wireproto import (
     AsyncClient,
+    Client,
     ConnectionLost,
     DecodeError,
     Handler,
     Lines,
     Message,
     Number,
+    Parts,
     Protocol,
     Server,
     StateError,
@@ -25,8 +28,8 @@ from wireproto.net.sockets import run
 from wireproto.session import doubt
 from wireproto.testing import MemoryServer
 
-from ..helpers import TIMEOUT
-from .depot import MISSING, Ask, ById, Clerk, Error, Fetch, Get, InOrder, List, Note, Poke, Row, Value, clerk
+from ..helpers import TIMEOUT, scripted
+from .depot import MISSING, Ask, ById, Clerk, Error, Fetch, Get, Hold, InOrder, List, Note, Poke, Row, Value, clerk
 
 ENCODE = Wire(InOrder).from_server.encode
 
@@ -220,3 +223,77 @@ UNKNOWN, BAD_VALUE, NO, OTHER_NO = b"\0\0\x77\0\0", b"\0\0\x81\0\0", Error("no")
 )
 def test_what_may_or_may_not_be_a_reply(sends, requests, answer, outcome, monkeypatch):
     assert against_script(sends, requests, answer, monkeypatch) == outcome
+
+
+def sleepy(seconds):
+    class Sleepy(Clerk):
+        async def on_get(self, get):
+            await asyncio.sleep(seconds)
+            super().on_get(get)
+
+        async def on_note(self, note):
+            await asyncio.sleep(0.05)
+            super().on_note(note)
+
+    return Sleepy
+
+
+@pytest.mark.parametrize("seconds", [0, 0.3, 1, 1.5, 5, 30])
+def test_a_refused_note_before_slow_requests_never_gives_a_wrong_value(seconds):
+    with MemoryServer(sleepy(seconds)) as server:
+        client, values = server.connect(), {}
+        client.send(Note(MISSING))
+        with suppress(ConnectionLost):
+            for number in range(4):
+                values[number] = getattr(client.request(Get(number), timeout=100), "number", number)
+        assert all(number == value for number, value in values.items()) and (len(values) == 4) == (seconds < 0.7)
+
+
+@pytest.mark.parametrize("timeout", [0.2, 60])
+def test_a_refused_request_after_a_note_holds_up_no_other(timeout):
+    server = MemoryServer(Clerk)
+    client = server.connect()
+    client.send(Note(1))
+    replies = [client.request(Get(number), timeout) for number in (MISSING, 1, 2)]
+    assert replies == [Error("missing"), Value(1), Value(2)] and server.clock.now < 1
+
+
+class Query(Message, tag=1):
+    id: Annotated[int, Int8ub] = 0
+
+
+class Answer(Message, tag=2):
+    id: Annotated[int, Int8ub]
+    number: Annotated[int, Int16ub]
+
+
+class Over(Query, tag=3):
+    pass
+
+
+@pytest.mark.parametrize("by", ["id", None])
+@pytest.mark.parametrize("damaged", [b"\2\0\2\1\0", b"\2\0\4\1\0\0\0", b"\2\0\0"])
+def test_a_damaged_part_ends_its_stream_and_no_other(by, damaged):
+    class Asking(Protocol[Query, Answer | Over]):
+        request_id, replies = by, {Query: Parts(Answer, last=Over)}
+
+    def serve(listener):
+        encode = Wire(Asking).from_server.encode
+        with listener.accept()[0] as peer:
+            peer.recv(100)
+            peer.sendall(encode(Answer(1, 1)) + damaged)
+            peer.recv(100)
+            peer.sendall(b"".join(map(encode, [Answer(1, 3), Over(1), Answer(2, 4), Over(2)])))
+
+    with scripted(serve) as (address, _), Client(Asking, address, timeout=TIMEOUT) as client:
+        with pytest.raises(DecodeError):
+            list(client.stream(Query(1)))
+        assert list(client.stream(Query(2))) == [Answer(2, 4), Over(2)]
+
+
+def test_an_id_is_not_used_again_while_its_reply_may_come():
+    client = MemoryServer(clerk(ById)).connect()
+    with pytest.raises(TimeoutError):
+        client.request(Hold(1, id=5))
+    with pytest.raises(StateError, match="id=5 is in flight"):
+        client.request(Get(2, id=5))

@@ -95,7 +95,7 @@ class FrameCutter(Cutter):
             return self._lost(self._too_large(frame[:SHOWN]), data, start)
         item = self._open(frame, fields)
         if isinstance(item, DecodeError):
-            item.header = {name: fields[name] for name in self.frames.header_names}
+            item.fields |= {name: fields[name] for name in self.frames.header_names}
         return Step(item, start + len(frame))
 
     def _incomplete(self, data: bytes, start: int, needed: int, ending: Ending | None) -> Step:

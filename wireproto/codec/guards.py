@@ -12,6 +12,7 @@ from construct.core import BytesIOWithOffsets as Window
 from ..schema import nodes as n
 from ..schema.constructs import MAX_VARINT_BYTES, BoundedVarInt
 from ..schema.describe import EQUIVALENTS, describe, is_prefixed_array, map_parts
+from ..schema.values import Frozen, fields_of
 from .runtime import find_end
 
 MAX_NESTING = 64  # levels of a recursive schema
@@ -92,6 +93,7 @@ class _Located(_Guard):
             return self.subcon._parsereport(stream, context, path)
         except Exception as error:
             _note(error, step, stream, start)
+            vars(error)["fields"] = context  # the outermost struct's comes last
             raise
 
     _parsereport = _parse  # one frame less on Python's stack, for each level of a deep value
@@ -134,7 +136,7 @@ class _Whole(_Guard):
         position = stream.tell()
         if left := len(stream.read()):
             error = Refused(f"{left} byte{'s' * (left != 1)} left unread")
-            error.byte = position
+            error.byte, error.fields = position, fields_of(value) if isinstance(value, Frozen) else {}
             raise error
         return value
 

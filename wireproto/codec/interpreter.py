@@ -42,7 +42,10 @@ def parsing_context(parameters: dict[str, Any]) -> Any:
 
 
 def decode_error(error: Exception, data: bytes, message_type: type[Any] | None = None) -> DecodeError:
-    return DecodeError(_reason(error), data, getattr(error, "byte", 0), _path(error), message_type)
+    result = DecodeError(_reason(error), data, getattr(error, "byte", 0), _path(error), message_type)
+    read = getattr(error, "fields", {})
+    result.fields = {name: read[name] for name in getattr(message_type, "__struct_fields__", ()) if name in read}
+    return result
 
 
 def _path(error: Exception) -> str:

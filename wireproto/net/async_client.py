@@ -9,7 +9,7 @@ from math import inf
 from typing import Any, Self, cast, overload
 
 from ..codec.wire import Wire
-from ..errors import ConnectionClosed
+from ..errors import ConnectionClosed, ConnectionLost
 from ..schema.message import Message
 from ..schema.protocol import ClientMessage, Protocol, ServerMessage
 from ..session.client import ClientConnection
@@ -165,6 +165,8 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
     async def __anext__(self) -> ServerMessage:
         try:
             return await self.receive()
+        except ConnectionLost:
+            raise
         except ConnectionClosed:
             raise StopAsyncIteration from None
 

@@ -9,7 +9,7 @@ from time import monotonic, sleep
 from typing import Any, Self, overload
 
 from ..codec.wire import Wire
-from ..errors import ConnectionClosed
+from ..errors import ConnectionClosed, ConnectionLost
 from ..schema.message import Message
 from ..schema.protocol import ClientMessage, Protocol, ServerMessage
 from ..session.client import ClientConnection
@@ -27,7 +27,7 @@ class Poller:
     """How a blocking client waits, for one connection."""
 
     connection: ClientConnection
-    time: Callable[[], float]
+    time: Callable[[], float] = staticmethod(monotonic)
     poll: Callable[[float], None]
     """Wait up to some seconds for the link to report something."""
     catch_up: Callable[[], None]
@@ -41,7 +41,7 @@ class Poller:
             if due <= wait.deadline:
                 connection.expire(self.time())
 
-    def signal(self, signal: Signal) -> None:
+    def signal(self, signal: Signal, count: int | None = None) -> None:
         """Whoever waits looks again after each poll."""
 
     def deadline_moved(self) -> None:
@@ -147,6 +147,8 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
     def __next__(self) -> ServerMessage:
         try:
             return self.receive()
+        except ConnectionLost:
+            raise
         except ConnectionClosed:
             raise StopIteration from None
 
@@ -232,7 +234,7 @@ class Client(BlockingClient[ClientMessage, ServerMessage]):
         connection = socket.create_connection(self._address, timeout)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         link = PolledLink(connection, self._address, receiver)
-        poller.time, poller.poll, poller.catch_up = monotonic, link.poll, link.catch_up
+        poller.poll, poller.catch_up = link.poll, link.catch_up
         while self._tls and not outcomes and (left := deadline - monotonic()) > 0:
             link.poll(left)
         if self._tls and outcomes != [None]:

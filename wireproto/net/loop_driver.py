@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from collections import OrderedDict
 from math import inf
 from typing import Any
 
@@ -20,7 +21,9 @@ class LoopDriver:
         self.time, self.create_future = self._loop.time, self._loop.create_future
         self.connection = ClientConnection(wire, self, max_unread)
         self.is_flush_due = False
-        self._waiters: dict[Signal, dict[asyncio.Future[None], None]] = {signal: {} for signal in Signal}
+        self._waiters: dict[Signal, OrderedDict[asyncio.Future[None], None]] = {
+            signal: OrderedDict() for signal in Signal
+        }
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = inf
 
@@ -56,7 +59,7 @@ class LoopDriver:
                 try:
                     await future
                 finally:
-                    del waiters[future]
+                    waiters.pop(future, None)
                     if timer:
                         timer.cancel()
         finally:
@@ -70,9 +73,10 @@ class LoopDriver:
             self.is_flush_due = True
             self._loop.call_soon(self._flush)
 
-    def signal(self, signal: Signal) -> None:
-        for future in self._waiters[signal]:
-            _wake(future)
+    def signal(self, signal: Signal, count: int | None = None) -> None:
+        waiters = self._waiters[signal]
+        for _ in range(min(len(waiters), len(waiters) if count is None else count)):
+            _wake(waiters.popitem(last=False)[0])
 
     def deadline_moved(self) -> None:
         if (at := self.connection.next_deadline()) < self._timer_at:

@@ -29,6 +29,7 @@ from .sockets import listen, raise_descriptor_limit, run, tune
 
 HANDLER_TIMEOUT = 5.0  # for running async methods to answer, at shutdown
 FLUSH_TIMEOUT = 2.0  # for the last messages to go out at shutdown
+LONGEST_FLUSH = 30.0  # likewise, while peers go on reading
 HURRIED_TIMEOUT = 0.3  # for each of those, after a second signal
 SPARE_DESCRIPTORS = 1024  # for ended connections, handshakes and the handlers' own files
 
@@ -193,7 +194,11 @@ class Server:
         service.shut_down(even_if_busy=False)
         await self._until(lambda: not service.connections, HANDLER_TIMEOUT)
         service.shut_down()
-        await self._until(lambda: not (service.lingering or service.tasks), FLUSH_TIMEOUT)
+        for _ in range(round(LONGEST_FLUSH / FLUSH_TIMEOUT)):
+            unsent = service.lingering.unsent()
+            await self._until(lambda: not (service.lingering or service.tasks), FLUSH_TIMEOUT)
+            if self._is_hurried or not 0 < service.lingering.unsent() < unsent:
+                break
         for _ in ("the methods", "each `left` that was waiting for one"):
             for task in list(service.tasks):
                 task.cancel()

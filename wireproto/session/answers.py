@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from ..lazy import once
 from ..schema.exchanges import Exchange, unset_values
 from ..schema.message import Message
 from ..schema.protocol import AnyProtocol
+from .endpoint import Endpoint
 
 MAX_OPEN = 1024  # requests that are remembered until they are answered
 
@@ -40,9 +42,16 @@ class Answers:
     """
 
     def __init__(
-        self, protocol: AnyProtocol, send: Callable[[Message, bytes], None], released: Callable[[], None]
+        self,
+        protocol: AnyProtocol,
+        endpoint: Endpoint,
+        send: Callable[[Message, bytes], None],
+        released: Callable[[], None],
     ) -> None:
         self._protocol, self._send, self._released = protocol, send, released
+        self._endpoint = endpoint
+        self._inferred: tuple[Request, bytes] | None = None
+        """The last request that a reply with no id of its own completed, and that reply."""
         self._id, self._blanks = protocol.request_id, _blanks(protocol)
         self._names = [name for name in (self._id, *protocol.echoed) if name]
         self._open: dict[Request, None] = {}
@@ -51,13 +60,17 @@ class Answers:
         self.held_size = 0
 
     @property
+    def is_owing(self) -> bool:
+        return bool(self._open)
+
+    @property
     def is_full(self) -> bool:
         return len(self._line) >= MAX_OPEN
 
     def begin(self, item: Any) -> Request:
         """Start on a message, or on an error that stands for one."""
         if isinstance(item, DecodeError):
-            repeated = {name: item.header[name] for name in self._names if name in item.header}
+            repeated = {name: item.fields[name] for name in self._names if name in item.fields}
             exchange = self._protocol.exchanges.get(item.message_type or Message)
         else:
             repeated = {name: getattr(item, name) for name in self._names if name in item.__struct_fields__}
@@ -66,31 +79,33 @@ class Answers:
         if exchange and exchange.listed:
             self._open[request] = None
             if len(self._open) > MAX_OPEN:
-                del self._open[next(iter(self._open))]
+                self.forget(next(iter(self._open)))
             if self._id not in repeated:
                 self._line[request] = None
         current_request.set(request)
         return request
 
     def finish(self, request: Request | None) -> None:
-        """Its method has returned. It may yet be answered, but nothing waits for that."""
+        """Its method has returned. It may yet be answered."""
         if request and request.answers is self:
             request.is_running = False
-            self._step_aside(request)
 
     def forget(self, request: Request) -> None:
         """It was refused, and will get nothing more."""
         self._open.pop(request, None)
+        self._step_aside(request)
 
     def give_up(self) -> None:
         """The connection is closing, so its last words wait for nothing."""
         for request in self._line:
             request.held = None
         self._line.clear()
+        self.held_size = 0
         self._open.clear()
         self._released()
 
-    def send(self, message: Message, encode: Callable[[Message], bytes]) -> None:
+    def send(self, message: Message) -> None:
+        encode = self._endpoint.encode
         if (request := self._answered_by(message)) is None:
             self._send(message, encode(message))
             return
@@ -103,7 +118,7 @@ class Answers:
         else:
             self._send(message, data)
         if request in self._open and request.exchange and request.exchange.ends_with(message):
-            request.is_answered = True
+            request.is_answered, self._inferred = True, (request, data) if self._id in filled else None
             del self._open[request]
             self._step_aside(request)
 
@@ -140,17 +155,26 @@ class Answers:
 
     def _deferred(self, message: Message) -> Request | None:
         """The request for a reply that comes from outside its method, as from a worker or another connection."""
-        candidates = (request for request in self._open if _lists(request, message))
-        first = next(candidates, None)
-        if first and self._id in first.repeated and any(other.repeated != first.repeated for other in candidates):
-            raise StateError(
-                f"{type(message).__name__} could answer several requests: sent from outside the method that "
-                f"handles one, it needs that request's {self._id!r}"
-            )
-        return first
+        candidates = [*islice((request for request in self._open if _lists(request, message)), 2)]
+        is_plain = len(candidates) < 2 or not any(self._id in each.repeated or each.is_running for each in candidates)
+        if not is_plain or (candidates and self._withdraw_guess(message)):
+            remedy = f"give it that request's {self._id!r}" if self._id else "send it from the method, or `to_thread`"
+            raise StateError(f"{type(message).__name__} could answer several requests: {remedy}")
+        return candidates[0] if candidates else None
+
+    def _withdraw_guess(self, message: Message) -> bool:
+        """If one event answers two requests alike, the first reply may not have been for its own: take it back."""
+        request, data = self._inferred or (None, b"")
+        if request is None or request is not current_request.get() or not _lists(request, message):
+            return False
+        endpoint = self._endpoint
+        index = next((index for index, frame in enumerate(endpoint.outbox) if frame is data), None)
+        if index is not None:
+            endpoint.unsend(index, endpoint.state)
+        return index is not None
 
     def _must_wait(self, request: Request, message: Message) -> bool:
-        for earlier in self._line if request.is_running else ():
+        for earlier in self._line:
             if earlier is request:
                 break
             if type(message) in self._could_get(earlier):
@@ -181,7 +205,7 @@ class Answers:
                 message, data = request.held.popleft()
                 self.held_size -= len(data)
                 self._send(message, data)
-            if request.held or (request.is_running and not request.is_answered):
+            if request.held or request in self._open:
                 owed.update(self._could_get(request))
             else:
                 del self._line[request]

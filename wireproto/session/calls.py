@@ -1,7 +1,7 @@
 """A client's requests in flight, and which of them each arrival answers."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from math import inf
 from typing import Any, Protocol
@@ -14,7 +14,7 @@ from ..schema.exchanges import Exchange, IdField
 from ..schema.message import Message
 from ..schema.protocol import AnyProtocol
 from ..schema.states import CLOSED
-from .doubt import Doubt, Verdict
+from .doubt import Doubt, Held, Verdict
 from .inbox import PartsInbox
 
 
@@ -45,7 +45,7 @@ class Call(msgspec.Struct, eq=False, gc=False):
 
 
 class Calls:
-    def __init__(self, protocol: AnyProtocol) -> None:
+    def __init__(self, protocol: AnyProtocol, time: Callable[[], float]) -> None:
         self._protocol, self._id = protocol, protocol.request_id or ""
         self.by_id: dict[Any, Call] = {}
         self.in_order = 0
@@ -65,11 +65,19 @@ class Calls:
         """How many replies are due to `send`."""
         self.answered = 0
         self.doubt: Doubt | None = None
+        self._time, self._waiting_since = time, 0.0
+        """When the server last came to owe a reply in order. It is kept only while that may matter."""
+        self._guess: tuple[Doubt, set[type[Any]]] | None = None
+        """The last doubt, if it ended in a guess, and the replies that would yet come if that was wrong."""
         self.confusion: str | None = None
         """Why replies can no longer be matched by their order, if they cannot."""
 
     def __iter__(self) -> Iterator[Call]:
         return chain(self.by_id.values(), *self._lines.values())
+
+    @property
+    def expects_replies(self) -> bool:
+        return bool(self.by_id or self.in_order or self._guess)
 
     @property
     def is_owed(self) -> bool:
@@ -82,7 +90,7 @@ class Calls:
         """`message` with an id that is not in flight, and that id. One must be free."""
         name, by_id = self._id, self.by_id
         if (key := getattr(message, name)) not in field.unset:
-            if key in by_id and (by_id[key].waiter is None or by_id[key].is_awaited):
+            if key in by_id:
                 raise StateError(f"a request with {name}={key!r} is in flight: leave that field for the client to fill")
             return message, key
         while (key := next(self.ids[type(message)])) in by_id:
@@ -103,6 +111,9 @@ class Calls:
             everything = (*self._protocol.messages["server"], DecodeError)
             for cls in exchange.answers if exchange.listed else everything:
                 self._lines_for.setdefault(cls, []).append(line)
+        is_wary = self.notes > self.notes_confirmed or self._guess or self.doubt
+        if is_wary and self.in_order <= (self.doubt.count if self.doubt else 0):
+            self._waiting_since = self._time()
         line.append(call)
         self.in_order += 1
         return call
@@ -142,7 +153,9 @@ class Calls:
                 if self._answer(call, item, unread):
                     del by_id[key]
                 continue
-            if self.in_order and not self.confusion:
+            if key is None and by_id and isinstance(item, DecodeError) and cls in identified:
+                self._fail_those_answered_by(cls, item)
+            if (self.in_order or self._guess) and not self.confusion:
                 self._match_in_order(item, cls, now, unread)
             else:
                 unread.append(item)
@@ -159,17 +172,23 @@ class Calls:
         for call in chain(*self._lines.values()) if only_in_order else self:
             fail(call, error)
 
+    def _fail_those_answered_by(self, cls: type[Any], error: DecodeError) -> None:
+        """A reply is too damaged to show its id. Whoever it was for must not go on as if it were whole."""
+        for call in self.by_id.values():
+            if cls in call.exchange.answers:
+                fail(call, error)
+
     def _identify(self, error: Exception) -> tuple[type[Any], Any]:
         """The class and the id of the message that an error stands for, as far as they are known."""
         if isinstance(error, UnexpectedMessage):
             return type(error.message), getattr(error.message, self._id, None)
         assert isinstance(error, DecodeError)
-        return error.message_type or DecodeError, error.header.get(self._id)
+        return error.message_type or DecodeError, error.fields.get(self._id)
 
     def _answer(self, call: Call, item: Any, unread: list[Any] | None) -> bool:
         """Say whether that was all of the reply."""
         waiter, exchange = call.waiter, call.exchange
-        is_whole = exchange.parts is None or exchange.ends_with(item)
+        is_whole = exchange.parts is None or self._ends(exchange, item)
         if waiter is not None and not waiter.done():
             waiter.set_result(item)
             if is_whole and type(waiter) is PartsInbox:
@@ -183,6 +202,16 @@ class Calls:
             self.notes_confirmed = call.notes
         return is_whole
 
+    def _ends(self, exchange: Exchange, item: Any) -> bool:
+        if isinstance(item, UnexpectedMessage):
+            return exchange.ends_with(item.message)
+        if not isinstance(item, DecodeError) or exchange.parts is None:
+            return exchange.ends_with(item)
+        if exchange.parts.is_last and not exchange.id:
+            self.confusion = "a part that cannot be read may or may not have ended a reply"
+        cls = item.message_type
+        return cls is not None and (cls not in exchange.parts.parts or cls in exchange.parts.last)
+
     def _oldest_for(self, cls: type[Any]) -> deque[Call] | None:
         oldest = None
         for line in self._lines_for.get(cls, ()):
@@ -191,21 +220,28 @@ class Calls:
         return oldest
 
     def _match_in_order(self, item: Any, cls: type[Any], now: float, unread: list[Any]) -> None:
-        line = self._oldest_for(cls)
-        if line is None and cls is not DecodeError:
+        line, wait = self._oldest_for(cls), now - self._waiting_since
+        if line is None and not (cls is DecodeError and self.in_order) and not (self._guess and cls in self._guess[1]):
             unread.append(item)
             return
+        self._waiting_since = now
+        if guess := self._guess:
+            self._guess = None
+            if cls in guess[1] and (line is None or wait > guess[0].longest_prompt):
+                unread.append((item,))
+                self._lose_track("an error that was taken for a reply may have refused an earlier note")
+                return
         is_doubtful = (line is None or cls in self._protocol.error_types) and self._is_doubtful(item, line)
-        if self.doubt is None and not is_doubtful:
-            assert line is not None
+        if line and self.doubt is None and not is_doubtful:
             self._take(line, item, unread)
+            if self.confusion:
+                self._lose_track(self.confusion)
             return
-        doubt = self.doubt = self.doubt or Doubt()
+        doubt = self.doubt = self.doubt or Doubt(wait)
         is_shown = not any(call.is_awaited for call in chain(*self._lines.values()))
         if is_shown:  # only the count is at stake, so `receive` need not wait
             unread.append((item,))
-        is_whole = line is None or line[0].exchange.ends_with(item)
-        doubt.hold(item, cls, is_doubtful, is_whole, is_shown, now)
+        doubt.hold(Held(item, cls, is_doubtful, is_shown), not line or self._ends(line[0].exchange, item), wait, now)
         if verdict := doubt.proof(self.in_order):
             self._resolve(doubt, verdict, unread)
 
@@ -227,6 +263,7 @@ class Calls:
         heads = [line for line in self._lines.values() if line]
         if verdict is Verdict.SOME and self.notes > min(line[0].notes for line in heads):
             verdict = Verdict.UNKNOWABLE  # refusals of later notes may be among them
+        expected = {cls for line in heads for cls in line[0].exchange.answers}
         for held, is_reply in doubt.replay(verdict, self.in_order):
             line = self._oldest_for(held.cls)
             if held.cls is DecodeError:
@@ -236,8 +273,13 @@ class Calls:
             elif not held.is_shown:
                 unread.append((held.item,))
         if verdict is Verdict.UNKNOWABLE or (verdict is not Verdict.NONE and doubt.has_unreadable):
-            self.confusion = "the server sent something that may or may not have been a reply"
-            self.fail_all(self.confused(), only_in_order=True)
+            self._lose_track("the server sent something that may or may not have been a reply")
+        elif verdict is not Verdict.NONE:
+            self._guess = doubt, expected
+
+    def _lose_track(self, why: str) -> None:
+        self.confusion = why
+        self.fail_all(self.confused(), only_in_order=True)
 
     def confused(self) -> Exception:
         return ConnectionLost(f"replies can no longer be matched to requests, since {self.confusion}: connect again")

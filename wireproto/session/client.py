@@ -18,11 +18,16 @@ from .inbox import PartsInbox
 from .link import HIGH_WATER, Link
 from .mailbox import Mailbox
 from .states import State, unchecked_state
-from .waits import ARRIVAL, ROOM, Driver, Waiting
+from .waits import ARRIVAL, FREE_ID, ROOM, Driver, Signal, Waiting
 
 MAX_ABANDONED = 1 << 16  # requests that are remembered in case their replies still come
 _NOT_TAKEN = "the server did not take the message in time"
+_NO_TURN = "the server did not take earlier messages in time, so nothing was sent"
 _NO_REPLY = "no reply came in time"
+
+
+class GivenUp(ConnectionLost, ConnectionClosed):
+    """We ended it ourselves, and not in good order."""
 
 
 class ClientConnection:
@@ -32,7 +37,7 @@ class ClientConnection:
         self.wire, self.driver = wire, driver
         self._protocol, self._exchanges = wire.protocol, wire.protocol.exchanges
         self.endpoint = Endpoint(wire, "client")
-        self.calls = Calls(wire.protocol)
+        self.calls = Calls(wire.protocol, driver.time)
         self.mailbox = Mailbox(wire.from_server, self.calls, driver, max_unread)
         self.inbox = self.mailbox.inbox
         self._follows_state = wire.protocol.table.declared
@@ -51,6 +56,7 @@ class ClientConnection:
         self.has_heard = False
         """Whether anything has arrived since the last `send`."""
         self._is_congested = self._is_closed = self._is_done_sending = self._has_said_goodbye = False
+        self._last_word: type[Any] | None = None
         self._written = self._last_batch = 0
         self._call_deadline = inf
         self._brisk = {
@@ -62,6 +68,12 @@ class ClientConnection:
     @property
     def state(self) -> str:
         return (self._seen if self.inbox else self.endpoint.state).name
+
+    @property
+    def shortfall(self) -> str:
+        if owed := self.calls.owed:
+            return f"{owed:,} of the requests that were sent got no reply"
+        return "the server may not have all that was sent"
 
     def is_alone(self) -> bool:
         """Whether requests seem to come one at a time."""
@@ -88,6 +100,9 @@ class ClientConnection:
             if items := self.endpoint.ended(cleanly):
                 self._deliver(items, 0, self.driver.time())
             self.has_crossed |= not self._is_done_sending and self.link.undelivered() > 0
+            is_explained = self.endpoint.state.is_final or self._last_word in self._protocol.error_types
+            if self.calls.owed and not is_explained:
+                self.end(ConnectionLost(f"the server closed the connection, and {self.shortfall}"))
             self.end(ConnectionClosed("the connection has ended"))
         self.link.close()
 
@@ -117,7 +132,7 @@ class ClientConnection:
         if not (self.ending or self.mailbox.is_paused):
             if items := self.endpoint.expire(now):
                 self._deliver(items, 0, now)
-            if self.calls.doubt and self.calls.doubt.deadline <= now:
+            if self.calls.doubt and min(self.calls.doubt.deadline, self._call_deadline) <= now:
                 self.mailbox.store(self.calls.settle())
         if self._call_deadline <= now:
             self._time_out_calls(now)
@@ -230,16 +245,21 @@ class ClientConnection:
             name = self._protocol.request_id
             raise StateError(f"{len(counts):,} requests cannot be in flight, since {name!r} has {min(counts):,} values")
 
-        def has_room() -> bool:
-            return self.ending is not None or (len(calls.by_id) <= spare_ids and not self._is_congested)
+        def has_ids() -> bool:
+            return self.ending is not None or len(calls.by_id) <= spare_ids
 
-        is_exhausted, answered = len(calls.by_id) > spare_ids and not calls.is_owed, calls.answered
-        try:
-            yield from self.mailbox.until(has_room, ROOM, deadline, _NOT_TAKEN)
-        except TimeoutError:
-            if is_exhausted and calls.answered == answered:  # to use an id again could give a wrong reply
-                self.abandon(TimeoutError("every id is held by a request that was never answered"))
-            raise
+        while self.ending is None and (self._is_congested or not has_ids()):
+            yield from self.mailbox.until(lambda: self.ending or not self._is_congested, ROOM, deadline, _NO_TURN)
+            is_exhausted, answered = not has_ids() and not calls.is_owed, calls.answered
+            try:
+                yield from self.mailbox.until(has_ids, FREE_ID, deadline, "every id was in flight, so nothing was sent")
+            except TimeoutError:
+                if is_exhausted and calls.answered == answered:  # to use an id again could give a wrong reply
+                    self.abandon(TimeoutError("every id is held by a request that was never answered"))
+                raise
+            finally:
+                if len(calls.by_id) < spare_ids + len(counts):
+                    self.driver.signal(FREE_ID, 1)  # in case this caller does not take the one that it was woken for
 
     def flush(self) -> None:
         if self.endpoint.queued:
@@ -331,7 +351,12 @@ class ClientConnection:
         return self.mailbox.until_mail(lambda: self.inbox or self.ending, deadline)
 
     def awaiting(self, waiter: Waiter, deadline: float) -> Waiting:
-        return self.mailbox.until(waiter.done, ARRIVAL, deadline, _NO_REPLY)
+        try:
+            yield from self.mailbox.until(waiter.done, ARRIVAL, deadline, _NO_REPLY)
+        except TimeoutError:
+            self.mailbox.store(self.calls.settle())
+            if not waiter.done():
+                raise
 
     def awaiting_part(self, parts: PartsInbox, deadline: float) -> Waiting:
         return self.mailbox.until(lambda: parts or parts.is_complete, ARRIVAL, deadline, _NO_REPLY)
@@ -350,18 +375,19 @@ class ClientConnection:
         return item
 
     def _deliver(self, items: list[Any], size: int, now: float) -> None:
-        endpoint, calls, count = self.endpoint, self.calls, len(items)
+        endpoint, calls, count, in_flight = self.endpoint, self.calls, len(items), len(self.calls.by_id)
         self.has_heard, self._last_batch, before = True, count, endpoint.state
+        self._last_word = type(items[-1])
         fatal = items.pop() if type(items[-1]) is DecodeError and items[-1].fatal else None
         if self._follows_state:
             items = [item if endpoint.accept(item) else self._misplaced(item) for item in items]
-        unread = calls.sort(items, now) if calls.by_id or calls.in_order else items
+        unread = calls.sort(items, now) if calls.by_id or calls.expects_replies else items
         if unread and self._follows_state and not self.inbox:
             self._seen = _state_before(unread[0], items, before)
         if unread or self.mailbox.blocked or self.mailbox.streams or self.mailbox.discards:
             self.mailbox.store(unread, size if len(unread) == count else None, size / count)
-            if self._protocol.request_id:
-                self.driver.signal(ROOM)
+            if self.mailbox.blocked and (freed := in_flight - len(calls.by_id)):
+                self.driver.signal(FREE_ID, freed)
         if fatal:
             self._give_up(fatal)
         elif endpoint.state.is_final:
@@ -378,7 +404,7 @@ class ClientConnection:
 
     def abandon(self, cause: BaseException) -> None:
         """Reset the connection, so that the server takes nothing that is cut short for whole."""
-        self.end(ConnectionClosed(f"the connection was given up: {cause}"))
+        self.end(GivenUp(f"the connection was given up: {cause}"))
         self.is_told = True
         self.link.reset()
 
@@ -388,8 +414,8 @@ class ClientConnection:
             self.ending, self._is_unusual, self._call_deadline = ending, True, inf
             self.mailbox.is_paused = False
             self._fail_calls()
-        self.driver.signal(ARRIVAL)
-        self.driver.signal(ROOM)
+        for signal in Signal:
+            self.driver.signal(signal)
 
     def _give_up(self, error: DecodeError) -> None:
         """The rest of the stream cannot be read."""

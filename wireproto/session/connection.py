@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from contextvars import copy_context
+from functools import partial
 from math import inf
 from threading import get_ident
 from typing import Any
@@ -16,7 +18,7 @@ from .handler import Handler
 from .link import Link, Timer
 from .log import log_crash
 from .methods import Methods, concurrency
-from .output import Output
+from .output import Output, PeerHasGone
 from .runner import Runner, checked
 from .service import Service, Undeliverable
 from .timers import HandlerTimer, Timers
@@ -26,8 +28,9 @@ REVIEW_INTERVAL = 0.25  # seconds between looks at a peer that has closed, or ma
 
 class Connection:
     __slots__ = (
-        "_dispatcher", "_ending", "_has_crashed", "_has_left", "_is_departing", "_is_greeted", "_is_unexplained",
-        "_opened", "_timers", "address", "alarm", "handler", "output", "received", "runner", "service", "table",
+        "_dispatcher", "_ending", "_has_crashed", "_is_departing", "_is_greeted", "_is_unexplained",
+        "_opened", "_timers", "address", "alarm", "handler", "has_left",
+        "output", "received", "runner", "service", "table",
     )  # fmt: skip
 
     def __init__(self, service: Service, methods: Methods, wire: Wire[Any, Any]) -> None:
@@ -46,7 +49,7 @@ class Connection:
         self.runner: Runner | None = None
         self._timers: Timers | None = None
         self.alarm = inf
-        self._is_greeted = self._is_departing = self._has_left = self._has_crashed = self._is_unexplained = False
+        self._is_greeted = self._is_departing = self.has_left = self._has_crashed = self._is_unexplained = False
         self._ending = "left"
         """Why it ended, for the log."""
 
@@ -54,6 +57,10 @@ class Connection:
     def is_busy(self) -> bool:
         """Whether an async method is running."""
         return self.runner is not None and bool(self.runner.jobs)
+
+    @property
+    def has_timers(self) -> bool:
+        return self._timers is not None and bool(self._timers.pending)
 
     @property
     def has_begun(self) -> bool:
@@ -113,6 +120,8 @@ class Connection:
         elif service.stopping:
             if not self.is_busy:
                 self.fail(SHUTTING_DOWN)
+        elif self._dispatcher.is_closing:
+            self.close_after_replies()
         elif not output.endpoint.state.is_final and (self._is_greeted or self._greet()) and not self._is_holding:
             self._dispatcher.take_turn()
         service.events.end()
@@ -161,11 +170,13 @@ class Connection:
         sent = output.events.sent + len(endpoint.outbox)
         self.call(self.handler.refuse, fault)
         if fault.closing or endpoint.state.is_final:
-            self._is_unexplained = output.events.sent + len(endpoint.outbox) == sent
             self.close(fault.detail)
+            self._is_unexplained = output.events.sent + len(endpoint.outbox) == sent
             self._ending = f"closed: {fault.detail}"
 
     def crash(self, error: BaseException) -> None:
+        if isinstance(error, PeerHasGone):
+            return
         if isinstance(error, Undeliverable):  # the peer's doing, and nobody has got the message
             self.note(logging.WARNING, f"a broadcast was not sent, since one wire cannot carry it: {error}")
             if type(self.handler).refuse is not Handler.refuse:
@@ -189,10 +200,17 @@ class Connection:
         return True
 
     def _run_timer(self, callback: Callable[[], Any]) -> None:
-        if not self._dispatcher.is_stopped:
-            self.service.events.begin(self.output)
-            self.call(callback)
-            self.service.events.end()
+        service, output = self.service, self.output
+        if self._dispatcher.is_stopped:
+            return
+        if service.flow.must_wait_for_room(output, Timers):
+            output.on_change(partial(copy_context().run, self._run_timer, callback))
+            return
+        handling, output.handling = output.handling, Timers  # so that a large answer is put down to timers
+        service.events.begin(output)
+        self.call(callback)
+        service.events.end()
+        output.handling = handling
 
     # Time
 
@@ -208,6 +226,8 @@ class Connection:
         service.events.begin(self.output)
         if self.runner and self.runner.jobs:
             self._review(self.runner, now)
+        elif self._is_departing and not self._dispatcher.is_stopped:
+            self._dispatcher.end_if_done()
         self._dispatcher.expire(now)
         if not self._dispatcher.is_stopped:
             self._check_deadlines(now)
@@ -252,7 +272,15 @@ class Connection:
     def close(self, why: str) -> None:
         if not self.output.endpoint.state.is_final:
             self.output.endpoint.state, self._ending = self.service.closed, why
+            self._is_unexplained = not self.output.endpoint.queued
             self.output.touch()
+
+    def close_after_replies(self) -> None:
+        """As the handler asks: once the replies that are held back have gone."""
+        if self.output.answers and self.output.answers.held_size:
+            self._dispatcher.is_closing = True
+        else:
+            self.close("closed by the server")
 
     def drop(self) -> None:
         self.service.dropped += 1
@@ -263,7 +291,7 @@ class Connection:
     def depart(self) -> None:
         """The peer has closed, or said goodbye."""
         self._is_departing = True
-        if self.is_busy:
+        if self.is_busy or self.has_timers:
             self.service.places.vacate(self)
             self.look_again()
 
@@ -272,11 +300,13 @@ class Connection:
         service, output, dispatcher = self.service, self.output, self._dispatcher
         if dispatcher.is_stopped:
             return
+        goodbye = type(service.protocol.goodbye)
         # With no word from the handler, only a reset tells the peer that we did not take all that it sent.
         reset = self._is_unexplained and (
-            any(isinstance(item, Message) for item in dispatcher.unhandled())
+            any(isinstance(item, Message) and type(item) is not goodbye for item in dispatcher.unhandled())
             or (not self._is_greeted and output.link.has_input())
         )
+        reset |= self.runner is not None and self.runner.has_lost_work
         dispatcher.stop()
         if self._timers:
             self._timers.cancel_all()
@@ -302,9 +332,9 @@ class Connection:
             service.on_change()
 
     def _leave(self) -> None:
-        if self._has_left:
+        if self.has_left:
             return
-        self._has_left, handler, table = True, self.handler, self.table
+        self.has_left, handler, table = True, self.handler, self.table
         self.service.connections.pop(self, None)
         if table is not None:
             table._unseat(handler)

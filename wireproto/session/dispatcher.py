@@ -13,7 +13,7 @@ from .faults import Fault, Reason
 from .handler import Handler
 from .methods import Methods
 from .output import Output
-from .runner import Runner, checked
+from .runner import GRACE, Runner, checked
 from .service import Service
 
 # How much of one peer's input is handled before the others get a turn.
@@ -31,6 +31,8 @@ class Owner(Protocol):
     handler: Handler[Any]
     runner: Runner | None
 
+    @property
+    def has_timers(self) -> bool: ...
     def need_runner(self) -> Runner: ...
     def resume(self) -> None: ...
     def wake_at(self, at: float) -> None: ...
@@ -44,7 +46,7 @@ class Owner(Protocol):
 class Dispatcher:
     __slots__ = (
         "_bad_run", "_items", "_methods", "_next", "_output", "_owner", "_request", "_service", "_turn_is_due",
-        "backlog", "ending", "is_careful", "is_held", "is_stopped", "is_stuck",
+        "backlog", "ending", "is_careful", "is_closing", "is_held", "is_stopped", "is_stuck",
     )  # fmt: skip
 
     def __init__(self, owner: Owner, methods: Methods) -> None:
@@ -64,7 +66,7 @@ class Dispatcher:
         """Whether reads have to queue."""
         self.is_stuck = False
         """Whether they wait for more than a turn."""
-        self.is_stopped = self._turn_is_due = False
+        self.is_closing = self.is_stopped = self._turn_is_due = False
         self._bad_run = 0
 
     def received(self, data: bytes) -> None:
@@ -134,6 +136,17 @@ class Dispatcher:
         state = self._output.endpoint.state.receives[type(item)]
         return state is not None and (state.is_final or type(item) is type(self._service.protocol.goodbye))
 
+    def end_if_done(self) -> None:
+        """End the connection if all its input is handled, unless a timer may yet answer a request."""
+        output, runner = self._output, self._owner.runner
+        if self.ending is None or self.is_stuck or self.has_bytes or (runner and runner.jobs):
+            return
+        is_owing = output.answers and output.answers.is_owing and self._owner.has_timers and not output.is_cut_off
+        if is_owing and (output.is_congested or self._service.clock.time() < output.last_active + GRACE):
+            self._owner.look_again()
+        else:
+            self._owner.end()
+
     def wait(self) -> None:
         """Handle nothing until the next turn."""
         self.is_held = self.is_stuck = True
@@ -184,7 +197,7 @@ class Dispatcher:
         service, output, runner, cls = self._service, self._output, self._owner.runner, type(item)
         if self._request:
             self._finish_request()
-        if service.stopping or output.is_backed_up or service.flow.must_wait_for_room(output, cls):
+        if service.stopping or self.is_closing or output.is_backed_up or service.flow.must_wait_for_room(output, cls):
             return False
         if (answers := output.answers) is None:
             return True
@@ -251,7 +264,7 @@ class Dispatcher:
 
     def _plan(self) -> None:
         """Decide what comes after a turn."""
-        runner, self.is_held = self._owner.runner, True
+        self.is_held = True
         if self.is_stuck:
             return
         if self.has_bytes:
@@ -263,8 +276,8 @@ class Dispatcher:
             if backlog is not None:
                 backlog.read_on()
             self._owner.wake_at(self._output.endpoint.next_deadline())
-        elif not (runner and runner.jobs):
-            self._owner.end()
+        else:
+            self.end_if_done()
 
     def _next_turn(self) -> None:
         self._turn_is_due = False

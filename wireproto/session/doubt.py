@@ -1,7 +1,8 @@
 """Replies that are matched by their order, held back behind something that may or may not be one of them.
 
 An error that follows a note may refuse the note, or the request after it. A message that cannot be read may be a
-reply or a push. A wrong guess would give every later request its neighbour's reply, so we count what follows.
+reply or a push. A wrong guess would give every later request its neighbour's reply, so we count what follows. One
+reply too many proves that it was none. Only silence suggests that it was one, and only from a prompt server.
 """
 
 from collections.abc import Iterator
@@ -11,7 +12,9 @@ from typing import Any, NamedTuple
 
 from ..errors import DecodeError
 
-QUIET = 1.0  # seconds of silence, after which no further reply is thought to be on its way
+QUIET = 0.7  # seconds to wait for the reply too many
+LONG_QUIET = 10.0  # likewise, when the server has been slow
+PROMPT = 0.05  # how much longer than the doubtful message a reply may take, and be prompt
 
 
 class Verdict(Enum):
@@ -33,34 +36,46 @@ class Held(NamedTuple):
 
 
 class Doubt:
-    def __init__(self) -> None:
+    def __init__(self, wait: float) -> None:
+        """`wait` is how long the first item was waited for."""
+        self.longest_prompt = PROMPT + 2 * min(wait, QUIET / 4)
         self._held: list[Held] = []
         self._sure = self._doubtful = 0
-        self._is_mixed = self.has_unreadable = False
+        self._is_mixed = self._is_slow = self.has_unreadable = False
         self.deadline = inf
 
-    def hold(self, item: Any, cls: type[Any], is_doubtful: bool, is_whole: bool, is_shown: bool, now: float) -> None:
-        self._held.append(Held(item, cls, is_doubtful, is_shown))
-        self._is_mixed |= is_doubtful and self._sure > 0
-        self.has_unreadable |= cls is DecodeError
-        self._doubtful += is_doubtful and is_whole
-        self._sure += is_whole and not is_doubtful
-        self.deadline = now + QUIET
+    @property
+    def count(self) -> int:
+        """How many requests these could answer."""
+        return self._sure + self._doubtful
+
+    def hold(self, held: Held, is_whole: bool, wait: float, now: float) -> None:
+        was_slow = self._is_slow
+        self._is_slow |= bool(self._held) and wait > self.longest_prompt
+        self._held.append(held)
+        self._is_mixed |= held.is_doubtful and self._sure > 0
+        self.has_unreadable |= held.cls is DecodeError
+        self._doubtful += held.is_doubtful and is_whole
+        self._sure += is_whole and not held.is_doubtful
+        if self.deadline == inf or was_slow != self._is_slow:
+            self.deadline = now + (LONG_QUIET if self._is_slow else QUIET)
 
     def proof(self, calls: int) -> Verdict | None:
         return Verdict.NONE if self._sure >= calls else None
 
     def guess(self, calls: int, is_last_chance: bool) -> Verdict | None:
-        self.deadline, missing = inf, calls - self._sure
-        if missing > self._doubtful:  # more must come, whatever these are
+        self.deadline = inf
+        if calls > self.count:  # more must come, whatever these are
             return Verdict.UNKNOWABLE if is_last_chance else None
-        if missing == self._doubtful:
+        if self._is_slow:
+            return Verdict.UNKNOWABLE
+        if calls == self.count:
             return Verdict.ALL
         return Verdict.UNKNOWABLE if self._is_mixed or self.has_unreadable else Verdict.SOME
 
     def replay(self, verdict: Verdict, calls: int) -> Iterator[tuple[Held, bool]]:
         """Each item, and whether it is a reply."""
-        strays = {Verdict.ALL: 0, Verdict.SOME: self._sure + self._doubtful - calls}.get(verdict, len(self._held))
+        strays = {Verdict.ALL: 0, Verdict.SOME: self.count - calls}.get(verdict, len(self._held))
         for held in self._held:
             strays -= held.is_doubtful
             yield held, verdict is not Verdict.UNKNOWABLE and not (held.is_doubtful and strays >= 0)

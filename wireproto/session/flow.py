@@ -43,7 +43,7 @@ class Flow:
         self.lags: dict[Peer, _Lag] = {}
         self._waits: Counter[Peer] = Counter()
         self._timer: Timer | None = None
-        self._total = 0
+        self._total = self._last_total = 0
         self.is_crowded = False
         """Whether so much is unsent that messages with large answers must wait."""
         self._bulky: set[type | None] = set()
@@ -72,8 +72,8 @@ class Flow:
                 lag.sent_by[sender] += size
                 if lag.sent_by[sender] > HIGH_WATER:  # a word or two should not wait for someone's download
                     self._make_wait(sender, lag)
-        if self._total > self._max_total:
-            self._shed()
+        if lag.unsent > 2 * self._max_total:
+            self._drop(reader)
 
     def holds(self, sender: Peer) -> bool:
         """Whether `sender` waits for peers that it has congested."""
@@ -141,12 +141,13 @@ class Flow:
                 timeout = min(timeout, limits.stall_timeout or inf)
             if now - lag.progressed >= timeout:
                 self._drop(reader)
+        if self._total > self._last_total > self._max_total:
+            self._shed()
+        self._last_total = self._total
         self._timer = self._clock.call_later(INTERVAL, self._review) if self.lags else None
 
     def _shed(self) -> None:
-        """What cannot be made to wait, such as a timer, has filled the server: drop those furthest behind."""
-        for reader, lag in self.lags.items():
-            self._measured(lag, reader.link.unsent())
+        """What cannot be made to wait, such as a task of the user's own, goes on adding: drop those furthest behind."""
         while self._total > self._max_total:
             self._drop(max(self.lags, key=lambda reader: self.lags[reader].unsent))
 

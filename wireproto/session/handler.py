@@ -23,9 +23,10 @@ class Host(typing.Protocol):
     output: Output
     address: tuple[str, int]
     table: Seating | None
+    has_left: bool
 
     def fail(self, fault: Fault) -> None: ...
-    def close(self, why: str) -> None: ...
+    def close_after_replies(self) -> None: ...
     def after(self, seconds: float, callback: Callable[[], Any]) -> Timer: ...
 
 
@@ -72,13 +73,13 @@ class Handler(Companion[Declared]):
     async def drain(self) -> None:
         """Wait until this peer, and any that its broadcasts have congested, have caught up.
 
-        If what was sent to this peer can no longer reach it, raise `ConnectionClosed`, which ends the method quietly.
+        If the method goes on streaming to a peer that has gone, raise `ConnectionClosed`, which ends it quietly.
         """
         await self._connection.output.drain()
 
     def close(self) -> None:
         """End the connection, once what was sent has gone out."""
-        self._connection.service.events.on_own_thread(self._connection.close, "closed by the server")
+        self._connection.service.events.on_own_thread(self._connection.close_after_replies)
 
     def after(self, seconds: float, callback: Callable[[], Awaitable[None] | None]) -> Timer:
         """Call `callback` later, unless the connection has ended or `cancel()` is called on the result."""
@@ -93,6 +94,11 @@ class Handler(Companion[Declared]):
     def certificate(self) -> dict[str, Any] | None:
         """The peer's verified TLS certificate, as `ssl.SSLSocket.getpeercert` gives it, or None."""
         return self._connection.output.link.certificate
+
+    @property
+    def has_left(self) -> bool:
+        """Whether `left` has been called, as it may be while a slow async method is still running."""
+        return self._connection.has_left
 
     @property
     def state(self) -> str:

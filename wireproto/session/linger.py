@@ -46,6 +46,9 @@ class Lingering:
         if self._timer is None:
             self._timer = self._clock.call_later(INTERVAL, self._review)
 
+    def unsent(self) -> int:
+        return sum(link.unsent() for link in self._links)
+
     def peer_has_closed(self, link: Link) -> None:
         if link not in self._links or not self._links[link].is_to_reset:
             link.close()

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from ..schema.protocol import Protocol, ServerMessage
 from .handler import Handler
+from .output import PeerHasGone
 
 Player = TypeVar("Player", bound=Handler[Any], covariant=True)
 _OUTPUT_OF = attrgetter("_connection.output")
@@ -86,7 +87,10 @@ class Lobby(Generic[T]):
         """The tables with room, by identity: a dataclass cannot be hashed."""
 
     def seat(self, player: Handler[Any]) -> T:
+        """Gives the table. For a player that has left, it raises `ConnectionClosed`, which ends the method quietly."""
         connection = player._connection
+        if connection.has_left:
+            raise PeerHasGone("the player has left")
         self.unseat(player)
         if (table := next(iter(self._open.values()), None)) is None:
             table = self._new_table()

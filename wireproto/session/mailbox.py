@@ -11,7 +11,7 @@ from ..schema.message import Message
 from .calls import Calls, fail
 from .inbox import Inbox, PartsInbox
 from .link import Link
-from .waits import ARRIVAL, ROOM, Driver, Signal, Wait, Waiting
+from .waits import ARRIVAL, FREE_ID, ROOM, Driver, Signal, Wait, Waiting
 
 MAX_UNREAD = 64 << 20
 READ_AHEAD = 256 << 10  # with this much unread, we read more only for someone who is waiting
@@ -146,6 +146,7 @@ class Mailbox:
             for call in awaited:
                 fail(call, self._too_many())
             self._driver.signal(ROOM)
+            self._driver.signal(FREE_ID)
         if is_over or not (self.blocked or any(awaited)):
             self.is_paused = True
             self.link.pause_reading()

@@ -34,6 +34,7 @@ class Output:
     __slots__ = (
         "_flow", "_handed_over", "_thread", "_waiters", "answers", "discarded", "endpoint", "events", "handling",
         "is_congested", "is_cut_off", "is_touched", "last_active", "link", "owner",
+        "vain_drains",
     )  # fmt: skip
     link: Link
 
@@ -45,7 +46,7 @@ class Output:
         self.handling: type | None = None
         """The class of the peer's last good message."""
         self.last_active = 0.0
-        self.discarded = 0
+        self.vain_drains = self.discarded = 0
         """How many times something was sent that could no longer reach the peer."""
         self.is_touched = self.is_congested = False
         self.is_cut_off = False
@@ -54,7 +55,7 @@ class Output:
         self._handed_over: Semaphore | None = None
 
     def track_requests(self, protocol: AnyProtocol) -> None:
-        self.answers, self._thread = Answers(protocol, self.send, self.resume_soon), None
+        self.answers, self._thread = Answers(protocol, self.endpoint, self.send, self.resume_soon), None
 
     def send(self, message: Message, data: bytes | None = None) -> None:
         """`data` is its frame, if it is to go just as it is. This runs for every reply, so it calls little."""
@@ -82,7 +83,7 @@ class Output:
             self.endpoint.encode(message)  # so that the thread gets the error
             self.hand_over(self.send, message)
         elif self.answers and not self.endpoint.state.is_final:
-            self.answers.send(message, self.endpoint.encode)
+            self.answers.send(message)
         else:
             self.send(message, self.endpoint.encode(message))
 
@@ -139,13 +140,14 @@ class Output:
 
     def _is_holding_reply(self) -> bool:
         request = current_request.get()
-        return request is not None and bool(request.held) and not self.endpoint.state.is_final
+        return request is not None and bool(request.held) and not (self.is_cut_off or self.endpoint.state.is_final)
 
     async def drain(self) -> None:
         await self.next_change(at_once=True)  # the event ends, so what was sent is written
         while self.is_backed_up or self._is_holding_reply():
             await self.next_change()
-        if self.discarded:
+        self.vain_drains += self.discarded > 0
+        if self.vain_drains > 1:  # after just one, such as for a receipt, the method may have work to do
             raise PeerHasGone("the peer has gone")
 
     def next_change(self, at_once: bool = False) -> Any:
@@ -159,10 +161,10 @@ class Output:
         if at_once:
             self.events.clock.call_soon(wake)
         else:
-            self._on_change(wake)
+            self.on_change(wake)
         return future
 
-    def _on_change(self, callback: Callable[[], object]) -> None:
+    def on_change(self, callback: Callable[[], object]) -> None:
         if self._waiters is None:
             self._waiters = []
         self._waiters.append(callback)
@@ -195,7 +197,7 @@ class Output:
 
         def release() -> None:
             if self.is_backed_up:
-                self._on_change(release)
+                self.on_change(release)
             else:
                 turns.release()
 

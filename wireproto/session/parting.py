@@ -26,7 +26,7 @@ def closing(connection: ClientConnection, timeout: float | None) -> Waiting:
         if endpoint.state.is_final:
             connection.end(ConnectionClosed("the server has ended the conversation"))
         if connection.ending is None and (connection.calls.owed or link.undelivered()):
-            error = TimeoutError(f"the server stopped responding, and {_shortfall(connection)}")
+            error = TimeoutError(f"the server stopped responding, and {connection.shortfall}")
             connection.abandon(error)
             raise error
         report_loss(connection)
@@ -63,13 +63,8 @@ def loss(connection: ClientConnection, last_word: object) -> ConnectionLost | No
     if not (calls.owed or (is_suspect and calls.notes > calls.notes_confirmed)):
         return None
     said = f" after {brief(repr(last_word))}" if is_refused else ""
-    return ConnectionLost(f"{connection.ending}{said}, and {_shortfall(connection)}")
-
-
-def _shortfall(connection: ClientConnection) -> str:
-    if owed := connection.calls.owed:
-        return f"{owed:,} of the requests that were sent got no reply"
-    return "the server may not have all that was sent"
+    ending = str(connection.ending).removesuffix(f", and {connection.shortfall}")
+    return ConnectionLost(f"{ending}{said}, and {connection.shortfall}")
 
 
 def _patience(connection: ClientConnection, timeout: float | None) -> float:

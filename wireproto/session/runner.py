@@ -8,18 +8,21 @@ from inspect import isawaitable
 from math import inf
 from typing import Any, Protocol
 
+from ..schema.message import Message
 from .answers import Request, current_request
 from .link import Timer
-from .output import Output, PeerHasGone
+from .output import Output
+from .service import Service
 
 GRACE = 2.0  # seconds that one method may keep a peer that has closed from leaving
 STREAMING = 3  # a method that has sent to nobody this many times is only streaming
-_WAITS = ("Event.wait", "Condition.wait", "Queue.get")  # to cancel one of these loses nothing
+_SIGNALS = ("Event.wait", "Condition.wait")
 
 
 class Owner(Protocol):
     """The connection."""
 
+    service: Service
     output: Output
 
     def resume(self) -> None: ...
@@ -46,7 +49,7 @@ class Runner:
         """`next_method` handles more of the input, and gives the async method that it comes to, if any."""
         self._owner, self._output, self._next_method, self._tasks = owner, owner.output, next_method, tasks
         self.jobs: dict[_Job, None] = {}
-        self.is_holding = False
+        self.has_lost_work = self.is_holding = False
         """Whether a method is running that later messages wait for."""
         self.running: Counter[type | None] = Counter()
         """How many concurrent methods are running, for each class of message."""
@@ -78,12 +81,25 @@ class Runner:
             stalled = now - max(job.since, heard_at)
             if stalled < GRACE:
                 all_stalled = False
-            elif not job.is_cleanup and (is_waiting or job.wasted >= STREAMING or _only_waits(job.method)):
+            elif not job.is_cleanup and (is_waiting or self._never_ends(job)):
                 all_stalled &= job.is_cancelled  # so that `left` comes after it, unless it will not end
-                self._cancel(job, logging.DEBUG, "a method that only streams or waits was cancelled")
+                self._cancel(job, logging.INFO, "a method that only streams or waits was cancelled")
             elif stalled >= (timeout or inf):
+                self.has_lost_work = True
                 self._cancel(job, logging.WARNING, f"a method was cancelled, {timeout:g} seconds after its peer left")
         return all_stalled
+
+    def _never_ends(self, job: _Job) -> bool:
+        """A method that owes a reply has an end in view, and its client will know if that never comes.
+
+        So if it waits on a queue we cancel it, lest it take a job for nobody. One that owes none may be waiting
+        for a pool, to store what it was sent.
+        """
+        exchange = self._owner.service.protocol.exchanges.get(job.cls or Message)
+        owes_reply, awaited = exchange is not None and bool(exchange.listed), _awaited_by(job.method)
+        if any(name in awaited for name in _SIGNALS):
+            return True
+        return "Queue.get" in awaited if owes_reply else job.wasted >= STREAMING
 
     def _cancel(self, job: _Job, level: int, event: str) -> None:
         if not job.is_cancelled:
@@ -122,13 +138,13 @@ class Runner:
         self._owner.resume()
 
     async def _run_methods(self, job: _Job) -> None:
-        answers, method = self._output.answers, job.method
+        output, method = self._output, job.method
+        answers = output.answers
         while True:
+            output.vain_drains = 0
             try:
                 if (result := await method) is not None:
                     raise returned(result)
-            except PeerHasGone:
-                pass
             except Exception as error:
                 self._owner.crash(error)
             finally:
@@ -176,10 +192,9 @@ def returned(value: object) -> TypeError:
     return TypeError(f"a handler's method returned a {type(value).__name__}; to reply, call self.send()")
 
 
-def _only_waits(method: Any) -> bool:
-    """Whether it waits for someone else to act. A worker that waits on a queue would take a job for nobody."""
+def _awaited_by(method: Any) -> list[str]:
+    names = []
     while hasattr(method, "cr_code"):
-        if method.cr_code.co_qualname in _WAITS:
-            return True
+        names.append(method.cr_code.co_qualname)
         method = method.cr_await
-    return False
+    return names

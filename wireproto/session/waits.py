@@ -8,9 +8,10 @@ from typing import NamedTuple, Protocol, TypeAlias
 class Signal(IntEnum):
     ARRIVAL = auto()
     ROOM = auto()
+    FREE_ID = auto()
 
 
-ARRIVAL, ROOM = Signal
+ARRIVAL, ROOM, FREE_ID = Signal
 
 
 class Wait(NamedTuple):
@@ -25,7 +26,9 @@ Waiting: TypeAlias = Generator[Wait, None, None]
 
 class Driver(Protocol):
     def time(self) -> float: ...
-    def signal(self, signal: Signal) -> None: ...
+
+    def signal(self, signal: Signal, count: int | None = None) -> None:
+        """Wake those who wait for `signal`, or the first `count` of them."""
 
     def deadline_moved(self) -> None:
         """The connection's `next_deadline` may now be sooner."""

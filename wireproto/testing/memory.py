@@ -86,6 +86,12 @@ class MemoryServer(Generic[ClientMessage, ServerMessage]):
             self.clock.run(self._stack.aclose())
         self.clock.close()
 
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.__exit__()
+
 
 class _MemoryPoller(Poller):
     def __init__(self, server: MemoryServer[Any, Any]) -> None:
@@ -117,7 +123,7 @@ class _MemoryPoller(Poller):
             else:
                 waiting.throw(TimeoutError("nothing came"))
 
-    def signal(self, signal: object) -> None:
+    def signal(self, signal: object, count: int | None = None) -> None:
         self._has_news = True
 
     def deadline_moved(self) -> None:
