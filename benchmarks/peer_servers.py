@@ -83,17 +83,19 @@ class BarePeer:
         self.transport.write(HEADER.pack(kind, len(payload)) + payload)
 
     def data_received(self, data):
-        data, at = self.buffer + data, 0
+        data, at, echoes = self.buffer + data, 0, []
         while at + 3 <= len(data):
             kind, length = HEADER.unpack_from(data, at)
             if at + 3 + length > len(data):
                 break
             if self.is_echo:
-                self.send(kind, FIELDS.pack(*FIELDS.unpack_from(data, at + 3)))
+                echoes += HEADER.pack(kind, length), FIELDS.pack(*FIELDS.unpack_from(data, at + 3))
             else:
                 self.game.handle(kind, data[at + 3 : at + 3 + length])
             at += 3 + length
         self.buffer = data[at:]
+        if echoes:
+            self.transport.write(b"".join(echoes))
 
 
 def by_hand(job, listener):

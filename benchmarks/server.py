@@ -1,24 +1,23 @@
-"""Server CPU for each message, against Twisted, asyncio streams with construct, and a bare uvloop echo."""
+"""Server CPU, against servers written by hand on uvloop, Twisted and asyncio streams, and a bare uvloop echo."""
 
 from contextlib import ExitStack
 
 from . import load
 from .measure import ratio, table
 
-PEERS = ["twisted", "streams", "bare"]
+PEERS = {"by_hand": "uvloop", "twisted": "Twisted", "streams": "streams + construct"}
+LATENCY = "latency p50 / p99, µs"
 DEPTH = 64
 ROUNDS = 3
 
 
-def compare(names, job, work):
-    """`work(server)` gives (CPU seconds a message, latencies). Servers take turns, and each one's best counts."""
+def compare(contenders, work):
+    """Our cost, each other's ratio to it, and our latency. `work(server)` gives CPU seconds and latencies."""
     with ExitStack() as stack:
-        servers = {name: stack.enter_context(load.serving(name, job)) for name in names}
-        results = [{name: work(server) for name, server in servers.items()} for _ in range(ROUNDS)]
-    best = {name: min((result[name] for result in results), key=lambda pair: pair[0]) for name in names}
-    cost, latencies = best["ours"]
-    ratios = [ratio(best[name][0], cost) for name in names[1:]]
-    return [f"{cost * 1e6:.2f}", *ratios, load.percentiles(latencies), load.percentiles(best["twisted"][1])]
+        servers = [stack.enter_context(load.serving(*contender)) for contender in contenders]
+        rounds = [[work(server) for server in servers] for _ in range(ROUNDS)]
+    (cost, latencies), *others = map(min, zip(*rounds, strict=True))
+    return [f"{cost * 1e6:.2f}", *(ratio(other, cost) for other, _ in others), load.percentiles(latencies)]
 
 
 def echoing(count, depth):
@@ -41,29 +40,22 @@ def playing(count):
             pairs = load.seat(server, count // 2)
             latencies += load.play(pairs)
             load.close(connection for pair in pairs for connection in pair)
-        return (server.cpu - before) / (len(latencies) * 11 / 9), latencies
+        return (server.cpu - before) / (len(latencies) / len(load.DRAW)), latencies
 
     return work
 
 
 def main():
-    latency = ["latency p50 / p99, µs", "Twisted's"]
+    echoes = [("ours", "echo"), ("ours", "async"), *((name, "echo") for name in [*PEERS, "bare"])]
     cases = [(count, 1) for count in (1, 64, 1000, 10_000)] + [(count, DEPTH) for count in (1, 64, 10_000)]
     table(
         "Server: echo of four integers",
-        [
-            "connections",
-            "in flight on each",
-            "µs CPU a message",
-            "Twisted",
-            "streams + construct",
-            "bare uvloop",
-            *latency,
-        ],
-        ([f"{count:,}", depth, *compare(["ours", *PEERS], "echo", echoing(count, depth))] for count, depth in cases),
+        ["connections", "in flight on each", "µs a message", "ours, `async`", *PEERS.values(), "bare echo", LATENCY],
+        ([f"{count:,}", depth, *compare(echoes, echoing(count, depth))] for count, depth in cases),
     )
+    games = [(name, "game") for name in ["ours", *PEERS]]
     table(
         "Server: whole games of tic-tac-toe, connecting included",
-        ["connections", "µs CPU a message", "Twisted", "streams + construct", *latency],
-        ([f"{count:,}", *compare(["ours", *PEERS[:2]], "game", playing(count))] for count in (2, 64, 1000, 10_000)),
+        ["connections", "µs a game", *PEERS.values(), LATENCY],
+        ([f"{count:,}", *compare(games, playing(count))] for count in (2, 64, 1000, 10_000)),
     )

@@ -59,7 +59,11 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
         deadline = self._deadline(None, self._driver.time())
         if self._reconnects and self._connection.ending:
             await self._come_back(deadline)
-        await self._driver.wait(self._connection.sending(messages, deadline))
+        connection = self._connection
+        if not connection.send_briskly(messages):
+            await self._driver.wait(connection.sending(messages, deadline))
+        elif connection.is_congested:
+            await self._driver.wait(connection.flushing(deadline))
 
     async def receive(self, timeout: float | None = None) -> ServerMessage:
         """The next message that no request is waiting for. A timeout or a cancellation loses nothing."""

@@ -5,6 +5,7 @@ import ssl
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy
+from math import inf
 from time import monotonic, sleep
 from typing import Any, Self, overload
 
@@ -22,6 +23,8 @@ from .base_client import BaseClient, Reply, checked, is_wanted
 from .polled import PolledLink
 from .tls import TlsLink
 
+LONGEST_POLL = 3600.0
+
 
 class Poller:
     """How a blocking client waits, for one connection."""
@@ -35,10 +38,12 @@ class Poller:
 
     def wait(self, waiting: Waiting) -> None:
         connection = self.connection
-        for wait in waiting:
-            due = connection.next_deadline()
-            self.poll(min(max(min(wait.deadline, due) - self.time(), 0), 3600))
-            if due <= wait.deadline:
+        for _, deadline in waiting:
+            if (due := connection.next_deadline()) == deadline == inf:
+                self.poll(LONGEST_POLL)
+                continue
+            self.poll(min(max(min(deadline, due) - self.time(), 0), LONGEST_POLL))
+            if due <= deadline:
                 connection.expire(self.time())
 
     def signal(self, signal: Signal, count: int | None = None) -> None:
@@ -70,7 +75,11 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
     def send(self, *messages: ClientMessage) -> None:
         """Send messages, in one write. After a timeout the connection is given up, and the rest is not sent."""
         deadline = self._ready(None)
-        self._poller.wait(self._connection.sending(messages, deadline))
+        connection = self._connection
+        if not connection.send_briskly(messages):
+            self._poller.wait(connection.sending(messages, deadline))
+        elif connection.is_congested:
+            self._poller.wait(connection.flushing(deadline))
 
     def receive(self, timeout: float | None = None) -> ServerMessage:
         """The next message that no request is waiting for. After `TimeoutError` or `DecodeError`, nothing is lost."""

@@ -74,9 +74,10 @@ class LoopDriver:
             self._loop.call_soon(self._flush)
 
     def signal(self, signal: Signal, count: int | None = None) -> None:
-        waiters = self._waiters[signal]
-        for _ in range(min(len(waiters), len(waiters) if count is None else count)):
+        waiters, left = self._waiters[signal], inf if count is None else count
+        while waiters and left > 0:
             _wake(waiters.popitem(last=False)[0])
+            left -= 1
 
     def deadline_moved(self) -> None:
         if (at := self.connection.next_deadline()) < self._timer_at:

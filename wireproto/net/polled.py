@@ -1,15 +1,14 @@
 """A link over a socket with no event loop: whoever waits polls it."""
 
-import selectors
 import socket
 from collections import deque
 from time import sleep
 
 from ..session.link import Receiver
 from . import kernel
+from .readiness import READABLE, WRITABLE, Poll
 
 READ_SIZE = 64 << 10
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # neither takes a descriptor of its own
 
 
 class PolledLink:
@@ -20,8 +19,8 @@ class PolledLink:
     def __init__(self, connection: socket.socket, address: tuple[str, int], receiver: Receiver) -> None:
         connection.setblocking(False)
         self._socket, self.address, self._receiver = connection, address, receiver
-        self._selector, self._events = _Selector(), selectors.EVENT_READ
-        self._selector.register(connection, self._events)
+        self._poll, self._events = Poll(), READABLE
+        self._poll.register(connection, self._events)
         self._unsent: deque[memoryview] = deque()
         self._is_open = self._writes = True
         self._is_paused = self._has_eof = self._is_closing = False
@@ -30,22 +29,22 @@ class PolledLink:
     def poll(self, seconds: float) -> None:
         """Wait up to `seconds` for the socket, and then read and write once."""
         reads = not (self._is_paused or self._has_eof)
-        events = selectors.EVENT_READ * reads | selectors.EVENT_WRITE * bool(self._unsent)
+        events = (READABLE if reads else 0) | (WRITABLE if self._unsent else 0)
         if not (events and self._is_open):
             sleep(seconds)
             return
         if events != self._events:
-            self._selector.modify(self._socket, events)
+            self._poll.register(self._socket, events)
             self._events = events
-        for _, ready in self._selector.select(seconds):
-            if ready & selectors.EVENT_READ and reads:
+        for _, ready in self._poll.poll(seconds * 1000):
+            if reads and ready & ~WRITABLE:  # an error counts as both
                 self._read()
-            if ready & selectors.EVENT_WRITE:
+            if self._unsent and ready & ~READABLE:
                 self._send_more()
 
     def catch_up(self) -> None:
         """Read what has arrived."""
-        while self._is_open and not (self._is_paused or self._has_eof) and self._selector.select(0) and self._read():
+        while self._is_open and not (self._is_paused or self._has_eof) and self._poll.poll(0) and self._read():
             pass
 
     def write(self, data: bytes) -> None:

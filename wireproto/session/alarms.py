@@ -36,6 +36,8 @@ class Alarms:
     def clear(self, sleeper: Sleeper) -> None:
         if sleepers := self._sleepers.get(sleeper.alarm):
             sleepers.pop(sleeper, None)
+            if not sleepers:
+                sleepers.clear()  # or it keeps its largest size until the timer rings
         sleeper.alarm = inf
 
     def stop(self) -> None:

@@ -67,17 +67,13 @@ class Calls:
         self.doubt: Doubt | None = None
         self._time, self._waiting_since = time, 0.0
         """When the server last came to owe a reply in order. It is kept only while that may matter."""
-        self._guess: tuple[Doubt, set[type[Any]]] | None = None
+        self.guess: tuple[Doubt, set[type[Any]]] | None = None
         """The last doubt, if it ended in a guess, and the replies that would yet come if that was wrong."""
         self.confusion: str | None = None
         """Why replies can no longer be matched by their order, if they cannot."""
 
     def __iter__(self) -> Iterator[Call]:
         return chain(self.by_id.values(), *self._lines.values())
-
-    @property
-    def expects_replies(self) -> bool:
-        return bool(self.by_id or self.in_order or self._guess)
 
     @property
     def is_owed(self) -> bool:
@@ -111,7 +107,7 @@ class Calls:
             everything = (*self._protocol.messages["server"], DecodeError)
             for cls in exchange.answers if exchange.listed else everything:
                 self._lines_for.setdefault(cls, []).append(line)
-        is_wary = self.notes > self.notes_confirmed or self._guess or self.doubt
+        is_wary = self.notes > self.notes_confirmed or self.guess or self.doubt
         if is_wary and self.in_order <= (self.doubt.count if self.doubt else 0):
             self._waiting_since = self._time()
         line.append(call)
@@ -155,7 +151,7 @@ class Calls:
                 continue
             if key is None and by_id and isinstance(item, DecodeError) and cls in identified:
                 self._fail_those_answered_by(cls, item)
-            if (self.in_order or self._guess) and not self.confusion:
+            if (self.in_order or self.guess) and not self.confusion:
                 self._match_in_order(item, cls, now, unread)
             else:
                 unread.append(item)
@@ -221,12 +217,12 @@ class Calls:
 
     def _match_in_order(self, item: Any, cls: type[Any], now: float, unread: list[Any]) -> None:
         line, wait = self._oldest_for(cls), now - self._waiting_since
-        if line is None and not (cls is DecodeError and self.in_order) and not (self._guess and cls in self._guess[1]):
+        if line is None and not (cls is DecodeError and self.in_order) and not (self.guess and cls in self.guess[1]):
             unread.append(item)
             return
         self._waiting_since = now
-        if guess := self._guess:
-            self._guess = None
+        if guess := self.guess:
+            self.guess = None
             if cls in guess[1] and (line is None or wait > guess[0].longest_prompt):
                 unread.append((item,))
                 self._lose_track("an error that was taken for a reply may have refused an earlier note")
@@ -275,7 +271,7 @@ class Calls:
         if verdict is Verdict.UNKNOWABLE or (verdict is not Verdict.NONE and doubt.has_unreadable):
             self._lose_track("the server sent something that may or may not have been a reply")
         elif verdict is not Verdict.NONE:
-            self._guess = doubt, expected
+            self.guess = doubt, expected
 
     def _lose_track(self, why: str) -> None:
         self.confusion = why

@@ -55,7 +55,7 @@ class ClientConnection:
         """Whether something was sent too late for the server, which had closed."""
         self.has_heard = False
         """Whether anything has arrived since the last `send`."""
-        self._is_congested = self._is_closed = self._is_done_sending = self._has_said_goodbye = False
+        self.is_congested = self._is_closed = self._is_done_sending = self._has_said_goodbye = False
         self._last_word: type[Any] | None = None
         self._written = self._last_batch = 0
         self._call_deadline = inf
@@ -64,6 +64,12 @@ class ClientConnection:
             for cls, exchange in self._exchanges.items()
             if exchange.id and not exchange.parts and not self._follows_state
         }
+        self._plain_notes = frozenset(
+            cls
+            for cls, exchange in self._exchanges.items()
+            if not (exchange.listed or self._follows_state or cls is type(wire.protocol.goodbye))
+        )
+        self._plain_pushes = frozenset(() if self._follows_state else wire.protocol.messages["server"])
 
     @property
     def state(self) -> str:
@@ -85,13 +91,19 @@ class ClientConnection:
         self.link = self.mailbox.link = link
 
     def received(self, data: bytes) -> None:
-        if self.ending is None:
-            decoder, now = self.endpoint.decoder, self.driver.time()
-            position = decoder.position
-            if items := self.endpoint.receive(data, now):
-                self._deliver(items, decoder.position - position, now)
-            if decoder.missing:
-                self.driver.deadline_moved()
+        if self.ending is not None:
+            return
+        decoder, calls = self.endpoint.decoder, self.calls
+        position, items = decoder.position, decoder.feed(data)
+        if decoder.missing:
+            self.endpoint.note_unfinished(self.driver.time())
+        if items and type(items[-1]) in self._plain_pushes and not (calls.by_id or calls.in_order or calls.guess):
+            self.has_heard, self._last_batch, self._last_word = True, len(items), type(items[-1])
+            self.mailbox.store(items, decoder.position - position)
+        elif items:
+            self._deliver(items, decoder.position - position, self.driver.time())
+        if decoder.missing:
+            self.driver.deadline_moved()
 
     def input_ended(self, cleanly: bool) -> None:
         if self.ending is None and not cleanly and self.endpoint.decoder.missing:
@@ -107,7 +119,7 @@ class ClientConnection:
         self.link.close()
 
     def congested(self, is_congested: bool) -> None:
-        self._is_congested = is_congested
+        self.is_congested = is_congested
         if not is_congested:
             self.driver.signal(ROOM)
 
@@ -139,7 +151,7 @@ class ClientConnection:
 
     def _time_out_calls(self, now: float) -> None:
         late = [call for call in self.calls if call.deadline <= now and call.is_awaited]
-        is_cut_short = any(call.end > self._written - self.link.unsent() for call in late) and self._is_congested
+        is_cut_short = any(call.end > self._written - self.link.unsent() for call in late) and self.is_congested
         for call in late:
             fail(call, TimeoutError(_NOT_TAKEN if is_cut_short else _NO_REPLY))
         if is_cut_short:
@@ -151,14 +163,30 @@ class ClientConnection:
 
     # Sending
 
+    def send_briskly(self, messages: Sequence[Message]) -> bool:
+        """What `sending` does with notes, when there is no state to follow. Then wait by `flushing`, if congested.
+
+        False if this is not that case.
+        """
+        if self.is_congested or self._is_unusual or self.endpoint.queued:
+            return False
+        if not self._plain_notes.issuperset(map(type, messages)):
+            return False
+        data = b"".join(map(self.endpoint.encode, messages))
+        self.calls.notes += len(messages)
+        self.has_heard = False
+        self._written += len(data)
+        self.link.write(data)
+        return True
+
     def sending(self, messages: Sequence[Message], deadline: float) -> Waiting:
-        if self._is_congested or self._protocol.request_id:
+        if self.is_congested or self._protocol.request_id:
             yield from self.making_room([message for message in messages if self._exchange(message).listed], deadline)
         if self._may_send():
             self._queue_all(messages)
             self.flush()
-            if self._is_congested:
-                yield from self._flushing(deadline)
+            if self.is_congested:
+                yield from self.flushing(deadline)
         else:
             self.calls.notes += len(messages)
 
@@ -168,7 +196,7 @@ class ClientConnection:
         if self._may_send():
             self.endpoint.send_bytes(data)
             self.flush()
-            yield from self._flushing(deadline)
+            yield from self.flushing(deadline)
 
     def stop_checking(self) -> None:
         self._seen = self.endpoint.state = unchecked_state(self._protocol)
@@ -186,7 +214,7 @@ class ClientConnection:
 
         False if this is not that case.
         """
-        if (brisk := self._brisk.get(type(message))) is None or self._is_congested or self._is_unusual:
+        if (brisk := self._brisk.get(type(message))) is None or self.is_congested or self._is_unusual:
             return False
         (exchange, name, unset, ids), calls, endpoint = brisk, self.calls, self.endpoint
         if getattr(message, name) not in unset or (key := next(ids)) in calls.by_id:
@@ -206,7 +234,7 @@ class ClientConnection:
         if exchange.parts and type(waiter) is not PartsInbox:
             raise TypeError(f"the reply to {type(message).__name__} comes in parts: use stream(), not request()")
         if self.ending is None:
-            if self._is_congested:
+            if self.is_congested:
                 return False
             if field := exchange.id:
                 if len(calls.by_id) >= field.count:
@@ -234,9 +262,9 @@ class ClientConnection:
         while not self.request(message, waiter, inf):
             yield from self.making_room([message], deadline)
         self.flush()
-        if self._is_congested:
+        if self.is_congested:
             with suppress(ConnectionClosed, ConnectionLost):  # the waiter has that, or the refusal that came first
-                yield from self._flushing(deadline)
+                yield from self.flushing(deadline)
 
     def making_room(self, requests: Sequence[Message], deadline: float) -> Waiting:
         """Wait until the server has taken what was sent before, and there are ids for `requests`."""
@@ -248,8 +276,8 @@ class ClientConnection:
         def has_ids() -> bool:
             return self.ending is not None or len(calls.by_id) <= spare_ids
 
-        while self.ending is None and (self._is_congested or not has_ids()):
-            yield from self.mailbox.until(lambda: self.ending or not self._is_congested, ROOM, deadline, _NO_TURN)
+        while self.ending is None and (self.is_congested or not has_ids()):
+            yield from self.mailbox.until(lambda: self.ending or not self.is_congested, ROOM, deadline, _NO_TURN)
             is_exhausted, answered = not has_ids() and not calls.is_owed, calls.answered
             try:
                 yield from self.mailbox.until(has_ids, FREE_ID, deadline, "every id was in flight, so nothing was sent")
@@ -335,13 +363,13 @@ class ClientConnection:
             endpoint.send(message, data)
         self._seen, self._is_done_sending = seen or endpoint.state, is_bare
 
-    def _flushing(self, deadline: float) -> Waiting:
+    def flushing(self, deadline: float) -> Waiting:
         try:
-            yield from self.mailbox.until(lambda: not self._is_congested or self._is_closed, ROOM, deadline, _NOT_TAKEN)
+            yield from self.mailbox.until(lambda: not self.is_congested or self._is_closed, ROOM, deadline, _NOT_TAKEN)
         except (TimeoutError, TooManyUnread) as error:
             self.abandon(error)  # part of a frame has gone out, and the rest must not follow unseen
             raise
-        if self._is_congested and not (self.inbox and self.endpoint.state.is_final):
+        if self.is_congested and not (self.inbox and self.endpoint.state.is_final):
             raise self._report()
 
     # Receiving
@@ -364,7 +392,8 @@ class ClientConnection:
     def take(self) -> Any:
         if not self.inbox:
             raise self._report()
-        item = self.inbox.popleft()
+        if type(item := self.inbox.popleft()) in self._plain_pushes:
+            return item
         if type(item) is tuple:
             item = item[0]
         if self._follows_state:
@@ -381,7 +410,7 @@ class ClientConnection:
         fatal = items.pop() if type(items[-1]) is DecodeError and items[-1].fatal else None
         if self._follows_state:
             items = [item if endpoint.accept(item) else self._misplaced(item) for item in items]
-        unread = calls.sort(items, now) if calls.by_id or calls.expects_replies else items
+        unread = calls.sort(items, now) if calls.by_id or calls.in_order or calls.guess else items
         if unread and self._follows_state and not self.inbox:
             self._seen = _state_before(unread[0], items, before)
         if unread or self.mailbox.blocked or self.mailbox.streams or self.mailbox.discards:

@@ -16,10 +16,12 @@ class Inbox(deque[Any]):
         """About how many bytes it holds. Taking an item costs no bookkeeping."""
         return self._average * len(self)
 
-    def put(self, items: list[Any], size: float) -> None:
-        total = self.size + size + OVERHEAD * len(items)
+    def put(self, items: list[Any], size: float) -> float:
+        """Gives its new size."""
+        total = self._average * len(self) + size + OVERHEAD * len(items)
         self.extend(items)
         self._average = total / len(self)
+        return total
 
 
 class PartsInbox(Inbox):

@@ -11,7 +11,7 @@ from ..schema.message import Message
 from .calls import Calls, fail
 from .inbox import Inbox, PartsInbox
 from .link import Link
-from .waits import ARRIVAL, FREE_ID, ROOM, Driver, Signal, Wait, Waiting
+from .waits import ARRIVAL, FREE_ID, ROOM, Driver, Signal, Waiting
 
 MAX_UNREAD = 64 << 20
 READ_AHEAD = 256 << 10  # with this much unread, we read more only for someone who is waiting
@@ -24,6 +24,7 @@ class Mailbox:
 
     def __init__(self, channel: Channel[Any], calls: Calls, driver: Driver, max_unread: int) -> None:
         self._channel, self._calls, self._driver, self._max_unread = channel, calls, driver, max_unread or inf
+        self._read_ahead = min(READ_AHEAD, self._max_unread)
         self.inbox = Inbox()
         self.streams: list[PartsInbox] = []
         self.blocked = 0
@@ -35,15 +36,16 @@ class Mailbox:
 
     def store(self, unread: list[Any], size: float | None = None, size_of_part: float = 0) -> None:
         """Put `unread` in the inbox, and in each stream its new parts."""
+        is_large = False
         if unread:
-            self.inbox.put(unread, self._weigh(unread) if size is None else size)
+            is_large = self.inbox.put(unread, self._weigh(unread) if size is None else size) > self._read_ahead
             self._has_strays = True
         for parts in self.streams:
             if parts.fresh:
                 parts.put(parts.fresh, size_of_part * len(parts.fresh))
                 parts.fresh = []
         self._driver.signal(ARRIVAL)
-        if (unread or self.streams) and self._size() > min(READ_AHEAD, self._max_unread):
+        if is_large or (self.streams and self._size() > self._read_ahead):
             self._hold_back()
 
     def give_back(self, *replies: Any) -> None:
@@ -90,7 +92,7 @@ class Mailbox:
                     self.read_on()
                 if has_waited and self._driver.time() >= deadline:
                     raise TimeoutError(late)
-                yield Wait(signal, deadline)
+                yield signal, deadline
                 has_waited = True
         finally:
             self.blocked -= 1
@@ -111,7 +113,7 @@ class Mailbox:
                     self.read_on()
             if has_waited and now >= deadline:
                 raise TimeoutError(_NO_MAIL)
-            yield Wait(ARRIVAL, wake)
+            yield ARRIVAL, wake
             has_waited = True
 
     def read_on(self) -> None:

@@ -6,7 +6,7 @@ from math import inf
 from ..errors import ConnectionClosed, ConnectionLost, brief
 from ..schema.message import Message
 from .client import ClientConnection
-from .waits import ARRIVAL, Wait, Waiting
+from .waits import ARRIVAL, Waiting
 
 # How long to wait, with no progress, for the server to close too:
 CONFIRMED_WAIT = 1.0  # when it is known to have dealt with all that was sent
@@ -86,4 +86,4 @@ def _while_progressing(
             since = now
         if now >= (deadline := since + patience()):
             return
-        yield Wait(ARRIVAL, min(deadline, now + 0.1))  # nothing signals what the server's machine takes
+        yield ARRIVAL, min(deadline, now + 0.1)  # nothing signals what the server's machine takes

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 from enum import IntEnum, auto
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 
 class Signal(IntEnum):
@@ -14,12 +14,8 @@ class Signal(IntEnum):
 ARRIVAL, ROOM, FREE_ID = Signal
 
 
-class Wait(NamedTuple):
-    """Until the signal or the deadline. Waking sooner does no harm."""
-
-    signal: Signal
-    deadline: float
-
+Wait: TypeAlias = tuple[Signal, float]
+"""Until the signal or the deadline. Waking sooner does no harm."""
 
 Waiting: TypeAlias = Generator[Wait, None, None]
 

@@ -21,7 +21,7 @@ from ..session.mailbox import MAX_UNREAD
 from ..session.methods import Methods
 from ..session.service import Service
 from ..session.shared import enter_shared, make_shared, needs_entering
-from ..session.waits import Signal, Wait, Waiting
+from ..session.waits import Signal, Waiting
 from .clock import FakeClock
 from .pipes import Pipe
 
@@ -106,20 +106,18 @@ class _MemoryPoller(Poller):
         """Nothing in memory may wait for ever."""
         clock = self._server.clock
         limit = clock.now + LONGEST_WAIT
-        for wait in waiting:
+        for signal, deadline in waiting:
             self._has_news = False
             self.catch_up()
-            is_quiet = not self._has_news and clock.next_sleeper() == inf and wait.deadline in (inf, clock.now)
+            is_quiet = not self._has_news and clock.next_sleeper() == inf and deadline in (inf, clock.now)
             if is_quiet and (at := self.connection.next_deadline()) != inf:
                 self.connection.expire(at)  # nothing more is on its way
             if self._has_news:
                 continue
-            if wait.deadline != inf:
-                yield wait
-            elif (
-                until := limit if wait.signal is Signal.ROOM else clock.next_sleeper()
-            ) <= limit and clock.now < limit:
-                yield Wait(wait.signal, until)
+            if deadline != inf:
+                yield signal, deadline
+            elif (until := limit if signal is Signal.ROOM else clock.next_sleeper()) <= limit and clock.now < limit:
+                yield signal, until
             else:
                 waiting.throw(TimeoutError("nothing came"))
 
@@ -150,6 +148,7 @@ class MemoryClient(BlockingClient[ClientMessage, ServerMessage]):
     def send(self, *messages: ClientMessage) -> None:
         self._sent_at = self._server.clock.now
         super().send(*messages)
+        self._server.advance(0)
 
     def send_bytes(self, data: bytes) -> None:
         """Send anything at all, as one read of the server's."""
