@@ -10,7 +10,10 @@ from .helpers import ROOT
 LAYERS = [
     ["errors", "lazy"],
     ["schema"],
-    ["codec", "registry"],
+    ["codec"],
+    ["framing"],
+    ["protocol"],
+    ["registry"],
     ["session"],
     ["net"],
     ["testing", "fuzz"],

@@ -1,10 +1,8 @@
-"""Declare a TCP protocol once, in construct; get typed messages, a fast codec, a server and clients."""
+"""Declare a wire protocol once, in construct; get typed messages, a fast codec, a server and clients."""
 
 from typing import TYPE_CHECKING
 
 from .codec.codec import Codec
-from .codec.decoder import Decoder
-from .codec.wire import Channel, Wire
 from .errors import (
     ConnectionClosed,
     ConnectionLost,
@@ -18,16 +16,25 @@ from .errors import (
     WireError,
     printable,
 )
+from .framing.base import Duplex
+from .framing.envelope import FRAME, MESSAGE
+from .framing.frames import Frames
+from .framing.lines import Lines
+from .framing.mixed import Mixed
+from .framing.prose import Prose
+from .framing.stuffing import COBS, HDLC, SLIP, Escaping, Stuffing
+from .framing.whole import Datagrams, Delimited
 from .lazy import late_imports
-from .schema.constructs import BoundedVarInt, Members, Nested
-from .schema.exchanges import Parts
-from .schema.framing import FRAME, Duplex, Frames, Lines, Prose
+from .protocol.declaration import Protocol
+from .protocol.decoder import Decoder
+from .protocol.exchanges import Parts
+from .protocol.states import CLOSED, SAME
+from .protocol.wire import Channel, Wire
+from .schema.constructs import BoundedVarInt, Digits, Line, Members, Nested, Tagged
 from .schema.layout import HEADER
-from .schema.message import Message, Record, Unknown
-from .schema.protocol import Protocol
-from .schema.states import ANY, CLOSED, SAME
+from .schema.message import ANY, Message, Record, Unknown
 from .schema.template import Form
-from .schema.text import Characters, Choice, Grid, Letter, Number, Run, Text, TextField, Word
+from .schema.text import Body, Characters, Choice, Grid, Letter, Number, Real, Run, Text, TextField, Word
 from .schema.values import to_plain
 
 if TYPE_CHECKING:
@@ -54,10 +61,11 @@ else:
     )
 
 __all__ = [
-    "ANY", "CLOSED", "FRAME", "HEADER", "SAME", "AsyncClient", "BoundedVarInt", "Channel", "Characters", "Choice",
-    "Client", "Codec", "ConnectionClosed", "ConnectionLost", "DeclarationError", "DecodeError", "Decoder", "Duplex",
-    "EncodeError", "Fault", "Form", "Frames", "Grid", "Handler", "Letter", "Limits", "Lines", "Lobby", "Members",
-    "Message", "Nested", "Number", "Parts", "Prose", "Protocol", "Reason", "Record", "Refused", "Run", "Server",
-    "StateError", "Table", "Text", "TextField", "TooManyUnread", "UnexpectedMessage", "Unknown", "Wire", "WireError",
-    "Word", "concurrent", "printable", "to_plain",
+    "ANY", "CLOSED", "COBS", "FRAME", "HDLC", "HEADER", "MESSAGE", "SAME", "SLIP", "AsyncClient", "Body",
+    "BoundedVarInt", "Channel", "Characters", "Choice", "Client", "Codec", "ConnectionClosed", "ConnectionLost",
+    "Datagrams", "DeclarationError", "DecodeError", "Decoder", "Delimited", "Digits", "Duplex", "EncodeError",
+    "Escaping", "Fault", "Form", "Frames", "Grid", "Handler", "Letter", "Limits", "Line", "Lines", "Lobby", "Members",
+    "Message", "Mixed", "Nested", "Number", "Parts", "Prose", "Protocol", "Real", "Reason", "Record", "Refused", "Run",
+    "Server", "StateError", "Stuffing", "Table", "Tagged", "Text", "TextField", "TooManyUnread", "UnexpectedMessage",
+    "Unknown", "Wire", "WireError", "Word", "concurrent", "printable", "to_plain",
 ]  # fmt: skip

@@ -23,6 +23,10 @@ class DeclarationError(WireError):
     """A message, protocol or handler is declared wrongly."""
 
 
+class MissingExtra(WireError, ImportError):
+    """A feature needs a library that is not installed."""
+
+
 class DecodeError(WireError):
     """The peer's bytes do not fit the schema."""
 
@@ -46,6 +50,8 @@ class DecodeError(WireError):
         self.message_type = message_type
         self.fatal = fatal
         """Whether the rest of the stream is unreadable too."""
+        self.is_noise = False
+        """Whether no sound frame was found here, so that the peer may have sent nothing at all."""
         self.position = 0
         """Where `data` begins in the stream."""
         self.fields: dict[str, Any] = {}

@@ -5,6 +5,8 @@ from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
+from .errors import MissingExtra
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -23,3 +25,11 @@ def late_imports(package: str, modules: dict[str, list[str]]) -> Callable[[str],
         return getattr(import_module(homes[name], package), name)
 
     return find
+
+
+def import_extra(module: str, feature: str, extra: str) -> Any:
+    """Import a library that one of our extras installs."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtra(f"{feature} needs the extra {extra!r}: pip install '/path/to/wireproto[{extra}]'") from error

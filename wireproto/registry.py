@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 from .errors import WireError, brief
-from .schema.protocol import AnyProtocol, Companion, Protocol
+from .protocol.declaration import AnyProtocol, Companion, Protocol
 
 C = TypeVar("C", bound=Companion[Any])
 

@@ -8,11 +8,11 @@ from examples.modbus import Modbus
 from examples.mqtt import Mqtt
 from examples.postgres import Postgres
 from wireproto import DecodeError, Prose, Unknown
-from wireproto.codec.cutter import interpreter_for
-from wireproto.codec.wire import channel
+from wireproto.codec.interpreter import interpreter_for
 from wireproto.games.battleship import Battleship, BattleshipDuel
 from wireproto.games.hangman import Hangman
 from wireproto.games.tictactoe import TicTacToe
+from wireproto.protocol.wire import channel
 from wireproto.testing import assert_round_trips, messages
 
 from ..helpers import bytewise, decode_all

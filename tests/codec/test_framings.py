@@ -111,7 +111,7 @@ def test_any_split_of_any_bytes_gives_the_same(frame, data):
     assert decode_all(sender, [stream]) == decode_all(sender, bytewise(stream))
 
 
-@pytest.mark.parametrize("name", [name for name in FRAMINGS if "sync" not in name])
+@pytest.mark.parametrize("name", [name for name in FRAMINGS if "sync" not in name and name != "checksum"])
 def test_a_frame_over_the_limit_is_refused_from_its_header(name):
     strict, roomy = (channel(Frames(FRAMINGS[name][0], max_size=size)) for size in (3, 100))
     good, large = roomy.encode(Data(b"abc")), roomy.encode(Data(b"abcd"))
@@ -186,7 +186,7 @@ def test_lines_at_their_limit():
     assert decoder.feed(b"abc\r") == []
     assert decoder.feed(b"\n\n \r\nab\nabc") == [Data(b"abc"), Data(b"ab")]
     (error,) = decoder.feed(b"d")
-    assert error.fatal
+    assert (error.fatal, decoder.feed(b"efgh\nab\n")) == (False, [Data(b"ab")])
 
 
 @given(st.lists(st.sampled_from([b"a", b"bc", b"\r", b"\n", b"|", b"||", b" "])), st.sampled_from([b"\n", b"||"]))
@@ -204,8 +204,8 @@ def test_a_line_that_would_read_back_differently_is_refused(line):
 @pytest.mark.parametrize("framing", [Frames(), Lines(65535)])
 def test_one_byte_a_read_is_scanned_only_a_few_times(framing):
     sender = channel(framing, Data)
-    cutter, scans = sender.cutter_for(Data), []
-    scan, cutter.scan = cutter.scan, lambda *arguments: scans.append(1) or scan(*arguments)
+    framer, scans = sender.framer_for(Data), []
+    scan, framer.scan = framer.scan, lambda *arguments: scans.append(1) or scan(*arguments)
     assert decode_all(sender, bytewise(sender.encode(Data(b"x" * 60000)))) == [Data(b"x" * 60000)]
     assert len(scans) < 5
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from wireproto import DecodeError
-from wireproto.codec.wire import channel
 from wireproto.export import markdown, vectors, wireshark
+from wireproto.protocol.wire import channel
 from wireproto.registry import find
 from wireproto.traffic.notation import build, class_named
 

@@ -10,10 +10,10 @@ from xml.etree import ElementTree
 import pytest
 
 from wireproto import Unknown, Wire
-from wireproto.codec.wire import channel
 from wireproto.export import wireshark
 from wireproto.export.outline import _ModestDice
 from wireproto.games.tictactoe import TicTacToe
+from wireproto.protocol.wire import channel
 from wireproto.testing.samples import invent_message
 from wireproto.traffic.notation import to_json
 

@@ -5,8 +5,8 @@ from random import Random
 import pytest
 
 from wireproto import Unknown
-from wireproto.codec.wire import channel
 from wireproto.fuzz.mischief import MISCHIEF, Victim
+from wireproto.protocol.wire import channel
 from wireproto.registry import find
 from wireproto.terminal import View
 from wireproto.terminal.game import new_view

@@ -112,7 +112,7 @@ def test_a_header_field_derived_from_the_body(field):
             framing = Frames(Struct(size=Byte) + FRAME)
     """)
     channel, message = Wire(names["P"]).from_client, names["M"](key=b"ab", rest=b"c")
-    assert channel.encode(message) == channel.cutter_for(names["M"]).encode_slowly(message) == b"\2\1\0\3abc"
+    assert channel.encode(message) == channel.framer_for(names["M"]).encode_slowly(message) == b"\2\1\0\3abc"
     assert channel.decode(b"\2\1\0\3abc").rest == b"c"
 
 

@@ -9,8 +9,8 @@ import dpkt
 import pytest
 
 from wireproto import Unknown, Wire
-from wireproto.codec.wire import channel
 from wireproto.games.tictactoe import Hello, Mark, Move, Seated, TicTacToe
+from wireproto.protocol.wire import channel
 from wireproto.testing.inventor import Dice
 from wireproto.testing.samples import invent_message
 from wireproto.traffic.hex import read_hex

@@ -10,10 +10,10 @@ from typing import Any
 
 import click
 
-from ..codec.wire import Wire
 from ..errors import ConnectionClosed, DecodeError, EncodeError, StateError, brief
 from ..net.address import CONNECT_TIMEOUT, client_tls
 from ..net.loop_driver import LoopDriver
+from ..protocol.wire import Wire
 from ..registry import Found
 from ..session.mailbox import MAX_UNREAD
 from ..session.parting import finishing, loss

@@ -10,10 +10,10 @@ from typing import Any, BinaryIO
 
 import click
 
-from ..codec.wire import Channel, channel
 from ..errors import DecodeError
+from ..protocol.declaration import Side
+from ..protocol.wire import Channel, channel
 from ..registry import Found
-from ..schema.protocol import Side
 from ..traffic.json_lines import to_lines
 from ..traffic.packets import MAGICS, CutOff, read_segments
 from ..traffic.transcript import Entry, Transcript, explain

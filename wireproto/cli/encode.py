@@ -8,8 +8,8 @@ import click
 import msgspec
 
 from ..errors import EncodeError, brief
+from ..protocol.declaration import Side
 from ..registry import Found
-from ..schema.protocol import Side
 from ..traffic.json_lines import from_line
 from . import options
 

@@ -8,10 +8,10 @@ from itertools import count
 
 import click
 
-from ..codec.wire import Wire
 from ..net.acceptor import Acceptor
 from ..net.sockets import listen, run, tune
 from ..net.tcp import TransportLink
+from ..protocol.wire import Wire
 from ..registry import Found
 from ..session.limits import Limits
 from ..session.linger import Lingering

@@ -8,6 +8,8 @@ from .source import Source, plus
 
 ALL = "size"
 """The local that holds `len(data)`."""
+GROWING = "len(data)"
+"""As the end of the input: it is a `bytearray`, and the code is a generator that yields how far that must grow."""
 
 
 class Run:
@@ -39,14 +41,31 @@ class Cursor:
         self.offset = int(offset or 0)
         self.start, self.end = start, end
         self.run: Run | None = None
+        self.is_growing = end == GROWING
         self._window: tuple[int, str | None] = source.reserve(), None
 
     @property
     def here(self) -> str:
         return plus(self.anchor, self.offset)
 
+    @property
+    def waits(self) -> bool:
+        return self.end == GROWING and self.run is None
+
+    def wait_for(self, position: str) -> None:
+        if self.waits:
+            self.source.add(f"if {position} > {GROWING}: yield {position}")
+
     def take(self, order: str, code: str) -> str:
         """Read one `struct` item, into a local."""
+        if self.waits:  # one field at a time, so that a wrong one is seen before the next has come
+            self.wait_for(plus(self.anchor, self.offset, calcsize(">" + code)))
+            name = self._take(order, code)
+            self.flush()
+            return name
+        return self._take(order, code)
+
+    def _take(self, order: str, code: str) -> str:
         if self.run and order and self.run.order not in ("", order):
             self.flush()
         self.run = self.run or Run(self.source.reserve(), self.here)
@@ -83,7 +102,7 @@ class Cursor:
         self.move_to("at")
 
     def check_bounds(self) -> None:
-        if self.anchor == "at" or self.here not in (self.start, self.end):
+        if self.end != GROWING and (self.anchor == "at" or self.here not in (self.start, self.end)):
             self.source.reject_if(f"{self.here} > {self.end}")
 
     @contextmanager

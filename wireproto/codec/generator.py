@@ -26,6 +26,8 @@ class Generator:
         self.path = ""
         self.slow_fields: list[str] = []
         self.in_bits = False
+        self.nesting = "0"
+        """Code for how many tagged fields enclose this one."""
 
     def method_for(self, node: n.Node) -> Callable[..., Value]:
         """The method named after the node's class, if code can be generated for it here."""
@@ -45,6 +47,8 @@ class Generator:
                 return bool(n.fixed_size(node)) and all(map(_has_fixed_bits, n.walk(node.inner)))
             case n.Prefixed(counts_itself=True) if n.fixed_size(node.prefix) is None:
                 return False
+            case n.Until():
+                return bool(n.min_size(node.inner)) and not self.source.is_too_deep
             case n.Stripped():
                 return len(node.pad) == 1 and is_rest(node.inner)
             case n.Repeat(count=None, prefix=None) if not n.min_size(node.inner):
@@ -160,3 +164,18 @@ def pieces(node: n.Integer) -> list[tuple[n.Integer, int]]:
         left -= size
         found.append((n.Integer(None, size, node.signed and not found, node.little), 8 * left))
     return found[::-1] if node.little else found
+
+
+class Subroutines(dict[Any, list[Any]]):
+    """Generated functions that may call each other. Each is in a list, which can be bound before it is filled."""
+
+    def __init__(self, generate: Callable[[Any], Any]) -> None:
+        self._generate = generate
+
+    def __missing__(self, key: Any) -> list[Any]:
+        def first_call(*arguments: Any) -> Any:
+            cell[0] = self._generate(key)
+            return cell[0](*arguments)
+
+        self[key] = cell = [first_call]
+        return cell

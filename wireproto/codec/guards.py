@@ -10,7 +10,7 @@ import construct as c
 from construct.core import BytesIOWithOffsets as Window
 
 from ..schema import nodes as n
-from ..schema.constructs import MAX_VARINT_BYTES, BoundedVarInt
+from ..schema.constructs import MAX_VARINT_BYTES, BoundedVarInt, Line, Tagged
 from ..schema.describe import EQUIVALENTS, describe, is_prefixed_array, map_parts
 from ..schema.values import Frozen, fields_of
 from .runtime import find_end
@@ -30,7 +30,7 @@ def guarded(construct: Any) -> Any:
         return guarded(EQUIVALENTS[kind](construct))
     if construct is c.VarInt or construct is c.ZigZag:
         return _Varint(construct)
-    if kind is c.LazyBound:
+    if kind is c.LazyBound or kind is Tagged:
         return _Recursion(construct)
     parts = map_parts(construct, guarded)
     if not parts:
@@ -48,6 +48,8 @@ def guarded(construct: Any) -> Any:
         twin.__class__ = _STRICTER.get(kind, kind)
     elif kind is c.Prefixed:
         twin.subcon, twin.lengthfield = whole(construct.subcon, twin.subcon), _Prefix(twin.lengthfield)
+    elif kind is Line:
+        twin.subcon = whole(construct.subcon, twin.subcon)
     elif kind is c.Switch and construct.default is c.Pass:
         twin.default = _NoCase(construct.keyfunc)
     elif kind is c.Select and construct.subcons[1:] == [c.Pass]:
@@ -174,16 +176,20 @@ class _Recursion(_Guard):
     def target(self) -> Any:
         return _guarded_once(self.subcon.subconfunc())
 
+    def _context(self, context: Any) -> Any:
+        """A tagged message is whole in itself, and sees none of the fields around it."""
+        return context._params if isinstance(self.subcon, Tagged) else context
+
     def _descend(self, path: str) -> str:
         if path.count("\0") >= MAX_NESTING:  # the path is the one thing that every construct passes down
             raise Refused(f"nested more than {MAX_NESTING} deep")
         return path + "\0"
 
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
-        return self.target()._parsereport(stream, context, self._descend(path))
+        return self.target()._parsereport(stream, self._context(context), self._descend(path))
 
     def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
-        return self.target()._build(value, stream, context, self._descend(path))
+        return self.target()._build(value, stream, self._context(context), self._descend(path))
 
 
 _guarded_once = lru_cache(256)(guarded)

@@ -1,19 +1,21 @@
 """construct's interpreter, which has the last word on whatever generated code does not accept."""
 
 import re
+from functools import cache
 from typing import Any
 
 from construct import ConstructError, Container, FormatFieldError, StringError
 from construct.core import BytesIOWithOffsets as Window
 
 from ..errors import DecodeError, EncodeError
+from ..schema.constructs import Nested
 from ..schema.values import freeze, thaw
 from .guards import guarded, whole
 
 
 class Interpreter:
-    def __init__(self, construct: Any, message_type: type[Any] | None = None) -> None:
-        self.construct = whole(construct, guarded(construct))
+    def __init__(self, construct: Any, message_type: type[Any] | None = None, exactly: bool = True) -> None:
+        self.construct = whole(construct, guarded(construct)) if exactly else guarded(construct)
         self.message_type = message_type
 
     def decode(self, data: bytes, parameters: dict[str, Any]) -> Any:
@@ -28,6 +30,12 @@ class Interpreter:
         except Exception as error:
             culprit = getattr(error, "culprit", value)
             raise EncodeError(_reason(error), culprit, _path(error), self.message_type) from error
+
+
+@cache
+def interpreter_for(cls: Any, exactly: bool = True) -> Interpreter:
+    """Unless `exactly`, bytes may follow the message."""
+    return Interpreter(Nested(cls), cls, exactly)
 
 
 def parse(construct: Any, stream: Any, parameters: dict[str, Any]) -> Any:

@@ -57,6 +57,20 @@ def read_array(reader: "Reader", node: n.Repeat, watched: bool) -> Value:
     return Value(items, f"ListContainer({items})", length=f"len({items})")
 
 
+def read_until(reader: "Reader", node: n.Until) -> Value:
+    source, cursor = reader.source, reader.cursor
+    cursor.settle()
+    items = source.assign("ListContainer()", "items")
+    with source.block("while True:"), reader.item(f"(len({items}) - 1)"):
+        source.add(f"{items}.append(None)")  # so that the index holds until the item has been judged
+        item = Value(source.assign(reader.read(node.inner, EVERYTHING).seen))
+        cursor.settle()
+        cursor.check_bounds()
+        source.add(f"{items}[-1] = {item.code}")
+        source.add(f"if {reader.scope.is_last(node.predicate, item, items)}: break")
+    return Value(f"freeze({items})", items)
+
+
 def _items(reader: "Reader", node: n.Repeat, count: str | None, watched: bool) -> tuple[str, bool]:
     """The local that holds the items, and whether it is a tuple of final values."""
     source, cursor, item = reader.source, reader.cursor, node.inner
@@ -141,7 +155,8 @@ def _loop(reader: "Reader", node: n.Repeat, count: str | None, watched: bool) ->
     else:
         may_be_empty = not least and not count.isdigit()
         start, index = cursor.mark() if may_be_empty else "", source.name("index")
-        source.reject_if(f"at + {count}{f' * {least}' if least != 1 else ''} > {cursor.end}")
+        cursor.wait_for(soonest_end := f"at + {count}{f' * {least}' if least != 1 else ''}")
+        source.reject_if(f"{soonest_end} > {cursor.end}")
         with source.block(f"for {index} in range({count}):"):
             if may_be_empty:
                 source.defer_if(f"at > {cursor.end} or {index} > at - {start} + {SPARE_ITEMS}")

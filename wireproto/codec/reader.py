@@ -4,16 +4,19 @@ Each method takes `watched`, the paths into the value that an adapter or an expr
 """
 
 import codecs
+from typing import Any
 
 from construct.core import EnumInteger
 
 from ..schema import nodes as n
+from ..schema.describe import describe
 from ..schema.reads import EVERYTHING, Steps
 from ..schema.values import BOOKKEEPING, Frozen, record_type
-from .cursor import Cursor
-from .generator import Generator, fails_below, is_rest, number_format, pieces
-from .guards import guarded
-from .read_arrays import read_array
+from .arriving import await_end, await_field, await_varint
+from .cursor import GROWING, Cursor
+from .generator import Generator, Subroutines, fails_below, is_rest, number_format, pieces
+from .guards import MAX_NESTING, guarded
+from .read_arrays import read_array, read_until
 from .scope import NONE, Value, dict_of, narrow
 from .source import Source, as_tuple, plus
 from .text import instantiate, text_codec
@@ -44,7 +47,9 @@ class Reader(Generator):
         """Where `node` ends, if it takes `length` bytes from here."""
         if self.cursor.offset and not length.isdigit():  # the start is needed again, so add it up once
             self.cursor.move_to(self.source.assign(self.cursor.here, "start"))
-        return self.source.assign(plus(self.cursor.anchor, self.cursor.offset, length), "stop")
+        stop = self.source.assign(plus(self.cursor.anchor, self.cursor.offset, length), "stop")
+        self.cursor.wait_for(stop)
+        return stop
 
     def _local(self, code: str) -> Value:
         return Value(self.source.assign(code))
@@ -55,14 +60,20 @@ class Reader(Generator):
     def _interpreted(self, node: n.Node, *arguments: object) -> Value:
         cursor, name = self.cursor, self.source.name()
         cursor.check_bounds()
-        construct, offset = (
-            self.source.bind(guarded(node.construct), "field"),
-            f"{cursor.here} - {cursor.origin}",
-        )
-        self.source.add(f"{name}, at = parse_field({construct}, {cursor.window()}, {offset}, {self.context_for(node)})")
-        self.source.add(f"at += {cursor.origin}")
+        construct, context = self.source.bind(guarded(node.construct), "field"), self.context_for(node)
+        if cursor.waits:
+            self.source.add(
+                f"{name}, at = {self._awaited(await_field, construct, 'data', cursor.here, cursor.origin, context)}"
+            )
+        else:
+            offset = f"{cursor.here} - {cursor.origin}"
+            self.source.add(f"{name}, at = parse_field({construct}, {cursor.window()}, {offset}, {context})")
+            self.source.add(f"at += {cursor.origin}")
         cursor.move_to("at")
         return self._made_by_user(name)
+
+    def _awaited(self, generator: object, *arguments: object) -> str:
+        return f"yield from {self.source.bind(generator, 'await')}({', '.join(map(str, arguments))})"
 
     # Numbers
 
@@ -95,6 +106,8 @@ class Reader(Generator):
         return Value(f"(({code} ^ {sign}) - {sign})" if node.signed else code)
 
     def _varint(self, node: n.Varint, watched: list[Steps]) -> Value:
+        if self.cursor.waits:
+            self.source.add(self._awaited(await_varint, "data", self.cursor.here, node.max_bytes))
         name = self.cursor.take("", "B")
         self.cursor.settle()
         with self.source.block(f"if {name} > 127:"):
@@ -102,14 +115,23 @@ class Reader(Generator):
             self.source.add(f"else: {name}, at = read_varint(data, at - 1, {node.max_bytes})")
         return Value(f"({name} >> 1 ^ -({name} & 1))" if node.zigzag else name)
 
+    def _decimal(self, node: n.Decimal, watched: list[Steps]) -> Value:
+        return self._number_in(self._rest())
+
+    def _number_in(self, code: str) -> Value:
+        digits = self.source.assign(code, "chunk")
+        return self._local(f"int({digits}) if {digits}.isdigit() else read_digits({digits})")
+
     # Bytes and text
 
     def _slice(self, stop: str) -> str:
         code = f"data[{self.cursor.here}:{stop}]"
         self.cursor.move_to(stop)
-        return code
+        return f"bytes({code})" if self.cursor.is_growing else code
 
     def _rest(self) -> str:
+        if self.cursor.waits:
+            self.source.add("raise Unsure")
         self.cursor.check_bounds()
         return self._slice(self.cursor.end)
 
@@ -166,13 +188,18 @@ class Reader(Generator):
         return self._within(self.extent(node, self.count(node.length)), inner, watched, exactly=False)
 
     def _terminated(self, node: n.Terminated, watched: list[Steps]) -> Value:
-        arguments = f"{self.source.bind(node.end, 'terminator')}, {self.cursor.here}, {self.cursor.end}"
-        if len(node.end) == 1:
-            stop = self.source.assign(f"data.index({arguments})", "stop")
+        end, cursor = self.source.bind(node.end, "terminator"), self.cursor
+        if cursor.waits:
+            stop = self.source.assign(self._awaited(await_end, "data", end, cursor.here, node.is_line), "stop")
+        elif len(node.end) == 1 or node.is_line:
+            stop = self.source.assign(f"data.index({end}, {cursor.here}, {cursor.end})", "stop")
         else:
-            stop = self.source.assign(f"find_end(data, {arguments})", "stop")
+            stop = self.source.assign(f"find_end(data, {end}, {cursor.here}, {cursor.end})", "stop")
             self.source.reject_if(f"{stop} < 0")
-        value = self._within(stop, node.inner, watched, exactly=False)
+        if isinstance(node.inner, n.Decimal):  # it needs no region of its own
+            value = self._number_in(self._slice(stop))
+        else:
+            value = self._within(stop, node.inner, watched, exactly=node.is_line)
         self.cursor.move_to(stop, len(node.end))
         return value
 
@@ -307,6 +334,19 @@ class Reader(Generator):
     def _repeat(self, node: n.Repeat, watched: list[Steps]) -> Value:
         return read_array(self, node, bool(watched))
 
+    def _until(self, node: n.Until, watched: list[Steps]) -> Value:
+        return read_until(self, node)
+
+    def _variant(self, node: n.Variant, watched: list[Steps]) -> Value:
+        cursor, name = self.cursor, self.source.name()
+        if cursor.is_growing and not cursor.waits:  # its subroutine would slice a bytearray
+            return self._interpreted(node)
+        read = self.source.bind(_VARIANT_READERS[node.construct, cursor.waits], "read")
+        call = f"{read}[0](data, {cursor.here}, {cursor.end}, {self.nesting})"
+        self.source.add(f"{name}, at = {'yield from ' * cursor.waits}{call}")
+        cursor.move_to("at")
+        return Value(name)
+
     def _alternative(self, name: str, node: n.Node, watched: list[Steps]) -> bool:
         """Read one of several ways into the local `name`. Say whether that still needs freezing."""
         value = self.read(node, EVERYTHING if watched else [])
@@ -326,7 +366,8 @@ class Reader(Generator):
         cursor.settle()
         start, found = cursor.mark(), source.assign("False", "found")
         for option in node.options:
-            with source.block(f"if not {found} and {plus('at', fails_below(option))} <= {cursor.end}:"):
+            has_room = "" if cursor.waits else f" and {plus('at', fails_below(option))} <= {cursor.end}"
+            with source.block(f"if not {found}{has_room}:"):
                 with source.block("try:"):
                     unfrozen.append(self._alternative(name, option, watched))
                     cursor.check_bounds()
@@ -335,3 +376,19 @@ class Reader(Generator):
                 source.add(f"except Exception: at = {start}")
         source.reject_if(f"not {found}")
         return self._made_by_user(name) if any(unfrozen) else Value(name)
+
+
+def _variant_reader(key: tuple[Any, bool]) -> Any:
+    (tagged, waits), source = key, Source()
+    with source.block("def read_variant(data, first, end, nesting):"):
+        source.defer_if(f"nesting >= {MAX_NESTING}")
+        reader = Reader(source, "first", GROWING if waits else "end", {})
+        reader.nesting = "nesting + 1"
+        value = reader.read(describe(tagged.body), [])
+        reader.cursor.flush()
+        reader.cursor.check_bounds()
+        source.add(f"return {value.code}, {reader.cursor.here}")
+    return source.compile("read_variant")
+
+
+_VARIANT_READERS = Subroutines(_variant_reader)

@@ -8,6 +8,7 @@ from typing import Any
 from construct import Container, ExplicitError, ListContainer, StopFieldError
 from construct.core import BytesIOWithOffsets as Window
 
+from ..schema.constructs import read_digits
 from ..schema.values import Anonymous, fields_of, freeze, thaw
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "freeze",
     "pack_two",
     "parse_field",
+    "read_digits",
     "read_varint",
     "starmap",
     "thaw",
@@ -120,7 +122,7 @@ def as_fields(value: Any) -> dict[str, Any]:
     return value or {}
 
 
-def find_end(data: bytes, terminator: bytes, start: int, stop: int | None) -> int:
+def find_end(data: bytes | bytearray, terminator: bytes, start: int, stop: int | None) -> int:
     """Where `terminator` first stands at a whole number of its own lengths from `start`; or -1."""
     found = data.find(terminator, start, stop)
     while found >= 0 and (found - start) % len(terminator):

@@ -115,6 +115,13 @@ class Scope:
         path = ', ""' if hook.takes_path else ""
         return f"{self.source.bind(function, 'hook')}({value.seen}, {self._context(hook_reads(hook))}{path})"
 
+    def is_last(self, predicate: Any, item: Value, items: str) -> str:
+        """Code that runs a `RepeatUntil`'s predicate."""
+        if not callable(predicate):
+            return self.source.bind(predicate)
+        context = "None" if isinstance(predicate, ExprMixin) else self._context(function_reads(predicate, 2))
+        return f"{self.source.bind(predicate, 'function')}({item.seen}, {items}, {context})"
+
     def _context(self, paths: list[Steps]) -> str:
         """Code for as much of the context as a function reads."""
         return (self._view(self, paths) or self.seen) if paths else "None"

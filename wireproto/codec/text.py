@@ -5,8 +5,8 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from ..schema.template import BLANKS, Template
-from ..schema.text import TextField
+from ..schema.template import BEFORE_BODY, BLANKS, Template
+from ..schema.text import Body, TextField
 from ..schema.values import Frozen, is_plain_name
 from .source import Source
 
@@ -35,6 +35,8 @@ class TextCodec:
         source, template = Source(), self.template
         with source.block("def read_text(data):"):
             errors = "" if template.errors == "strict" else f"'utf-8', {source.bind(template.errors)}"
+            if template.counted:
+                source.add(f"data, _, body = data.partition({source.bind(BEFORE_BODY)})")
             source.add(f"text = data.decode({errors})")
             if any(spelling.loose for spelling in template.spellings):
                 source.add(f"line = text.strip({source.bind(BLANKS, 'blanks')})")
@@ -45,6 +47,8 @@ class TextCodec:
                     for group, (name, field) in enumerate(zip(spelling.names, spelling.fields, strict=True), 1):
                         is_verbatim = type(field).read is TextField.read
                         codes[name] = f"{'' if is_verbatim else source.bind(field.read, 'read')}(match[{group}])"
+                        if isinstance(field, Body):
+                            codes[name] = f"{source.bind(field.check, 'check')}(match[{group}], body)"
                     source.add(f"return {instantiate(source, self.record, codes)}")
         return source.compile("read_text")
 
@@ -56,13 +60,15 @@ class TextCodec:
                     continue
                 codes = {name: attribute(source, "value", name) for name in self.template.fields}
                 tests = [f"{codes[name]} == {source.bind(fixed)}" for name, fixed in spelling.fixed.items()]
-                tests += [f"{codes[name]} is not None" for name in spelling.names]
+                tests += [f"{codes[name]} is not None" for name in spelling.required]
                 parts = [source.bind(spelling.literals[0], "literal")]
                 for name, field, literal in zip(spelling.names, spelling.fields, spelling.literals[1:], strict=True):
                     spell = "str" if type(field).write is TextField.write else source.bind(field.write, "write")
                     parts += [f"{spell}({codes[name]})", source.bind(literal, "literal")]
                 with source.block(f"if {' and '.join(tests) or True}:"):
                     source.add(f"data = ''.join([{', '.join(parts)}]).encode()")
+                    if counted := self.template.counted:
+                        source.add(f"data = b''.join((data, {source.bind(BEFORE_BODY)}, {codes[counted]}))")
                     source.reject_if(f"{source.bind(self.read, 'read_text')}(data) != value")
                     source.add("return data")
             source.add("raise Rejected")

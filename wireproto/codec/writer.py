@@ -11,10 +11,11 @@ from typing import Any
 
 from ..schema import nodes as n
 from ..schema.constructs import Absent
+from ..schema.describe import describe
 from ..schema.reads import EVERYTHING, Steps, reads
 from ..schema.values import record_type
-from .generator import Generator, number_format, pieces
-from .guards import guarded
+from .generator import Generator, Subroutines, number_format, pieces
+from .guards import MAX_NESTING, guarded
 from .output import Output
 from .scope import NONE, Value, dict_of, narrow
 from .source import Source, plus
@@ -112,6 +113,12 @@ class Writer(Generator):
         self.output.add(f"BYTE[{v}] if 0 <= {v} < 128 else {long}")
         return value
 
+    def _decimal(self, node: n.Decimal, value: Value, watched: list[Steps]) -> Value:
+        number = self.source.simple(value.code)
+        self.source.defer_if(f"type({number}) is not int")
+        self.output.add(f'b"%d" % {number}')
+        return value
+
     # Bytes and text
 
     def _blob(self, node: n.Blob, value: Value, watched: list[Steps]) -> Value:
@@ -201,6 +208,8 @@ class Writer(Generator):
         chunk, end = self.source.simple(inner.joined(), "chunk"), self.source.bind(node.end, "terminator")
         if len(node.end) == 1:
             self.source.reject_if(f"{node.end[0]} in {chunk}")
+        elif node.is_line:
+            self.source.reject_if(f"{node.end[0]} in {chunk} and ({chunk} + {end}).index({end}) != len({chunk})")
         else:
             self.source.reject_if(f"find_end({chunk} + {end}, {end}, 0, None) != len({chunk})")
         self.output.add(chunk)
@@ -324,6 +333,12 @@ class Writer(Generator):
     def _repeat(self, node: n.Repeat, value: Value, watched: list[Steps]) -> Value:
         return write_array(self, node, value, bool(watched))
 
+    def _variant(self, node: n.Variant, value: Value, watched: list[Steps]) -> Value:
+        self.output.add(
+            f"{self.source.bind(_VARIANT_WRITERS[node.construct], 'write')}[0]({value.code}, {self.nesting})"
+        )
+        return value
+
     def _branch(self, node: n.Branch, value: Value, watched: list[Steps]) -> Value:
         chunk, built = self.source.name("chunk"), self.source.name()
         for case in self.cases(node):
@@ -357,3 +372,17 @@ class Writer(Generator):
             self.source.add(f"{chunk} = {present.joined()}")
         self.output.add(chunk)
         return value
+
+
+def _variant_writer(tagged: Any) -> Any:
+    source = Source()
+    with source.block("def write_variant(value, nesting):"):
+        source.defer_if(f"nesting >= {MAX_NESTING}")
+        writer = Writer(source, {})
+        writer.nesting = "nesting + 1"
+        writer.write_all(describe(tagged.body), Value("value"), [])
+        source.add(f"return {writer.output.joined()}")
+    return source.compile("write_variant")
+
+
+_VARIANT_WRITERS = Subroutines(_variant_writer)

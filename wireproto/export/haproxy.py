@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..errors import printable
 from ..net.address import parse_address
-from ..schema.protocol import AnyProtocol
+from ..protocol.declaration import AnyProtocol
 from ..session.log import format_address
 
 AGENT_OFFSET, TEXT_OFFSET = 1000, 2000

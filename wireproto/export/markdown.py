@@ -6,14 +6,14 @@ from typing import Any
 
 import msgspec
 
-from ..codec.cutter import interpreter_for
-from ..codec.wire import channel
+from ..codec.interpreter import interpreter_for
+from ..framing.base import Duplex, Framing
+from ..protocol.declaration import SIDES, AnyProtocol
+from ..protocol.exchanges import Exchange
+from ..protocol.states import CLOSED, SAME
+from ..protocol.wire import channel
 from ..schema import nodes as n
-from ..schema.exchanges import Exchange
-from ..schema.framing import Frames, Framing, Lines, Prose
-from ..schema.message import Message, Unknown, header_of
-from ..schema.protocol import SIDES, AnyProtocol
-from ..schema.states import CLOSED, SAME
+from ..schema.message import Message, Unknown, header_of, is_wildcard
 from ..session.limits import Limits
 from ..traffic.notation import format_message
 from .outline import MessageOutline, doc_of, outline
@@ -63,52 +63,44 @@ def _wires(protocol: AnyProtocol) -> Iterator[str]:
     for text in protocol.wires():
         port = protocol.text_port if text else protocol.port
         yield f"## The {'plain wire' if text else 'framed wire' if protocol.text_framing else 'wire'}"
-        yield (f"TCP port {port}." * bool(port) + " It carries the same messages as bare text, with no frame." * text)
-        client, server = (protocol.framing_for(side, text) for side in SIDES)
-        for title, framing in (
-            {"": client}.items() if client is server else {"client": client, "server": server}.items()
-        ):
-            yield f"**From the {title}.**" * bool(title)
-            yield from _framing(framing)
+        yield f"Port {port}." * bool(port) + " It carries the same messages as bare text, with no frame." * text
+        yield from _both_ways(protocol.text_framing or protocol.framing if text else protocol.framing)
+        for state, framing in {} if text else protocol.framings.items():
+            yield f"**In the state `{state}`**, the framing is another."
+            yield from _both_ways(framing, protocol.framing)
     for cls in protocol.messages["client"] + protocol.messages["server"]:
         if cls.__opening__:
             yield f"**{cls.__name__}** comes first, in a framing of its own."
             yield from _framing(cls.__opening__)
+    if protocol.extensible:
+        yield "A newer peer may append fields to any message. Ignore the bytes that follow those listed here."
+
+
+def _both_ways(framing: Framing | Duplex, known: object = None) -> Iterator[str]:
+    if not isinstance(framing, Duplex) or framing.client is framing.server:
+        yield from _framing(framing.client if isinstance(framing, Duplex) else framing)
+        return
+    for side, one_way in zip(SIDES, framing, strict=True):
+        if one_way is not (getattr(known, side) if isinstance(known, Duplex) else known):
+            yield f"**From the {side}.**"
+            yield from _framing(one_way)
 
 
 def _framing(framing: Framing) -> Iterator[str]:
-    if isinstance(framing, Frames):
-        boxes = list(_boxes(framing.node, "frame"))
-        width = [max(len(name), len(size)) + 2 for name, size in boxes]
-        rule = "+" + "+".join("-" * size for size in width) + "+"
-        lines = [
-            "|" + "|".join(box[row].center(size) for box, size in zip(boxes, width, strict=True)) + "|"
-            for row in (0, 1)
-        ]
-        yield _code([rule, *lines, rule])
-        yield "" if isinstance(framing.node, n.Group) else f"The frame is {words(framing.node)}."
-        yield _table(
-            ["field", "layout"],
-            [(f"`{path}`" if path else "", layout) for path, layout, _ in rows(framing.node)],
-        )
-        yield (
-            f"A payload is at most {framing.max_size:,} bytes."
-            + " After garbage, look for the next sync word." * bool(framing.sync)
-        )
-    elif isinstance(framing, Lines):
-        yield " ".join(_line_rules(framing))
-    elif isinstance(framing, Prose):
-        yield "Messages follow one another with nothing between them. The longest form that fits is the message."
+    for part in framing.describe():
+        yield from [part] if isinstance(part, str) else _layout(part)
 
 
-def _line_rules(lines: Lines) -> Iterator[str]:
-    yield f"Each message is a line, sent with {_quoted(lines.end.decode('latin-1'))} after it."
-    if lines.end in (b"\n", b"\r\n"):
-        yield "A line feed ends one with or without a carriage return before it."
-    yield "So does the end of the stream. Blank lines are ignored."
-    yield f"A line over {lines.max_size:,} bytes, however it is split, is refused, and the connection closed."
-    if lines.quiet:
-        yield f"Until a connection has sent its first ending, {lines.quiet * 1000:g} ms of silence ends a line too."
+def _layout(frame: n.Node) -> Iterator[str]:
+    boxes = list(_boxes(frame, "frame"))
+    width = [max(len(name), len(size)) + 2 for name, size in boxes]
+    rule = "+" + "+".join("-" * size for size in width) + "+"
+    lines = [
+        "|" + "|".join(box[row].center(size) for box, size in zip(boxes, width, strict=True)) + "|" for row in (0, 1)
+    ]
+    yield _code([rule, *lines, rule])
+    yield "" if isinstance(frame, n.Group) else f"The frame is {words(frame)}."
+    yield _table(["field", "layout"], [(f"`{path}`" if path else "", layout) for path, layout, _ in rows(frame)])
 
 
 def _boxes(node: n.Node, name: str, unit: str = "byte") -> Iterator[tuple[str, str]]:
@@ -125,6 +117,8 @@ def _boxes(node: n.Node, name: str, unit: str = "byte") -> Iterator[tuple[str, s
 
 
 def _tag(cls: type[Message]) -> str:
+    if is_wildcard(cls):
+        return "any other"
     return f"{cls.__tag__:#04x}" if type(cls.__tag__) is int else "" if cls.__tag__ is None else f"`{cls.__tag__!r}`"
 
 
@@ -180,14 +174,15 @@ def _shortened(text: str) -> str:
 
 
 def _annotated(protocol: AnyProtocol, message: MessageOutline, example: Message) -> Iterator[str]:
-    sender = channel(protocol, message.sides[0], False)
-    framing, frame = message.cls.__opening__ or sender.framing, sender.encode(example)
+    sender = channel(protocol, message.sides[0], False).suiting(message.cls)
+    framing, frame = sender.framer_for(message.cls).framing.carrier(message.cls), sender.encode(example)
+    envelope = framing.envelope if framing.dissection([]).get("frame") else None  # if its bytes are as declared
     header = header_of(example)
     payload = interpreter_for(message.cls).encode(example, header)
     inside = take_apart(message.node, payload, header, "payload")
     pieces: list[tuple[str, bytes]] = []
-    for name, data in take_apart(framing.node, frame, {}, "header") if isinstance(framing, Frames) else [("", frame)]:
-        if name in ("payload", "header", "", *getattr(framing, "paths", {}).get("payload", ())) and payload in data:
+    for name, data in take_apart(envelope.node, frame, {}, "header") if envelope else [("", frame)]:
+        if name in ("payload", "header", "", *(envelope.paths["payload"] if envelope else ())) and payload in data:
             before, _, after = data.rpartition(payload) if payload else (data, b"", b"")
             pieces += [("length" if name == "payload" else name or "header", before), *inside, ("end", after)]
         else:
@@ -195,7 +190,7 @@ def _annotated(protocol: AnyProtocol, message: MessageOutline, example: Message)
     for name, data in filter(lambda piece: piece[1], pieces):
         if name == "payload" and isinstance(message.node, n.Text):
             digits = data[:16].hex(" ") + " ..." * (len(data) > 16)
-            yield f"{digits:52} payload {_quoted(data.decode()[:32])}{'...' * (len(data) > 32)}"
+            yield f"{digits:52} payload {_quoted(data.decode(errors='replace')[:32])}{'...' * (len(data) > 32)}"
         else:
             for start in range(0, len(data), 16):
                 yield f"{data[start : start + 16].hex(' '):52} {'' if start else name}".rstrip()

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any, NamedTuple
 
-from ..codec.wire import Channel, channel
+from ..protocol.declaration import SIDES, AnyProtocol, Side
+from ..protocol.wire import Channel, channel
 from ..schema import nodes as n
 from ..schema.constructs import Nested
 from ..schema.describe import describe
 from ..schema.message import Message, Unknown
-from ..schema.protocol import SIDES, AnyProtocol, Side
 from ..testing.inventor import CannotInvent, Dice
 from ..testing.samples import invent_message
 

@@ -6,12 +6,11 @@ from typing import Any
 
 import msgspec
 
-from ..codec.wire import Channel, channel
 from ..errors import DecodeError
 from ..fuzz import mischief
-from ..schema.framing import Prose
+from ..protocol.declaration import AnyProtocol
+from ..protocol.wire import Channel, channel
 from ..schema.message import Message
-from ..schema.protocol import AnyProtocol
 from ..traffic.notation import to_json
 from .outline import outline
 
@@ -25,9 +24,11 @@ def export(protocol: AnyProtocol) -> str:
     for text in protocol.wires():
         for message, side in [(each, side) for each in messages for side in each.sides]:
             sender, place = (
-                channel(protocol, side, text),
+                channel(protocol, side, text).suiting(message.cls),
                 {"wire": "text" if text else "framed", "from": side},
             )
+            if protocol.table.declared and not sender.phases.is_plain:
+                place["state"] = sender.phases.home(message.cls).states[0]
             for example in message.examples:
                 data = sender.encode(example)
                 valid.append(
@@ -45,10 +46,10 @@ def export(protocol: AnyProtocol) -> str:
 
 
 def _refused(sender: Channel[Any], examples: list[Message]) -> Iterator[tuple[bytes, DecodeError]]:
-    for example in examples if not isinstance(sender.framing, Prose) else ():
+    for example in examples if sender.framing.shows_damage else ():
         victim = mischief.Victim(sender, example, Random(type(example).__name__))
         for data in [*(spoil(victim) for spoil in SPOILERS), sender.encode(example)[:-1]]:
-            decoder = sender.decoder_for(type(example))
+            decoder = sender.decoder()
             match decoder.feed(data) + decoder.finish():
                 case [DecodeError() as error]:
                     yield data, error

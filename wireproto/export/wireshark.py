@@ -9,11 +9,11 @@ from typing import Any
 from construct.expr import BinExpr, UniExpr
 from construct.expr import Path as This
 
+from ..framing.base import Framing
+from ..protocol.declaration import SIDES, AnyProtocol
 from ..schema import nodes as n
 from ..schema import text as t
-from ..schema.framing import Frames, Framing, Lines
-from ..schema.message import Unknown
-from ..schema.protocol import SIDES, AnyProtocol
+from ..schema.message import Message, Unknown
 from ..schema.reads import steps_of
 from .outline import outline
 
@@ -55,13 +55,13 @@ def export(protocol: AnyProtocol) -> str:
             classes = [message.cls for message in messages if side in message.sides]
             first = [cls for cls in classes if cls.__opening__]
             wire[side] = {
-                **tables.framing(protocol.framing_for(side, text)),
+                **tables.framing(protocol.framing_for(side, text), [cls for cls in classes if cls not in first]),
                 "messages": [cls.__name__ for cls in classes if cls not in first],
                 "tolerant": Unknown in protocol.messages[side],
             }
             if first and (opening := first[0].__opening__):
                 wire[side]["opening"] = {
-                    **tables.framing(opening),
+                    **tables.framing(opening, first),
                     "messages": [cls.__name__ for cls in first],
                 }
         wires.append(wire)
@@ -76,17 +76,9 @@ class _Tables:
     def __init__(self) -> None:
         self.fields: dict[str, dict[str, Any]] = {}
 
-    def framing(self, framing: Framing) -> dict[str, Any]:
-        if isinstance(framing, Frames):
-            return {
-                "frame": self.node(framing.node, "frame"),
-                "max_size": framing.max_size,
-                "sync": framing.sync or None,
-            }
-        if isinstance(framing, Lines):
-            ending = b"\n" if framing.end == b"\r\n" else framing.end
-            return {"ending": ending, "quiet": bool(framing.quiet), "max_size": framing.max_size}
-        return {"prose": True, "max_size": framing.max_size}
+    def framing(self, framing: Framing, messages: list[type[Message]]) -> dict[str, Any]:
+        table = framing.dissection(messages)
+        return {key: self.node(value, key) if isinstance(value, n.Node) else value for key, value in table.items()}
 
     def field(self, path: str, kind: str, labels: Any = None) -> str:
         """Register a filterable field. One name cannot serve two types, so a second gets a suffix."""

@@ -8,6 +8,7 @@ from construct import Container, Struct, Tell
 from construct.expr import ExprMixin
 
 from ..schema import nodes as n
+from ..schema.describe import describe
 
 
 def expression(value: n.Expression) -> str:
@@ -31,6 +32,11 @@ def words(node: n.Node, bits: bool = False) -> str:
             return "1 bit, true if set" if bits else "1 byte, true unless 0"
         case n.Varint():
             return f"{'zigzag ' * node.zigzag}varint (7 bits a byte, low first; at most {node.max_bytes} bytes)"
+        case n.Decimal():
+            return "a decimal number in ASCII"
+        case n.Variant():
+            members = ", ".join(f"{cls.__tag__!r} {cls.__name__}" for cls in node.construct.members)
+            return f"a tag ({words(describe(node.construct.tag))}), then the fields of its message: {members}"
         case n.Blob():
             return "bytes, to the end" if node.length is None else f"{expression(node.length)} bytes"
         case n.String():
@@ -119,8 +125,11 @@ def rows(node: n.Node, prefix: str = "", bits: bool = False) -> Iterator[tuple[s
         for field in node.fields:
             name, note = field.name or "", field.doc or (layout.docs.get(field.name, "") if layout else "")
             if layout and name in layout.header:
-                yield prefix + name, "in the frame", note
-            elif not isinstance(field.node, n.Computed | n.Check | n.Position):
+                constant = f", always {expression(field.node.value)}" if isinstance(field.node, n.Const) else ""
+                yield prefix + name, f"in the frame{constant}", note
+            elif isinstance(field.node, n.Check):
+                yield "", f"only if {_condition(field.node.condition)}", note
+            elif not isinstance(field.node, n.Computed | n.Position):
                 yield prefix + name, words(field.node, bits), note
                 yield from rows(field.node, f"{prefix}{name}.", bits)
     elif isinstance(node, n.Branch) and not node.by_truth:

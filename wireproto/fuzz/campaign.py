@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ..schema.protocol import AnyProtocol
+from ..protocol.declaration import AnyProtocol
 from ..testing.inventor import Supplied
 from .conversation import Conversation
 from .demands import Demands

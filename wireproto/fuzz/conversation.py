@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import Any
 
 from ..errors import DecodeError
+from ..protocol.states import CLOSED
 from ..schema.message import Unknown
-from ..schema.states import CLOSED
 from .demands import either
 from .listener import Listener
 from .player import Due, Player

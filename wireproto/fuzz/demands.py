@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from ..protocol.declaration import AnyProtocol
+from ..protocol.states import CLOSED
 from ..schema.message import Message, Unknown
-from ..schema.protocol import AnyProtocol
-from ..schema.states import CLOSED
 
 
 class Demands:
@@ -16,7 +16,7 @@ class Demands:
         )
         self.protocol = protocol
         self.refusals = protocol.error_types if protocol.must_refuse else ()
-        self.sendable = {
+        self.sendable: dict[str, list[type[Message]]] = {
             state: [cls for cls in row if cls in from_client and cls is not Unknown]
             for state, row in table.moves.items()
         }

@@ -9,9 +9,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from ..errors import EncodeError
-from ..schema.framing import Lines
+from ..protocol.states import CLOSED
 from ..schema.message import Message, Unknown
-from ..schema.states import CLOSED
 from ..testing.inventor import Dice, Supplied
 from ..testing.samples import invent_message
 from .conversation import Conversation
@@ -89,8 +88,7 @@ class Explorer:
         return Send(player.number, tuple(parts), tuple(sorted(set(cuts))))
 
     def _silence_ends_lines(self, player: Player) -> bool:
-        framing = self.channel.framing
-        return isinstance(framing, Lines) and bool(framing.quiet) and not player.as_server_reads.position
+        return bool(self.channel.framing.bare_ending) and not player.as_server_reads.position
 
     def _next_class(self, state: str) -> type[Message] | None:
         """A message that `state` allows and that does not end it, favouring the less tried."""

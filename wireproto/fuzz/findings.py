@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from ..codec.wire import Channel
 from ..errors import DecodeError, WireError, brief, printable
+from ..protocol.wire import Channel
 from ..schema.message import Message
 from ..schema.values import fields_of
 from .steps import Case, Connect, Leave, Send, Step

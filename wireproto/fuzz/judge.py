@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import Any
 
-from ..codec.wire import Wire
 from ..errors import DecodeError
+from ..protocol.states import CLOSED
+from ..protocol.wire import Wire
 from ..schema.message import Unknown
-from ..schema.states import CLOSED
 from .demands import Demands
 from .pace import Pace
 from .player import Player

@@ -5,11 +5,9 @@ from contextlib import suppress
 from random import Random
 from typing import Any
 
-from ..codec.cutter import interpreter_for
-from ..codec.frames import FrameCutter
-from ..codec.lines import LineCutter
-from ..codec.wire import Channel
+from ..codec.interpreter import interpreter_for
 from ..errors import EncodeError
+from ..protocol.wire import Channel
 from ..schema.message import Message, header_of
 from ..schema.template import Template
 from ..schema.text import Letter, Number
@@ -20,20 +18,18 @@ class Victim:
     """A valid message, and how to put another payload in its place."""
 
     def __init__(self, channel: Channel[Any], message: Message, random: Random) -> None:
-        self.channel, self.message, self.random = channel, message, random
-        self.cutter = channel.cutter_for(type(message))
+        self.channel, self.message, self.random = channel.suiting(type(message)), message, random
+        self.framer = self.channel.framer_for(type(message))
+        self.framing = self.framer.framing.carrier(type(message))
         self.header = header_of(message)
         self.payload = interpreter_for(type(message)).encode(message, self.header)
         body = message.__layout__.body
         self.template = body if isinstance(body, Template) else None
 
     def carrying(self, payload: bytes, tag: Any = None) -> bytes:
-        if isinstance(self.cutter, FrameCutter):
-            with suppress(EncodeError):
-                tag = self.message.__tag__ if tag is None else tag
-                return self.cutter.build({**self.header, "type": tag, "payload": payload})
-            return self.channel.encode(self.message)
-        return payload + (self.cutter.end if isinstance(self.cutter, LineCutter) else b"")
+        with suppress(EncodeError):
+            return self.framer.enclose(payload, self.message, tag)
+        return self.channel.encode(self.message)
 
 
 def out_of_range(victim: Victim) -> bytes:
@@ -82,7 +78,7 @@ def extended(victim: Victim) -> bytes:
 
 
 def oversized(victim: Victim) -> bytes:
-    most = min(victim.cutter.max_size, 1 << 17)
+    most = min(victim.framing.max_size, 1 << 17)
     size = victim.random.choice([min(most, 300), min(most, 5000), most, most + 1, 2 * most])
     return victim.carrying(victim.payload.ljust(size, b"x"))
 
@@ -95,9 +91,10 @@ def bad_utf8(victim: Victim) -> bytes:
 
 def other_type(victim: Victim) -> bytes:
     random, tag = victim.random, victim.message.__tag__
-    if not isinstance(victim.cutter, FrameCutter):
+    if not victim.framing.envelope:
         return victim.carrying(random.choice([b"NONSENSE", b"?", b"\0", b"%s%n"]))
     known = [cls.__tag__ for cls in victim.channel.messages]
+    tag = victim.header.get("type", tag)
     number = random.choice([0, 255, 127, 128, random.randrange(16), random.randrange(256)])
     invented = number if isinstance(tag, int) else chr(number) if isinstance(tag, str) else bytes([number])
     return victim.carrying(victim.payload, random.choice([invented, invented, random.choice(known)]))
@@ -115,7 +112,7 @@ def false_length(victim: Victim) -> bytes:
 def damaged_frame(victim: Victim) -> bytes:
     """For checksums, sync words and constants in the header."""
     frame = bytearray(victim.carrying(victim.payload))
-    if not victim.template:
+    if not victim.template or victim.framer.is_checked:
         frame[victim.random.randrange(len(frame))] ^= 1 << victim.random.randrange(8)
     return bytes(frame)
 

@@ -3,8 +3,8 @@
 from collections import deque
 from typing import Any
 
-from ..codec.wire import Wire
-from ..schema.states import CLOSED
+from ..protocol.states import CLOSED
+from ..protocol.wire import Wire
 from .targets import Link
 
 
@@ -12,6 +12,7 @@ class Player:
     def __init__(self, number: int, link: Link, wire: Wire[Any, Any], state: str) -> None:
         self.number, self.link, self.state = number, link, state
         self.as_server_reads = wire.from_client.decoder()
+        self.as_server_reads.is_strict = True
         self.decoder = wire.from_server.decoder()
         self.inbox: deque[Any] = deque()
         """What has arrived and is not yet judged. None is the end of the stream."""

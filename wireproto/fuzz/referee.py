@@ -6,8 +6,8 @@ from random import Random
 from typing import Any, NamedTuple
 
 from ..errors import DecodeError
+from ..protocol.declaration import Companion, Declared
 from ..schema.message import Message
-from ..schema.protocol import Companion, Declared
 
 
 class Foul(Exception):

@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..codec.wire import Channel
 from ..errors import DecodeError, EncodeError
-from ..schema.protocol import AnyProtocol
+from ..protocol.declaration import AnyProtocol
+from ..protocol.wire import Channel
 from ..schema.values import fields_of
 from .steps import Case, Connect, Leave, Send, Step, in_sequence
 from .trials import Outcome

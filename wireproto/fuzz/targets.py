@@ -13,8 +13,8 @@ from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from typing import Any, Protocol
 
-from ..codec.wire import Wire
 from ..errors import WireError, printable
+from ..protocol.wire import Wire
 from ..session.handler import Handler
 from ..session.log import format_address, log
 from ..testing.memory import MemoryServer

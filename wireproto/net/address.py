@@ -4,7 +4,7 @@ import re
 import ssl
 from typing import TypeAlias
 
-from ..schema.protocol import AnyProtocol
+from ..protocol.declaration import AnyProtocol
 
 Address: TypeAlias = str | tuple[str, int]
 """`"host"`, `"host:port"`, `"[::1]:port"` or `(host, port)`."""

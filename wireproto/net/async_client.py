@@ -8,10 +8,10 @@ from copy import copy
 from math import inf
 from typing import Any, Self, cast, overload
 
-from ..codec.wire import Wire
 from ..errors import ConnectionClosed, ConnectionLost
+from ..protocol.declaration import ClientMessage, Protocol, ServerMessage
+from ..protocol.wire import Wire
 from ..schema.message import Message
-from ..schema.protocol import ClientMessage, Protocol, ServerMessage
 from ..session.client import ClientConnection
 from ..session.mailbox import MAX_UNREAD
 from ..session.parting import report_loss

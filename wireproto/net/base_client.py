@@ -4,10 +4,10 @@ from math import inf
 from random import random
 from typing import Any, Generic, TypeVar
 
-from ..codec.wire import Wire
 from ..errors import Refused
+from ..protocol.declaration import ClientMessage, ServerMessage
+from ..protocol.wire import Wire
 from ..schema.message import Message
-from ..schema.protocol import ClientMessage, ServerMessage
 from ..session.client import ClientConnection
 from ..session.inbox import PartsInbox
 

@@ -9,10 +9,10 @@ from math import inf
 from time import monotonic, sleep
 from typing import Any, Self, overload
 
-from ..codec.wire import Wire
 from ..errors import ConnectionClosed, ConnectionLost
+from ..protocol.declaration import ClientMessage, Protocol, ServerMessage
+from ..protocol.wire import Wire
 from ..schema.message import Message
-from ..schema.protocol import ClientMessage, Protocol, ServerMessage
 from ..session.client import ClientConnection
 from ..session.link import Receiver
 from ..session.mailbox import MAX_UNREAD

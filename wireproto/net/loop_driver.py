@@ -6,7 +6,7 @@ from collections import OrderedDict
 from math import inf
 from typing import Any
 
-from ..codec.wire import Wire
+from ..protocol.wire import Wire
 from ..session.client import ClientConnection
 from ..session.link import Receiver
 from ..session.parting import closing

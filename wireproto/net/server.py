@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from ..codec.wire import Wire
+from ..protocol.wire import Wire
 from ..session.connection import Connection
 from ..session.handler import Handler
 from ..session.limits import Limits

@@ -1,11 +1,16 @@
 """The few constructs that wireproto adds to construct's own."""
 
 import enum
+import re
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
+import construct as c
 from construct import Adapter, Construct, Container, IntegerError, MappingError, VarInt, stream_read
+from construct.core import BytesIOWithOffsets as Window
 
+from ..errors import DeclarationError, brief
 from .values import Frozen, freeze, thaw
 
 MAX_VARINT_BYTES = 19  # enough for 128 bits
@@ -91,3 +96,95 @@ class Absent(Construct):  # type: ignore[misc]
 
     def _sizeof(self, context: Any, path: str) -> int:
         return 0
+
+
+class _Digits(Construct):  # type: ignore[misc]
+    def _parse(self, stream: Any, context: Any, path: str) -> int:
+        return read_digits(c.stream_read_entire(stream, path))
+
+    def _build(self, number: Any, stream: Any, context: Any, path: str) -> Any:
+        if not isinstance(number, int):
+            raise IntegerError(f"{brief(repr(number), 40)} is not an integer")
+        return stream.write(b"%d" % number) and number
+
+
+Digits = _Digits()
+"""An integer in ASCII decimal digits, which takes all that is left. Bound it, as in `Line(Digits)`."""
+
+
+def read_digits(data: bytes) -> int:
+    if not re.fullmatch(rb"[-+]?[0-9]+", data):
+        raise IntegerError(f"{data[:40]!r} is not a decimal number")
+    return int(data)
+
+
+class Line(c.Subconstruct):  # type: ignore[misc]
+    """A field that runs up to `end`, wherever that first stands."""
+
+    def __init__(self, subcon: Any, end: bytes = b"\r\n") -> None:
+        super().__init__(subcon)
+        self.end = end
+        if not end:
+            raise DeclarationError("a line's `end` must be at least one byte")
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        start, data = stream.tell(), bytearray()
+        while not data.endswith(self.end):
+            data += stream_read(stream, 1, path)
+        return self.subcon._parsereport(Window(data[: -len(self.end)], stream, start), context, path)
+
+    def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
+        line = Window(b"", stream, stream.tell())
+        result = self.subcon._build(value, line, context, path)
+        data = line.getvalue() + self.end
+        if data.index(self.end) != len(data) - len(self.end):
+            raise ValueError(f"the value holds its own ending, {self.end!r}")
+        stream.write(data)
+        return result
+
+    def _sizeof(self, context: Any, path: str) -> int:
+        raise c.SizeofError(path=path)
+
+
+class Tagged(c.LazyBound):  # type: ignore[misc]
+    """Any message of a union, after its tag, as in `Tagged(Int8ub, Point | Circle)`.
+
+    For messages that hold each other, give a function: `Tagged(Bytes(1), lambda: Value)`.
+    """
+
+    def __init__(self, tag: Any, union: Any) -> None:
+        super().__init__(lambda: self.body)
+        self.tag, self._union = tag, union
+
+    @cached_property
+    def members(self) -> tuple[Any, ...]:
+        return classes_in(self._union() if is_function(self._union) else self._union)
+
+    @cached_property
+    def body(self) -> Any:
+        tags = {cls: getattr(cls, "__tag__", None) for cls in self.members}
+        if None in tags.values() or len(set(tags.values())) < len(tags):
+            raise DeclarationError("Tagged takes messages, each with a tag of its own")
+
+        def tag_of(this: Any) -> Any:
+            if (kind := type(this.value)) not in tags:
+                raise ValueError(f"expected {' or '.join(cls.__name__ for cls in tags)}, not {kind.__name__}")
+            return tags[kind]
+
+        cases = c.Switch(c.this.tag, {tag: Nested(cls) for cls, tag in tags.items()}, default=_NoSuchTag())
+        return c.FocusedSeq("value", "tag" / c.Rebuild(self.tag, tag_of), "value" / cases)
+
+
+class _NoSuchTag(Construct):  # type: ignore[misc]
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        raise MappingError(f"unknown tag {context.tag!r}")
+
+
+def classes_in(union: Any) -> tuple[type[Any], ...]:
+    """The classes in one class or in a union of them."""
+    return tuple(getattr(union, "__args__", None) or [union])
+
+
+def is_function(given: Any) -> bool:
+    """As opposed to a class or a union of them."""
+    return callable(given) and not isinstance(given, type) and not hasattr(given, "__args__")

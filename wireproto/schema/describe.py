@@ -9,7 +9,7 @@ from typing import Any
 import construct as c
 
 from . import nodes as n
-from .constructs import MAX_VARINT_BYTES, Absent, BoundedVarInt, Members, Nested
+from .constructs import MAX_VARINT_BYTES, Absent, BoundedVarInt, Digits, Line, Members, Nested, Tagged
 from .template import Template
 
 _ROAMERS = (c.Pointer, c.Seek, c.Union, c.OffsettedEnd)
@@ -214,6 +214,9 @@ _READERS: dict[type, Callable[[Any], n.Node | None]] = {
     c.StringEncoded: _wrapper(n.String, "encoding"),
     c.NullStripped: _wrapper(n.Stripped, "pad"),
     c.NullTerminated: _terminated,
+    Line: lambda f: n.Terminated(f, describe(f.subcon), f.end, is_line=True),
+    type(Digits): n.Decimal,
+    Tagged: lambda f: n.Variant(f, roams=False, size=n.min_size(describe(f.tag))),
     c.Prefixed: lambda f: n.Prefixed(f, describe(f.subcon), describe(f.lengthfield), bool(f.includelength)),
     c.FixedSized: _wrapper(n.Sized, "length"),
     c.Padded: _wrapper(n.Padded, "length", "pattern"),

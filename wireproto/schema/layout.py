@@ -14,7 +14,7 @@ from .constructs import Absent, Members, Nested
 from .describe import describe
 from .reads import reads
 from .template import Form, Template
-from .text import Choice, Number, Text, TextField
+from .text import Choice, Number, Real, Text, TextField
 from .values import Anonymous, Frozen
 
 
@@ -119,7 +119,8 @@ def text_layout(cls: Any, hints: dict[str, Any], text: str | Form | Sequence[str
     fields = {name: _text_field(name, *_unpack(hints[name])) for name in cls.__struct_fields__}
     with_default = zip(cls.__struct_fields__[::-1], cls.__struct_defaults__[::-1], strict=False)
     defaults = {name: value for name, value in with_default if value is not msgspec.NODEFAULT}
-    return Layout(Template(forms, fields, defaults, errors), (), *_notes(hints))
+    optional = {name for name in fields if NoneType in _members(_unpack(hints[name])[0])}
+    return Layout(Template(forms, fields, defaults, optional, errors), (), *_notes(hints))
 
 
 def _unpack(hint: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -188,8 +189,8 @@ def _text_field(name: str, python_type: Any, extras: tuple[Any, ...]) -> TextFie
         return Choice(main)
     if get_origin(main) is Literal or main is bool:
         return Choice(get_args(main) or (False, True))
-    if main in (int, str):
-        return Number() if main is int else Text()
+    if main in (int, float, str):
+        return Number() if main is int else Real() if main is float else Text()
     raise DeclarationError(f"{name!r} needs a text field, as in `{name}: Annotated[int, Number(0, 9)]`")
 
 
@@ -268,6 +269,7 @@ _SCALARS: dict[type, type] = {
     n.Integer: int,
     n.Bits: int,
     n.Varint: int,
+    n.Decimal: int,
     n.Float: float,
     n.Boolean: bool,
     n.Blob: bytes,

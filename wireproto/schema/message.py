@@ -14,8 +14,8 @@ from .layout import Layout, binary_layout, body_layout, struct_in, text_layout
 from .template import Form
 from .values import Frozen, fields_of, thaw
 
-if TYPE_CHECKING:
-    from .framing import Framing
+ANY = "*"
+"""As a message's tag: any type that no other message takes. As a key of a state table: every state but `CLOSED`."""
 
 
 class _Declaring(msgspec.StructMeta):
@@ -32,7 +32,7 @@ class _Declaring(msgspec.StructMeta):
         errors: str = "strict",
         body: Any = None,
         bits: bool = False,
-        opening: "Framing | None" = None,
+        opening: Any = None,
         **options: Any,
     ) -> "_Declaring":
         if body is not None and not {"__annotations__", "__annotate_func__"} & namespace.keys():
@@ -76,7 +76,7 @@ class Record(Frozen, metaclass=_Declaring, frozen=True):
     if TYPE_CHECKING:
         __layout__: ClassVar[Layout]
         __tag__: ClassVar[Hashable]
-        __opening__: ClassVar["Framing | None"]
+        __opening__: ClassVar[Any]
 
         def __init_subclass__(cls, **keywords: Any) -> None: ...
 
@@ -87,7 +87,7 @@ class Record(Frozen, metaclass=_Declaring, frozen=True):
 class Message(Record):
     """A record that a protocol sends. It takes two more class keywords:
 
-    - `tag`: the value of the frame's `type` field.
+    - `tag`: the value of the frame's `type` field, or `ANY`.
     - `opening`: a framing of its own, for a message that comes first on a connection.
     """
 
@@ -97,6 +97,10 @@ class Unknown(Message):
 
     tag: Annotated[Any, Pass]  # None on a wire that has no types
     payload: Annotated[bytes, GreedyBytes]
+
+
+def is_wildcard(cls: type[Message]) -> bool:
+    return cls.__tag__ == ANY and "type" in cls.__layout__.header
 
 
 def header_of(message: Message) -> dict[str, Any]:

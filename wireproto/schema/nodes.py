@@ -58,6 +58,10 @@ class Varint(Node):
     zigzag: bool = False
 
 
+class Decimal(Node):
+    """An integer in ASCII digits, to the end of its region."""
+
+
 class Blob(Node):
     length: Expression | None  # None: all that is left
 
@@ -98,6 +102,10 @@ class Opaque(Node):
     """The bytes that it is sure to take."""
 
 
+class Variant(Opaque):
+    """A `Tagged` field. Its members may hold it in turn, so they are not among its children."""
+
+
 class String(Wrapper):
     encoding: str
 
@@ -108,6 +116,8 @@ class Stripped(Wrapper):
 
 class Terminated(Wrapper):
     end: bytes
+    is_line: bool = False
+    """Whether `end` may stand anywhere, and not only at a whole number of its own lengths."""
 
 
 class Prefixed(Wrapper):
@@ -264,7 +274,7 @@ def size_range(node: Node) -> tuple[int, bool]:
             return 1, True
         case Opaque():
             return node.size, False
-        case Varint():
+        case Varint() | Decimal():
             return 1, False
         case Nothing() | Position() | Computed() | Check():
             return 0, True
@@ -317,6 +327,8 @@ def fixed_size(node: Node) -> int | None:
 def integer_range(node: Node) -> tuple[int, int]:
     if isinstance(node, Varint):
         bits, signed = min(7 * node.max_bytes, 64), node.zigzag
+    elif any(isinstance(part, Decimal) for part in walk(node)):
+        bits, signed = 64, True
     elif isinstance(node, Integer | Bits):
         bits, signed = node.size * (8 if isinstance(node, Integer) else 1), node.signed
     else:

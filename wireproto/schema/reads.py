@@ -94,6 +94,8 @@ def field_steps(steps: Steps) -> Steps:
 
 def own_reads(node: n.Node, building: bool) -> list[Steps]:
     match node:
+        case n.Variant():
+            return []
         case n.Opaque() | n.Until():
             return EVERYTHING if uses_context(node.construct) else []
         case n.Adapted():

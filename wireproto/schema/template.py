@@ -1,7 +1,7 @@
 """Text messages: a template of one or more forms, as a construct."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from string import Formatter
 from typing import Any
@@ -9,9 +9,10 @@ from typing import Any
 from construct import Construct, Container, stream_read_entire, stream_write
 
 from ..errors import DeclarationError
-from .text import TextField, escape
+from .text import Body, OrEmpty, TextField, escape
 
 BLANKS = " \t\r\n\ufeff"  # what is stripped from both ends of a typed line
+BEFORE_BODY = b"\r\n"
 
 
 class Form:
@@ -55,12 +56,21 @@ class Spelling:
         self.loose = not multiline and "\n" not in form.text and form.text == form.text.strip(BLANKS)
         """Whether this is a line that a person may type, in any case and with extra blanks."""
 
+    def allow_empty(self, optional: Collection[str], others: Collection[str]) -> None:
+        """Let `optional` fields be empty, where neither blanks nor the `others` forms would hide that."""
+        for index, name in enumerate(self.names if self.loose else ()):
+            before, after = self.literals[index : index + 2]
+            is_bounded = (before or not index) and (after or index == len(self.names) - 1) and (before or after)
+            is_plain = not (before.endswith(" ") or after.startswith(" ") or isinstance(self.fields[index], Body))
+            if name in optional and is_bounded and is_plain and self.text.replace(f"{{{name}}}", "") not in others:
+                self.fields[index] = OrEmpty(self.fields[index])
+
     @cached_property
     def regex(self) -> re.Pattern[str]:
         """One group for each field."""
-        source = self._literal(self.literals[0])
+        source = self.literal_pattern(self.literals[0])
         for index, (field, following) in enumerate(zip(self.fields, self.literals[1:], strict=True)):
-            after = self._literal(following)
+            after = self.literal_pattern(following)
             if field.open_ended and following and index < len(self.fields) - 1:
                 # Never reconsidered, so that matching stays linear whatever a peer sends.
                 source += f"(?>({field.pattern}?){after})"
@@ -71,26 +81,28 @@ class Spelling:
     @cached_property
     def whole_lines(self) -> re.Pattern[str]:
         """Matches as many complete lines of this form as stand at the start of a text."""
-        parts = [self._literal(self.literals[0])]
+        parts = [self.literal_pattern(self.literals[0])]
         for field, following in zip(self.fields, self.literals[1:], strict=True):
-            parts += [field.pattern, self._literal(following)]
+            parts += [field.pattern, self.literal_pattern(following)]
         *lines, _ = "".join(parts).split("\n")
         return re.compile("".join(f"(?:{line}\n" for line in lines) + ")?" * len(lines))
 
-    def _literal(self, literal: str) -> str:
+    def literal_pattern(self, literal: str) -> str:
         if self.loose:
             return r"(?<![ \t])[ \t]++".join(map(escape, re.split(" +", literal)))
         return "\n".join(map(escape, literal.split("\n")))
 
-    def read(self, text: str) -> dict[str, Any] | None:
+    def match(self, text: str) -> re.Match[str] | None:
+        return self.regex.fullmatch(text.strip(BLANKS) if self.loose else text)
+
+    def read(self, text: str, body: bytes) -> dict[str, Any] | None:
         """The values in `text`, or None if it has another shape."""
-        match = self.regex.fullmatch(text.strip(BLANKS) if self.loose else text)
-        if match is None:
+        if (match := self.match(text)) is None:
             return None
         values = dict(self.fixed)
         for name, field, spelled in zip(self.names, self.fields, match.groups(), strict=True):
             try:
-                values[name] = field.read(spelled)
+                values[name] = field.check(spelled, body) if isinstance(field, Body) else field.read(spelled)
             except ValueError as error:
                 raise FieldError(name, error) from None
         return values
@@ -99,15 +111,21 @@ class Spelling:
         return (
             not self.read_only
             and all(values[name] == fixed for name, fixed in self.fixed.items())
-            and all(values[name] is not None for name in self.names)
+            and all(values[name] is not None for name in self.required)
         )
+
+    @property
+    def required(self) -> list[str]:
+        """The fields that it cannot spell without a value."""
+        return [name for name, field in zip(self.names, self.fields, strict=True) if not isinstance(field, OrEmpty)]
 
     def write(self, values: Mapping[str, Any]) -> str:
         text = self.literals[0]
         for name, field, following in zip(self.names, self.fields, self.literals[1:], strict=True):
             try:
                 spelled = field.write(values[name])
-                if not re.fullmatch(field.pattern, spelled) or field.read(spelled) != values[name]:
+                is_spelled = re.fullmatch(field.pattern, spelled)
+                if not (is_spelled and (isinstance(field, Body) or field.read(spelled) == values[name])):
                     raise ValueError(f"expected {field}")
             except (ValueError, TypeError) as error:
                 raise FieldError(name, error) from None
@@ -119,18 +137,30 @@ class Template(Construct):  # type: ignore[misc]
     """All the rest of the stream, as UTF-8 text in the first form that fits."""
 
     def __init__(
-        self, forms: Sequence[Form], fields: Mapping[str, TextField], defaults: Mapping[str, Any], errors: str
+        self,
+        forms: Sequence[Form],
+        fields: Mapping[str, TextField],
+        defaults: Mapping[str, Any],
+        optional: Collection[str],
+        errors: str,
     ) -> None:
         super().__init__()
         self.fields = fields
         self.errors = errors
         self.spellings = [Spelling(form, fields, defaults) for form in forms]
+        for spelling in self.spellings:
+            spelling.allow_empty(optional, [form.text for form in forms])
+        bodies = [name for name, field in fields.items() if isinstance(field, Body)]
+        self.counted = bodies[0] if bodies else None
+        """The field whose bytes follow the line."""
+        if bodies[1:] or (bodies and not all(s.loose and self.counted in s.names for s in self.spellings)):
+            raise DeclarationError("a message has at most one Body, whose count stands in each of its one-line forms")
 
-    def read(self, text: str) -> dict[str, Any]:
+    def read(self, text: str, body: bytes = b"") -> dict[str, Any]:
         near_misses = []
         for spelling in self.spellings:
             try:
-                if (values := spelling.read(text)) is not None:
+                if (values := spelling.read(text, body)) is not None:
                     return values
             except FieldError as error:
                 near_misses.append(error)
@@ -143,17 +173,23 @@ class Template(Construct):  # type: ignore[misc]
         if spelling is None:
             raise ValueError("no form can say these values")
         text = spelling.write(values)
-        read_back = self.read(text)
+        read_back = self.read(text, values[self.counted] if self.counted else b"")
         for name in [*spelling.names, *spelling.fixed]:
             if read_back[name] != values[name]:
                 raise FieldError(name, "the value would read back differently")
         return text
 
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
-        return Container(self.read(stream_read_entire(stream, path).decode(errors=self.errors)))
+        data, body = stream_read_entire(stream, path), b""
+        if self.counted:
+            data, _, body = data.partition(BEFORE_BODY)
+        return Container(self.read(data.decode(errors=self.errors), body))
 
     def _build(self, values: Any, stream: Any, context: Any, path: str) -> Any:
         data = self.write(values).encode()
+        if self.counted and BEFORE_BODY in data:
+            raise ValueError("the line holds its own ending")
+        data += BEFORE_BODY + values[self.counted] if self.counted else b""
         stream_write(stream, data, len(data), path)
         return values
 

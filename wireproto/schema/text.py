@@ -3,7 +3,9 @@
 import enum
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from functools import lru_cache
+from math import isfinite
 from typing import Any
 
 
@@ -32,14 +34,14 @@ class TextField:
 
 
 class Number(TextField):
-    """A decimal integer from `low` to `high`."""
+    """A decimal integer from `low` to `high`, written with leading zeros up to `width`."""
 
     python_type = int
 
-    def __init__(self, low: int = 0, high: int = 10**18 - 1) -> None:
-        self.low, self.high = low, high
+    def __init__(self, low: int = 0, high: int = 10**18 - 1, *, width: int = 0) -> None:
+        self.low, self.high, self.width = low, high, width
         self.values = range(low, high + 1)
-        self.pattern = f"{'-?' if low < 0 else ''}[0-9]{{1,{max(20, len(str(high)), len(str(low)))}}}"
+        self.pattern = f"{'-?' if low < 0 else ''}[0-9]{{1,{max(20, width, len(str(high)), len(str(low)))}}}"
 
     def read(self, text: str) -> int:
         number = int(text)
@@ -48,10 +50,76 @@ class Number(TextField):
         return number
 
     def write(self, value: Any) -> str:
-        return str(int(value))
+        return str(int(value)).zfill(self.width)
 
     def __str__(self) -> str:
-        return f"decimal number, {self.low} to {self.high}"
+        return f"decimal number, {self.low} to {self.high}" + f", padded with zeros to {self.width}" * bool(self.width)
+
+
+class Real(TextField):
+    """A decimal number, written with at least `places` digits after the point, and zeros before it up to `width`."""
+
+    python_type = float
+    pattern = r"[-+]?(?:[0-9]{1,400}+(?:\.[0-9]{0,400}+)?|\.[0-9]{1,400}+)(?:[eE][-+]?[0-9]{1,3})?"
+
+    def __init__(self, places: int = 1, *, width: int = 0) -> None:
+        self.places, self.width = places, width
+
+    def read(self, text: str) -> float:
+        if not isfinite(number := float(text)):
+            raise ValueError(f"{text} is too large")
+        return number
+
+    def write(self, value: Any) -> str:
+        whole, _, fraction = format(Decimal(repr(float(value))), "f").partition(".")
+        return f"{whole}.{fraction.rstrip('0').ljust(self.places, '0')}".removesuffix(".").zfill(self.width)
+
+    def __str__(self) -> str:
+        return "decimal number, with or without a fraction"
+
+
+class OrEmpty(TextField):
+    """Another field, or nothing, which stands for None."""
+
+    def __init__(self, field: TextField) -> None:
+        self.field, self.pattern, self.open_ended = field, f"|{field.pattern}", field.open_ended
+
+    def read(self, text: str) -> Any:
+        return self.field.read(text) if text else None
+
+    def write(self, value: Any) -> str:
+        return "" if value is None else self.field.write(value)
+
+    def __str__(self) -> str:
+        return f"{self.field}; or empty"
+
+
+class Body(TextField):
+    """Up to `max_size` bytes that follow the line. Its place in the template holds how many there are."""
+
+    python_type = bytes
+    pattern = "[0-9]{1,20}"
+
+    def __init__(self, max_size: int = 1 << 20) -> None:
+        self.max_size = max_size
+
+    def size(self, text: str) -> int:
+        if (size := int(text)) > self.max_size:
+            raise ValueError(f"a body of {size} bytes is over the limit of {self.max_size}")
+        return size
+
+    def check(self, text: str, body: bytes) -> bytes:
+        if self.size(text) != len(body):
+            raise ValueError(f"the line says {text} bytes, and {len(body)} follow")
+        return body
+
+    def write(self, value: Any) -> str:
+        if not isinstance(value, bytes | bytearray):
+            raise TypeError(f"expected bytes, not {type(value).__name__}")
+        return str(len(value))
+
+    def __str__(self) -> str:
+        return f"a count of at most {self.max_size:,}; that many bytes follow the line, with a line ending of their own"
 
 
 class Choice(TextField):

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from ..errors import DecodeError, StateError
 from ..lazy import once
-from ..schema.exchanges import Exchange, unset_values
+from ..protocol.declaration import AnyProtocol
+from ..protocol.exchanges import Exchange, unset_values
 from ..schema.message import Message
-from ..schema.protocol import AnyProtocol
 from .endpoint import Endpoint
 
 MAX_OPEN = 1024  # requests that are remembered until they are answered

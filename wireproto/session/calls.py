@@ -10,10 +10,10 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from ..errors import ConnectionLost, DecodeError, StateError, UnexpectedMessage
-from ..schema.exchanges import Exchange, IdField
+from ..protocol.declaration import AnyProtocol
+from ..protocol.exchanges import Exchange, IdField
+from ..protocol.states import CLOSED
 from ..schema.message import Message
-from ..schema.protocol import AnyProtocol
-from ..schema.states import CLOSED
 from .doubt import Doubt, Held, Verdict
 from .inbox import PartsInbox
 

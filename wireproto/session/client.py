@@ -7,10 +7,9 @@ from typing import Any
 
 from msgspec.structs import force_setattr
 
-from ..codec.wire import Wire
 from ..errors import ConnectionClosed, ConnectionLost, DecodeError, StateError, TooManyUnread, UnexpectedMessage, brief
-from ..schema.exchanges import Exchange
-from ..schema.framing import Lines
+from ..protocol.exchanges import Exchange
+from ..protocol.wire import Wire
 from ..schema.message import Message
 from .calls import Call, Calls, Waiter, fail
 from .endpoint import Endpoint
@@ -43,8 +42,7 @@ class ClientConnection:
         self._follows_state = wire.protocol.table.declared
         self._seen = self.endpoint.state
         """The state as of the messages that have been received, while there are others in the inbox."""
-        framing = wire.from_client.framing
-        self._bare_goodbye = framing.end if isinstance(framing, Lines) and framing.quiet else None
+        self._bare_goodbye = wire.from_client.framing.bare_ending
         self._is_unusual = bool(self._bare_goodbye)
         """Whether a message needs more than encoding and a look at the state table."""
         self.ending: Exception | None = None

@@ -8,7 +8,7 @@ from math import inf
 from threading import get_ident
 from typing import Any
 
-from ..codec.wire import Wire
+from ..protocol.wire import Wire
 from ..schema.message import Message
 from .deadlines import Seating
 from .dispatcher import TURN_ERRORS, Dispatcher

@@ -3,10 +3,10 @@
 from math import inf
 from typing import Any
 
-from ..codec.wire import Wire
 from ..errors import StateError
+from ..protocol.declaration import Side
+from ..protocol.wire import Wire
 from ..schema.message import Message
-from ..schema.protocol import Side
 from .states import State, first_state
 
 
@@ -25,6 +25,7 @@ class Endpoint:
         self.state = first_state(wire.protocol, role)
         self.encode = ours.encode
         self.decoder = theirs.decoder(max_errors)
+        self.decoder.is_strict = role == "server"
         self.outbox: list[bytes] = []
         self.queued = 0
         """The size of `outbox`."""

@@ -6,7 +6,7 @@ from random import Random
 from typing import Any, TypeVar, overload
 
 from ..errors import DeclarationError
-from ..schema.protocol import Companion, Declared, Protocol, ServerMessage
+from ..protocol.declaration import Companion, Declared, Protocol, ServerMessage
 from .deadlines import Seating
 from .faults import TURN_TOOK_TOO_LONG, Fault
 from .link import Timer

@@ -5,7 +5,7 @@ from operator import attrgetter
 from random import Random
 from typing import Any, Generic, TypeVar
 
-from ..schema.protocol import Protocol, ServerMessage
+from ..protocol.declaration import Protocol, ServerMessage
 from .handler import Handler
 from .output import PeerHasGone
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 from math import inf
 from typing import Any
 
-from ..codec.wire import Channel
 from ..errors import DecodeError, EncodeError, TooManyUnread
+from ..protocol.wire import Channel
 from ..schema.message import Message
 from .calls import Calls, fail
 from .inbox import Inbox, PartsInbox

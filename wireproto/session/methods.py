@@ -6,8 +6,8 @@ from inspect import iscoroutinefunction
 from typing import Any
 
 from ..errors import DeclarationError
+from ..protocol.states import CLOSED
 from ..schema.message import Message
-from ..schema.states import CLOSED
 from .handler import Handler
 
 

@@ -5,8 +5,8 @@ from threading import Semaphore, get_ident
 from typing import Any, Protocol
 
 from ..errors import ConnectionClosed
+from ..protocol.declaration import AnyProtocol
 from ..schema.message import Message
-from ..schema.protocol import AnyProtocol
 from .answers import Answers, current_request
 from .endpoint import Endpoint
 from .events import Events

@@ -7,11 +7,11 @@ from random import Random
 from threading import get_ident
 from typing import Any, Protocol
 
-from ..codec.wire import Wire
 from ..errors import EncodeError
+from ..protocol.declaration import AnyProtocol
+from ..protocol.states import CLOSED
+from ..protocol.wire import Wire
 from ..schema.message import Message
-from ..schema.protocol import AnyProtocol
-from ..schema.states import CLOSED
 from .admission import Places
 from .alarms import Alarms
 from .deadlines import Deadlines

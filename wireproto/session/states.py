@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 from ..errors import DecodeError
 from ..lazy import once
-from ..schema.protocol import SIDES, AnyProtocol, Side
-from ..schema.states import CLOSED
+from ..protocol.declaration import SIDES, AnyProtocol, Side
+from ..protocol.states import CLOSED
 
 Moves: TypeAlias = dict[type[Any], "State | None"]
 """The state that each class of message leads to, or None if it is not allowed."""

@@ -8,8 +8,8 @@ from rich.text import Text
 
 from ..errors import DecodeError, printable
 from ..net.client import Client
+from ..protocol.declaration import Companion, Declared
 from ..schema.message import Message, Unknown
-from ..schema.protocol import Companion, Declared
 
 QUIT_WORDS = ("sair", "quit", "exit")
 HELP_WORDS = ("?", "/help")

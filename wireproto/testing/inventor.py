@@ -16,6 +16,8 @@ from ..codec.interpreter import parsing_context
 from ..errors import WireError
 from ..schema import nodes as n
 from ..schema import text as t
+from ..schema.constructs import Nested
+from ..schema.describe import describe
 from ..schema.reads import own_reads, steps_of
 from ..schema.values import freeze
 
@@ -24,6 +26,7 @@ Supplied: TypeAlias = Mapping[str, Sequence[Any]]
 """Values to choose from, by the end of a field's path: `"name"`, `"Login.name"` or `"items.name"`."""
 
 ATTEMPTS = 60
+MAX_NESTING = 2  # tagged fields inside each other
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
 # Apart, so that a server that refuses control characters still meets the punctuation.
 ALPHABETS = (LETTERS, LETTERS, LETTERS + "ABCXYZ0123456789 _-.çãé日\U0001f600", "s%%{}$'\"\\/;<& ", "ab \t\x1b\r\n\0")
@@ -87,7 +90,7 @@ class Inventor:
     def __init__(self, dice: Dice, supplied: Supplied | None = None) -> None:
         self.dice = dice
         self.supplied = supplied or {}
-        self.path = ""
+        self.path, self._nesting = "", 0
         self._lengths: Collection[str] = ()
         self._keys: Mapping[str, Sequence[Any]] = {}
 
@@ -111,7 +114,7 @@ class Inventor:
         """`room` is the most bytes that it may take; `small` says that it is used as a length."""
         dice = self.dice
         match node:
-            case n.Integer() | n.Bits() | n.Varint():
+            case n.Integer() | n.Bits() | n.Varint() | n.Decimal():
                 low, high = n.integer_range(node)
                 return dice.length(0, min(high, 300)) if small else dice.integer(low, high)
             case n.Float():
@@ -160,6 +163,8 @@ class Inventor:
                 return self.value(case, context, room, small)
             case n.Select():
                 return self.value(dice.pick(node.options[::-1]), context, room, small)
+            case n.Variant():
+                return self._variant(node, context)
             case n.Opaque(inner=None) if node.construct.flagbuildnone:
                 return None
             case n.Wrapper(inner=inner) | n.Opaque(inner=n.Node() as inner):
@@ -235,6 +240,18 @@ class Inventor:
             return node.record(**{name: freeze(scope.get(name)) for name in node.record.__struct_fields__})
         return Container({name: scope[name] for name in node.named}, _io=None)
 
+    def _variant(self, node: n.Variant, context: Any) -> Any:
+        members = [_member(cls) for cls in node.construct.members]
+        leaves = [member for member in members if not any(isinstance(part, n.Variant) for part in n.walk(member))]
+        if self._nesting >= MAX_NESTING and not leaves:
+            raise _Retry
+        member, outer = self.dice.pick(members if self._nesting < MAX_NESTING else leaves), (self._lengths, self._keys)
+        self._nesting, (self._lengths, self._keys) = self._nesting + 1, _dependencies(member)
+        try:
+            return self.value(member, context._params)
+        finally:
+            self._nesting, (self._lengths, self._keys) = self._nesting - 1, outer
+
     def _keyed(self, node: n.Node, context: Any, choices: Sequence[Any]) -> Any:
         choice = self.dice.pick(choices)
         if isinstance(node, n.Labelled):  # an Enum's label, as it is decoded
@@ -268,6 +285,12 @@ class Inventor:
         match field:
             case t.Number():
                 return dice.integer(field.low, field.high)
+            case t.Real():
+                return dice.integer(-(10**7), 10**7) / 10 ** dice.below(5)
+            case t.OrEmpty():
+                return self._text_field(field.field, typed) if dice.below(4) else None
+            case t.Body():
+                return dice.bytes(dice.length(0, min(field.max_size, 1 << 16)))
             case t.Text():
                 without = " \t\r\n" if isinstance(field, t.Word) else "" if field.multiline else "\n"
                 text = dice.text(dice.length(field.shortest, field.longest or 1000), without)
@@ -282,6 +305,11 @@ class Inventor:
         if field.values:
             return dice.pick(field.values)
         raise _Retry
+
+
+@lru_cache(1024)
+def _member(cls: Any) -> n.Node:
+    return describe(Nested(cls))
 
 
 @lru_cache(1024)

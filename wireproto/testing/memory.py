@@ -8,10 +8,10 @@ from math import inf
 from threading import get_ident
 from typing import Any, Generic, Self
 
-from ..codec.wire import Wire
 from ..errors import ConnectionClosed
 from ..net.client import BlockingClient, Poller
-from ..schema.protocol import ClientMessage, Protocol, ServerMessage
+from ..protocol.declaration import ClientMessage, Protocol, ServerMessage
+from ..protocol.wire import Wire
 from ..session.client import ClientConnection
 from ..session.connection import Connection
 from ..session.handler import Handler

@@ -5,11 +5,10 @@ from functools import cache
 from typing import Any
 
 from ..codec.codec import Codec
-from ..codec.wire import Channel
+from ..protocol.wire import Channel
 from ..schema import nodes as n
 from ..schema.constructs import Nested
 from ..schema.describe import describe
-from ..schema.framing import Frames
 from ..schema.message import Message, Record
 from .inventor import Dice, Inventor, Supplied
 
@@ -27,11 +26,13 @@ def value_maker(schema: Any, supplied: Supplied | None = None) -> Callable[[Dice
 
 def invent_message(channel: Channel[Any], cls: type[Message], dice: Dice, supplied: Supplied | None = None) -> Any:
     """A message of class `cls` that can be sent on `channel`."""
-    inventor, framing, layout = Inventor(dice, supplied), cls.__opening__ or channel.framing, cls.__layout__
-    fields = framing.fields if isinstance(framing, Frames) else {}
+    inventor, channel, layout = Inventor(dice, supplied), channel.suiting(cls), cls.__layout__
+    fields = channel.framer_for(cls).framing.carrier(cls).fields
 
     def header() -> dict[str, Any]:
-        return {name: inventor.value(fields[name].node, None, small=name in layout.derived) for name in layout.header}
+        constants = {name: value for name, value in layout.derived.items() if not callable(value)}
+        values = {name: inventor.value(fields[name].node, None, small=name in layout.derived) for name in layout.header}
+        return values | constants
 
     node = _described(cls)
     derives = _derives(node) or any(

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ..codec.codec import Codec
-from ..codec.wire import channel
+from ..protocol.declaration import SIDES, AnyProtocol, Protocol, Side
+from ..protocol.wire import channel
 from ..schema.message import Message, Unknown
-from ..schema.protocol import SIDES, AnyProtocol, Protocol, Side
 from .inventor import Dice, Supplied
 from .samples import invent_message, value_maker
 
@@ -74,9 +74,11 @@ def assert_round_trips(schema: Any, *, supply: Supplied | None = None, examples:
     @quick
     @given(st.one_of(options))
     def message_survives(example: tuple[tuple[Side, bool], Message]) -> None:
-        sender, message = channel(schema, *example[0]), example[1]
-        data, decoder = sender.encode(message), sender.decoder_for(type(message))
+        message = example[1]
+        sender = channel(schema, *example[0]).suiting(type(message))
+        data, decoder = sender.encode(message), sender.decoder()
+        reads = [data] if sender.framing.needs_datagrams else [bytes([byte]) for byte in data]
         assert sender.decode(data) == message
-        assert [item for byte in data for item in decoder.feed(bytes([byte]))] + decoder.finish() == [message]
+        assert [item for read in reads for item in decoder.feed(read)] + decoder.finish() == [message]
 
     message_survives()

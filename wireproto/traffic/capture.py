@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ..codec.wire import channel
-from ..schema.protocol import AnyProtocol, Side
+from ..protocol.declaration import AnyProtocol, Side
+from ..protocol.wire import channel
 from .packets import ACK, FIN, RST, SYN, Endpoint, Segment
 from .transcript import Entry, Transcript
 

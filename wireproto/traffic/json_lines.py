@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from ..codec.wire import Wire
 from ..errors import DecodeError, EncodeError
+from ..protocol.declaration import AnyProtocol, Side
+from ..protocol.wire import Wire
 from ..schema.message import Message
-from ..schema.protocol import AnyProtocol, Side
 from .notation import build, class_named, is_plain, may_lose, to_json
 from .transcript import Verbatim
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..codec.wire import Channel
 from ..errors import DecodeError
+from ..protocol.wire import Channel
 from ..session.linger import Lingering
 from ..session.link import Clock, Link, Timer
 from .notation import format_message

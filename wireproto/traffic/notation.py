@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from ..codec.wire import Channel
 from ..errors import DecodeError, EncodeError, printable
 from ..lazy import once
+from ..protocol.wire import Channel
 from ..schema import nodes as n
 from ..schema.constructs import Nested
 from ..schema.describe import describe

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-from ..codec.cutter import UNDECIDED, Ending
-from ..codec.wire import Channel
 from ..errors import DecodeError, EncodeError
-from ..schema.framing import Frames
-from ..schema.message import Message, Unknown
+from ..framing.base import Ending
+from ..protocol.decoder import Span
+from ..protocol.wire import Channel
+from ..schema.message import Message
 
 DUMP_ROWS = 4
 
@@ -25,83 +25,72 @@ Entry: TypeAlias = Message | Verbatim | DecodeError
 class Transcript:
     def __init__(self, channel: Channel[Any], from_start: bool = True) -> None:
         self.channel = channel
-        self.decoder = channel.decoder() if from_start else channel.decoder_for(Unknown)
+        self.decoder = (channel if from_start else channel.at(channel.phases.midstream)).decoder()
         self.is_lost = False
-        self._pending = bytearray()
-        self._skipped = self._explained = 0
-        self._has_sync = isinstance(channel.framing, Frames) and bool(channel.framing.sync)
+        self._spans = self.decoder.record()
+        self._opposite: Transcript | None = None
+        self._skipped = self._skipped_until = 0
+        self._is_explained = False
+        """Whether an error stands for the bytes that are being skipped."""
+
+    def pair(self, opposite: "Transcript") -> None:
+        """Have the two directions of a conversation share its state."""
+        for one, other in (self, opposite), (opposite, self):
+            one._opposite = other
+            if one.decoder.course:
+                one.decoder.course.follow()
 
     def feed(self, data: bytes) -> list[Entry]:
-        if self.is_lost:
-            return []
-        self._pending += data
-        return self._account(self.decoder.position, self.decoder.feed(data))
+        return [] if self.is_lost else self._account(self.decoder.feed(data))
 
     def flush(self) -> list[Entry]:
-        return self._account(self.decoder.position, self.decoder.flush())
+        return self._account(self.decoder.flush())
+
+    def restart(self) -> list[Entry]:
+        return self._account(self.decoder.restart())
 
     def finish(self) -> list[Entry]:
-        entries = self._account(self.decoder.position, self.decoder.finish())
-        return [*entries, *self._garbage(self.decoder.position)]
+        return [*self._account(self.decoder.finish()), *self._garbage()]
 
-    def _account(self, start: int, items: list[Any]) -> list[Entry]:
-        if not (used := self.decoder.position - start):
+    def _account(self, items: list[Any]) -> list[Entry]:
+        if self._opposite and self._opposite.decoder.course:
+            for item in items:
+                if isinstance(item, Message):
+                    self._opposite.decoder.follow(item)
+        entries = [entry for span in self._spans for entry in self._entries(span)]
+        self._spans.clear()
+        return entries
+
+    def _entries(self, span: Span) -> list[Entry]:
+        if not span.items:
+            if span.framer.recovers and span.data.strip(span.framer.filler):
+                self._skipped, self._skipped_until = self._skipped + len(span.data), span.start + len(span.data)
             return []
-        data = bytes(self._pending[:used])
-        del self._pending[:used]
-        try:
-            if not self._skipped and b"".join(map(self.channel.encode, items)) == data:
-                return items
-        except EncodeError:
-            pass
-        return list(self._one_by_one(start, data, items))
+        if isinstance(error := span.items[0], DecodeError):
+            self.is_lost, self._is_explained, self._skipped = error.fatal, True, 0
+            return [error]
+        garbage, self._is_explained = self._garbage(), False
+        return garbage + (span.items if self._encode_to(span.items, span.data) else list(self._one_by_one(span)))
 
-    def _one_by_one(self, start: int, data: bytes, items: list[Any]) -> Iterator[Entry]:
+    def _one_by_one(self, span: Span) -> Iterator[Entry]:
         at = 0
-        for item in items:
-            if isinstance(item, DecodeError):
-                self._skipped += max(0, item.position - start - at)
-                yield from self._garbage(item.position)
-                # With a sync word, a good frame may begin inside a bad one.
-                self.is_lost, at = (
-                    item.fatal,
-                    item.position - start + (1 if self._has_sync else len(item.data)),
-                )
-                self._explained = item.position + len(item.data)
-                yield item
-                continue
-            found, stop = self._locate(item, data, at)
-            self._skipped += max(0, found - at)
-            yield from self._garbage(start + found)
-            yield item if self._encodes_to(item, data[found:stop]) else Verbatim(item, data[found:stop])
-            at = stop
-        self._skipped += 0 if self.is_lost else max(0, len(data) - at)
+        for message in span.items:
+            stop = span.framer.step(span.data, at, Ending.EOF).stop if len(span.items) > 1 else len(span.data)
+            frame, at = span.data[at:stop], stop
+            yield message if self._encode_to([message], frame) else Verbatim(message, frame)
 
-    def _locate(self, message: Message, data: bytes, at: int) -> tuple[int, int]:
-        """Where the frame of `message`, which is the next in `data`, starts and stops."""
-        cutter = self.channel.cutter_for(type(message))
-        found = at
-        if self._encodes_to(message, None) and data.startswith(frame := self.channel.encode(message), at):
-            return at, at + len(frame)
-        while found < len(data):
-            step = cutter.judge(data, found, UNDECIDED, Ending.EOF)
-            if type(step.item) is type(message):
-                return found, step.stop
-            found = step.stop
-        return at, at
-
-    def _encodes_to(self, message: Message, frame: bytes | None) -> bool:
+    def _encode_to(self, messages: list[Message], data: bytes) -> bool:
         try:
-            return frame in (self.channel.encode(message), None)
+            return b"".join(map(self.channel.encode, messages)) == data
         except EncodeError:
             return False
 
-    def _garbage(self, position: int) -> list[DecodeError]:
-        count, self._skipped = min(self._skipped, position - self._explained), 0
-        if count <= 0 or not self._has_sync:
-            return []  # on other wires, only blank lines are skipped
-        error = DecodeError(f"{count} byte{'s' * (count != 1)} skipped, to the next sync word")
-        error.position = position - count
+    def _garbage(self) -> list[Entry]:
+        count, self._skipped = self._skipped, 0
+        if not count or self._is_explained:
+            return []
+        error = DecodeError(f"{count} byte{'s' * (count != 1)} skipped, to the next frame")
+        error.position = self._skipped_until - count
         return [error]
 
 

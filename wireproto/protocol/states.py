@@ -4,19 +4,13 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..errors import DeclarationError
-from .message import Message, Unknown
+from ..schema.constructs import classes_in
+from ..schema.message import ANY, Message, Unknown
 
-ANY = "*"
-"""As a key of the table: every state but `CLOSED`."""
 SAME = "="
 """As a target in the table: the state stays as it is."""
 CLOSED = "closed"
 """The state in which nothing more is sent, and the server closes the connection."""
-
-
-def classes_in(key: Any) -> tuple[type[Message], ...]:
-    """The message classes in one class or in a union of them."""
-    return tuple(getattr(key, "__args__", None) or [key])
 
 
 class StateTable:

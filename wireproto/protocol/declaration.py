@@ -1,15 +1,18 @@
 """`Protocol`: the messages of both sides, their framing, and the order they may come in."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any, ClassVar, Generic, Literal, Never, TypeAlias, TypeVar, get_args, get_origin
 
 from ..errors import DeclarationError
-from . import nodes as n
+from ..framing.base import Duplex, Framing
+from ..framing.frames import Frames
+from ..lazy import once
+from ..schema.constructs import classes_in
+from ..schema.message import Message
 from .exchanges import Exchange, exchange_for, listed_in
-from .framing import Duplex, Frames, Framing, Prose
-from .message import Message, Unknown
-from .states import StateTable, classes_in
-from .template import Template
+from .phases import Phases
+from .states import StateTable
 
 ClientMessage = TypeVar("ClientMessage", bound=Message)
 ServerMessage = TypeVar("ServerMessage", bound=Message)
@@ -24,6 +27,10 @@ class Protocol(Generic[ClientMessage, ServerMessage]):
     """The name on the command line and in exports. By default, the class's name in lower case."""
     port: ClassVar[int] = 0
     framing: ClassVar[Framing | Duplex] = Frames()
+    framings: ClassVar[Mapping[str, Framing | Duplex]] = {}
+    """For the states in which the framing is another."""
+    extensible: ClassVar[bool] = False
+    """Whether a newer peer may append fields to a message. They are then ignored."""
     text_port: ClassVar[int] = 0
     text_framing: ClassVar[Framing | Duplex | None] = None
     """The framing of a second, plain wire that carries the same messages on its own port."""
@@ -60,9 +67,12 @@ class Protocol(Generic[ClientMessage, ServerMessage]):
             if not hasattr(cls, "messages"):
                 raise DeclarationError("derive it from Protocol[client messages, server messages]")
             _check_spelling(cls)
-            for side in SIDES:
-                _check_side(cls, side)
+            for message in cls.messages["client"] + cls.messages["server"]:
+                if not (isinstance(message, type) and issubclass(message, Message)):
+                    raise DeclarationError(f"{message!r} is not a Message class")
             cls.table = StateTable(cls.states, dict.fromkeys(cls.messages["client"] + cls.messages["server"]))
+            for side, text in product(SIDES, cls.wires()):
+                cls.phases_for(side, text)
             cls.error_types = _sent_by(cls, "server", classes_in(cls.errors), "errors") if cls.errors else ()
             cls.exchanges = _exchanges(cls)
             if cls.goodbye is not None:
@@ -76,11 +86,11 @@ class Protocol(Generic[ClientMessage, ServerMessage]):
         framing = cls.text_framing if text else cls.framing
         if framing is None:
             raise DeclarationError(f"{cls.name} has no text wire")
-        if isinstance(framing, Duplex):
-            framing = framing.client if side == "client" else framing.server
-        if not isinstance(framing, Framing):
-            raise DeclarationError("a framing is Frames(your_construct), Lines() or Prose()")
-        return framing
+        return _one_way(framing, side)
+
+    @classmethod
+    def phases_for(cls, side: Side, text: bool = False) -> Phases:
+        return _phases(cls, side, cls.framing_for(side, text), () if text else tuple(cls.framings.items()))
 
     @classmethod
     def wires(cls) -> tuple[bool, ...]:
@@ -131,9 +141,9 @@ def _exchanges(protocol: AnyProtocol) -> dict[type[Message], Exchange]:
                     f"no {side} message has the field {name!r} that replies repeat: if it is in the frame, "
                     f"declare `{name}: Annotated[int, HEADER] = 0` in a base class of the messages"
                 )
-    errors, framing = protocol.error_types, protocol.framing_for("client")
+    errors, framings_of = protocol.error_types, protocol.phases_for("client").framings_of
     return {
-        cls: exchange_for(cls, entries.get(cls), errors, protocol.request_id, framing)
+        cls: exchange_for(cls, entries.get(cls), errors, protocol.request_id, framings_of(cls))
         for cls in protocol.messages["client"]
     }
 
@@ -147,60 +157,18 @@ def _sent_by(
     return classes
 
 
-def _check_side(protocol: AnyProtocol, side: Side) -> None:
-    for cls in protocol.messages[side]:
-        if not (isinstance(cls, type) and issubclass(cls, Message)):
-            raise DeclarationError(f"{cls!r} is not a Message class")
-    messages = [cls for cls in protocol.messages[side] if cls is not Unknown]
-    openings = {cls.__opening__ for cls in messages} - {None}
-    if len(openings) > 1:
-        raise DeclarationError(f"the {side}'s opening messages must share one framing")
-    for text in protocol.wires():
-        usual = protocol.framing_for(side, text)
-        for framing in {usual, *openings}:
-            _check_framing(framing, [cls for cls in messages if (cls.__opening__ or usual) is framing])
+def _one_way(framing: object, side: Side) -> Framing:
+    if isinstance(framing, Duplex):
+        framing = framing.client if side == "client" else framing.server
+    if not isinstance(framing, Framing):
+        raise DeclarationError("a framing is Frames(your_construct), Lines(), Delimited(...) or the like")
+    return framing
 
 
-def _check_framing(framing: Framing | None, messages: list[type[Message]]) -> None:
-    if isinstance(framing, Frames):
-        _check_frames(framing, messages)
-        return
-    for cls in messages:
-        if cls.__layout__.header:
-            raise DeclarationError(f"{cls.__name__}.{cls.__layout__.header[0]} needs a frame to travel in")
-        if not isinstance(cls.__layout__.body, Template) and (isinstance(framing, Prose) or len(messages) > 1):
-            raise DeclarationError(f"{cls.__name__} needs `text=`: on this wire, only text tells messages apart")
-
-
-def _check_frames(frames: Frames, messages: list[type[Message]]) -> None:
-    if "type" not in frames.fields and len(messages) > 1:
-        raise DeclarationError("the frame has no field 'type', so each side can have only one message")
-    by_tag: dict[Any, str] = {}
-    for cls in messages:
-        name, header = cls.__name__, cls.__layout__.header
-        if "type" in frames.fields:
-            _check_tag(frames.fields["type"].node, cls)
-        if by_tag.setdefault(cls.__tag__, name) != name:
-            raise DeclarationError(f"{by_tag[cls.__tag__]} and {name} have the same tag, {cls.__tag__!r}")
-        for field in header:
-            if field not in frames.header_names:
-                raise DeclarationError(f"{name}.{field} is marked HEADER, but the frame has no such field")
-        for field in frames.header_names:
-            if field not in header and not frames.fields[field].optional:
-                raise DeclarationError(
-                    f"nothing gives the frame's {field!r} a value for {name}: declare `{field}: "
-                    "Annotated[int, HEADER]` in it, or make the field a Rebuild or a Default"
-                )
-
-
-def _check_tag(field: n.Node, cls: type[Message]) -> None:
-    if cls.__tag__ is None:
-        raise DeclarationError(f"{cls.__name__} needs a tag, as in `class {cls.__name__}(Message, tag=1)`")
-    try:
-        decoded = field.construct.parse(field.construct.build(cls.__tag__))
-    except Exception:
-        decoded = None
-    if decoded is not None and decoded != cls.__tag__:
-        raise DeclarationError(f"the frame's 'type' decodes {cls.__tag__!r} as {str(decoded)!r}: use that as the tag")
-    if decoded is None:
-        raise DeclarationError(f"the frame's 'type' cannot hold the tag of {cls.__name__}, {cls.__tag__!r}")
+@once
+def _phases(protocol: AnyProtocol, side: Side, usual: Framing, others: tuple[tuple[str, object], ...], /) -> Phases:
+    framings = {state: _one_way(framing, side) for state, framing in others}
+    for state in framings.keys() - protocol.table.rows.keys():
+        raise DeclarationError(f"`framings` names {state!r}, which is not a state")
+    ours, theirs = protocol.messages[side], protocol.messages["server" if side == "client" else "client"]
+    return Phases(protocol.table, ours, theirs, usual, framings, protocol.extensible)

@@ -8,13 +8,12 @@ from typing import Any
 import msgspec
 
 from ..errors import DeclarationError
-from . import nodes as n
-from .constructs import Nested
-from .describe import describe
-from .framing import Frames, Framing
-from .message import Message
-from .states import classes_in
-from .text import Number
+from ..framing.base import Framing
+from ..schema import nodes as n
+from ..schema.constructs import Nested, classes_in, is_function
+from ..schema.describe import describe
+from ..schema.message import Message
+from ..schema.text import Number
 
 MAX_IDS = 1 << 29  # larger numbers are slower in Python, and no connection has this many requests in flight
 
@@ -27,10 +26,9 @@ class Parts:
     """
 
     def __init__(self, parts: Any, *, last: Any) -> None:
-        is_function = callable(last) and not isinstance(last, type) and not hasattr(last, "__args__")
         self.parts = classes_in(parts)
-        self.last = () if is_function else classes_in(last)
-        self.is_last: Callable[[Any], object] | None = last if is_function else None
+        self.last = () if is_function(last) else classes_in(last)
+        self.is_last: Callable[[Any], object] | None = last if is_function(last) else None
 
 
 class IdField(msgspec.Struct, frozen=True):
@@ -70,12 +68,16 @@ def listed_in(entry: Any) -> tuple[type[Message], ...]:
 
 
 def exchange_for(
-    request: type[Message], entry: Any, errors: tuple[type[Message], ...], request_id: str | None, framing: Framing
+    request: type[Message],
+    entry: Any,
+    errors: tuple[type[Message], ...],
+    request_id: str | None,
+    framings: list[Framing],
 ) -> Exchange:
     listed = () if entry is None else listed_in(entry)
     id_field = None
     if request_id in request.__struct_fields__:
-        id_field = _id_field(request, request_id, request.__opening__ or framing)
+        id_field = _id_field(request, request_id, framings[0].carrier(request))
         for reply in listed:
             if request_id not in reply.__struct_fields__:
                 raise DeclarationError(
@@ -114,7 +116,7 @@ def _id_values(cls: type[Message], name: str, framing: Framing) -> tuple[int, in
             return field.low, field.high, None
         return _digits(getattr(field, "longest", None)) if field.python_type is str and not field.values else None
     fields: Mapping[str, n.Node] = next(part.named for part in n.walk(body) if isinstance(part, n.Group))
-    if isinstance(framing, Frames) and name in cls.__layout__.header:
+    if name in cls.__layout__.header:
         fields = {name: framing.fields[name].node}
     for part in n.walk(fields[name]):
         if isinstance(part, n.Integer | n.Bits | n.Varint):

@@ -1,0 +1,1 @@
+"""How a stream is cut into messages. Each framing is one file: its declaration, and the framer that carries it out."""

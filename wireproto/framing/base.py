@@ -1,0 +1,227 @@
+"""What every framing provides: a declaration, and a framer that cuts and wraps one side's messages."""
+
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
+from enum import Enum
+from typing import Any, NamedTuple, TypeAlias
+
+from ..codec.interpreter import interpreter_for
+from ..codec.source import Source
+from ..errors import DecodeError, EncodeError
+from ..schema import nodes as n
+from ..schema.message import Message, header_of, is_wildcard
+from .envelope import Envelope
+
+UNDECIDED, TOO_LARGE = 0, -1
+"""Why a scan stopped, unless it gives the position up to which it needs bytes."""
+SHOWN = 64  # bytes kept in an error, of a frame whose end is not known
+
+Scan: TypeAlias = Callable[[bytes, int, list[Any]], tuple[int, int]]
+
+
+class Ending(Enum):
+    """Why no more bytes should be waited for."""
+
+    SILENCE = "silence falls"
+    EOF = "the stream ends"
+    DATAGRAM = "the datagram ends"
+
+
+class Step(NamedTuple):
+    """A verdict on the bytes at one position: a message, an error, or neither."""
+
+    item: Message | DecodeError | None
+    stop: int
+    """Where to go on from."""
+    needed: int = 0
+    """If nothing can be said yet, the position up to which bytes are needed."""
+    is_lost: bool = False
+    """Whether the next frame's start is unknown. With no error, these bytes are plain noise."""
+
+
+def lost(error: DecodeError | None, start: int) -> Step:
+    return Step(error, start + 1, is_lost=True)
+
+
+class Repertoire(NamedTuple):
+    """What one framer is to read."""
+
+    messages: tuple[type[Message], ...]
+    delivers_unknown: bool = False
+    extensible: bool = False
+    rivals: frozenset[type[Message]] = frozenset()
+    """Those that share a tag and no state, so that which one is meant cannot be known here."""
+
+
+class Framing:
+    """How messages are marked off on a wire."""
+
+    max_size: int
+    fields: Mapping[str, n.Field] = {}
+    """The frame's own fields."""
+    start = b""
+    """What every frame begins with."""
+    bare_ending: bytes | None = None
+    """An ending that a client leaves off its goodbye."""
+    needs_datagrams = False
+    shows_damage = True
+    """Whether a spoiled message is sure to be seen as one."""
+    envelope: Envelope | None = None
+
+    def framer(self, repertoire: Repertoire) -> "Framer":
+        raise NotImplementedError
+
+    def objection(self, cls: type[Message], is_alone: bool) -> str | None:
+        """Why it cannot carry `cls`, which may be the only message of its side."""
+        return self.envelope.objection(cls, is_alone) if self.envelope else None
+
+    def key(self, cls: type[Message]) -> Hashable:
+        """What says that a frame holds a `cls`. Messages with the same key could be taken for each other."""
+        return cls.__tag__ if "type" in self.fields else None
+
+    def clash(self, first: type[Message], second: type[Message]) -> str | None:
+        """Why two messages with the same key cannot be told apart."""
+        return self.envelope.clash(first, second) if self.envelope else None
+
+    def carrier(self, cls: type[Message]) -> "Framing":
+        """The part of this framing that `cls` travels in."""
+        return self
+
+    def describe(self) -> Iterator[str | n.Node]:
+        """For the spec: sentences, and the layouts to draw."""
+        raise NotImplementedError
+
+    def dissection(self, messages: list[type[Message]]) -> dict[str, Any]:
+        """For `dissector.lua`. By default, it shows the stream as bytes."""
+        return {"unreadable": True}
+
+
+class Duplex(NamedTuple):
+    """One framing for what the client sends, and another for what the server sends."""
+
+    client: Framing
+    server: Framing
+
+
+class Framer:
+    """Cuts one side's stream into its messages, and wraps those for the stream. It keeps no state."""
+
+    scan: Scan
+    """`scan(data, start, found)` appends all that is plainly good. It gives where it stopped, and why."""
+    scan_one: Scan
+    """Likewise, but for one message at most."""
+    quiet: float | None = None
+    """The seconds of silence that may settle what is unfinished."""
+    quiet_until_ended = False
+    """Whether silence stops ending messages, once one has had a proper end."""
+    is_typed = False
+    """Whether these are lines as people type them."""
+    measure: Callable[[bytearray, int], Generator[int, None, int]] | None = None
+    """For frames with no length: yields how far the growing buffer must reach, until a frame is whole."""
+    recovers = False
+    """Whether it can find a frame after noise, by `candidate`, `probe` and `verify`."""
+    is_checked = False
+    """Whether a frame proves itself, by a checksum."""
+    filler = b""
+    """Bytes that mean nothing between frames."""
+    smallest = 1
+    """Noise of fewer bytes than this cannot have been a frame."""
+
+    def __init__(self, framing: Framing, repertoire: Repertoire) -> None:
+        self.framing, self.repertoire = framing, repertoire
+        self.max_size, self.needs_datagrams = framing.max_size, framing.needs_datagrams
+        self.messages, self.delivers_unknown = repertoire.messages, repertoire.delivers_unknown
+
+    def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
+        """Decide what stands at `start`, where a scan stopped."""
+        raise NotImplementedError
+
+    def step(self, data: bytes, start: int, ending: Ending | None) -> Step:
+        """The verdict on one message at most."""
+        found: list[Any] = []
+        stop, why = self.scan_one(data, start, found)
+        if found or (why > 0 and not ending):
+            return Step(found[0], stop) if found else Step(None, start, why)
+        return self.judge(data, start, why, ending)
+
+    def separator_at(self, data: bytes, start: int) -> bytes | None:
+        """Bytes whose arrival may complete the frame at `start`, before `needed` is reached."""
+        return None
+
+    def candidate(self, data: bytes, start: int) -> int:
+        """The first position from `start` on where a frame might begin."""
+        return start
+
+    def probe(self, data: bytes, start: int) -> int:
+        """Cheaply, how far a frame at `start` would reach; or 0 if there can be none."""
+        raise NotImplementedError
+
+    def verify(self, data: bytes, start: int, stop: int) -> Step | None:
+        """What the frame that `probe` found holds, if it really is one."""
+        raise NotImplementedError
+
+    def is_settled(self, data: bytes) -> bool:
+        """Whether silence after `data` means that nothing more of it is coming."""
+        return True
+
+    def decoding(self, otherwise: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """A function from one whole frame to its message, which leaves all that is odd to `otherwise`."""
+        return otherwise
+
+    def generate_encoder(self, source: Source, cls: type[Message]) -> str:
+        """Code for the bytes of the local `message`, of class `cls`."""
+        raise NotImplementedError
+
+    def wrap(self, payload: bytes, message: Message) -> bytes:
+        """Frame a payload, or raise `EncodeError`."""
+        raise NotImplementedError
+
+    def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
+        """Frame any bytes as if they were `message`'s, perhaps under another tag. The fuzzer spoils frames so."""
+        raise NotImplementedError
+
+    def may_mistake(self, cls: type[Message]) -> bool:
+        """Whether a frame of `cls` could be read as another message."""
+        carrier, key = self.framing.carrier(cls), self.framing.key(cls)
+        others = [other for other in self.messages if other is not cls and self.framing.carrier(other) is carrier]
+        if not (carrier.envelope and cls in self.messages):
+            return False
+        return any(is_wildcard(cls) or self.framing.key(other) == key for other in others)
+
+    def encode_slowly(self, message: Message) -> bytes:
+        return self.wrap(interpreter_for(type(message)).encode(message, header_of(message)), message)
+
+    def check_size(self, payload: bytes, message: Message) -> None:
+        if len(payload) > self.max_size:
+            reason = f"a payload of {len(payload)} bytes is over the limit of {self.max_size}"
+            raise EncodeError(reason, message, message_type=type(message))
+
+
+def no_scan(data: bytes, start: int, found: list[Any]) -> tuple[int, int]:
+    return start, UNDECIDED
+
+
+def find_start(data: bytes, word: bytes, start: int) -> int:
+    """Where `word` stands, or could yet stand once more bytes have come."""
+    if (found := data.find(word, start)) >= 0:
+        return found
+    return next(at for at in range(max(start, len(data) - len(word) + 1), len(data) + 1) if word.startswith(data[at:]))
+
+
+def choose(candidates: Sequence[type[Message]], rivals: frozenset[type[Message]], read: Callable[[Any], Any]) -> Any:
+    """The first of `candidates` that `read` gives a message for, unless a rival fits too. Raises `DecodeError`."""
+    found: list[Message] = []
+    errors: list[DecodeError] = []
+    for cls in candidates:
+        try:
+            if not found or (cls in rivals and type(found[0]) in rivals):
+                found.append(read(cls))
+        except DecodeError as error:
+            errors.append(error)
+    if len(found) > 1:
+        names = " or ".join(type(message).__name__ for message in found)
+        raise DecodeError(f"this is a {names}, according to the state, which one direction alone does not show")
+    if found:
+        return found[0]
+    raise max(
+        errors, key=lambda error: (bool(error.path), error.offset, len(error.fields))
+    )  # the one that got furthest

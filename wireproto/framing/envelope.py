@@ -1,0 +1,263 @@
+"""A frame that is declared as a construct: where its type, its payload and its length are."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+from construct import Construct, GreedyBytes, Int8ub, Int16ub, Prefixed, Struct
+
+from ..errors import DeclarationError
+from ..schema import nodes as n
+from ..schema.constructs import Nested
+from ..schema.describe import describe
+from ..schema.message import ANY, Message
+
+FRAME = Struct("type" / Int8ub, "payload" / Prefixed(Int16ub, GreedyBytes))
+"""The default frame."""
+READ_PAYLOAD = "_read_payload"  # the parameter that tells `MESSAGE` how
+
+
+class _Message(Construct):  # type: ignore[misc]
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        return context._params[READ_PAYLOAD](stream, context)
+
+    def _build(self, payload: Any, stream: Any, context: Any, path: str) -> Any:
+        return GreedyBytes._build(payload, stream, context, path)
+
+
+MESSAGE = _Message()
+"""A payload with no length of its own: all but the fields after it, or in a stream, as much as the message takes."""
+
+
+class Envelope:
+    def __init__(self, construct: Any, *, is_whole: bool, max_size: int, trim_zeros: bool = False) -> None:
+        """With `is_whole`, something else tells where the frame ends."""
+        self.construct, self.max_size, self.trim_zeros = construct, max_size, trim_zeros
+        self.node = describe(construct)
+        fields = list(_fields(self.node))
+        self.paths = {field.name: path for path, field in fields if field.name}
+        """The keys that lead to each field in a parsed frame."""
+        self.fields = {field.name: field for _, field in fields if field.name}
+        if "payload" not in self.fields or len(self.paths) != sum(bool(field.name) for _, field in fields):
+            raise DeclarationError("a frame is a Struct with a field 'payload', and no two fields of one name")
+        self.payload, is_plain = _mark_payload(self.fields["payload"])
+        self.is_transformed = not is_plain or trim_zeros
+        path = _path_to(self.node, self.payload)
+        sized = [node for node in path if isinstance(node, n.Prefixed | n.Sized) or _has_length(node)]
+        self.extent = sized[0] if sized else None
+        """The outermost node whose length takes in the payload."""
+        self.is_inline = not (sized or is_whole)
+        """Whether only reading the message shows where it ends."""
+        self.lead, self.trail = _margins(path[: path.index(self.extent) + 1] if self.extent else path)
+        """The fewest bytes that come before the length is known, and that follow what it counts."""
+        self.after_payload = _margins(path[path.index(sized[-1]) if sized else 0 :])[1]
+        """How many bytes follow the payload in its own region."""
+        self.is_checked = any(isinstance(node, n.Checksum) for node in n.walk(self.node))
+        self.sync = _sync_word(self.node)
+        self.can_state = _length_check(self.extent)
+        """If the length is converted, as to words: whether a payload's size survives that."""
+        self._check(is_whole)
+
+    @property
+    def header_names(self) -> list[str]:
+        """The fields, other than `type`, that a message may show."""
+        names = [name for name, field in self.fields.items() if not any(_fields(field.node))]
+        return [name for name in names if name not in ("type", "payload")]
+
+    def nest(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Values by field name, arranged as the frame's construct takes them."""
+        tree: dict[str, Any] = {}
+        for name in values.keys() & self.paths.keys():
+            *parents, last = self.paths[name]
+            branch = tree
+            for parent in parents:
+                branch = branch.setdefault(parent, {})
+            branch[last] = values[name]
+        return tree
+
+    def objection(self, cls: type[Message], is_alone: bool) -> str | None:
+        name, header, body = cls.__name__, cls.__layout__.header, describe(Nested(cls))
+        if "type" not in self.fields and not is_alone and cls.__tag__ is not None:
+            return "the frame has no field 'type', so its messages can have no tags"
+        if "type" in self.fields and (problem := _tag_problem(self.fields["type"].node, cls)):
+            return problem
+        for field in header:
+            if field not in self.header_names and not (field == "type" and cls.__tag__ == ANY):
+                return f"{name}.{field} is marked HEADER, but the frame has no such field"
+        for field in self.header_names:
+            if field not in header and not self.fields[field].optional:
+                return (
+                    f"nothing gives the frame's {field!r} a value for {name}: declare `{field}: "
+                    "Annotated[int, HEADER]` in it, or make the field a Rebuild or a Default"
+                )
+        held = [member for part in parts_of([cls]) if type(part) is n.Variant for member in part.construct.members]
+        if self.is_inline and not all(_delimits_itself(describe(Nested(each))) for each in [cls, *held]):
+            return f"the frame has no length, so {name} must show where it ends: it has a greedy or an optional field"
+        if self.trim_zeros and n.fixed_size(body) is None:
+            return f"the frame trims zeros, so {name} must have a fixed size"
+        return None
+
+    def clash(self, first: type[Message], second: type[Message]) -> str | None:
+        first, second = sorted((first, second), key=vagueness)
+        (least, is_fixed), (other_least, is_other_fixed) = (n.size_range(describe(Nested(c))) for c in (first, second))
+        takes_its_sizes = (is_other_fixed and least == other_least) if is_fixed else least <= other_least
+        if _can_refuse(first) or not (takes_its_sizes or self.is_inline or self.trim_zeros):
+            return None
+        names = f"{first.__name__} and {second.__name__}"
+        if "type" not in self.fields:
+            return f"the frame has no field 'type', and nothing else tells {names} apart"
+        return f"{names} have the same tag, {first.__tag__!r}, and no constant, check, size or state tells them apart"
+
+    def _check(self, is_whole: bool) -> None:
+        is_message = self.payload.construct is MESSAGE
+        if self.is_inline and not is_message:
+            raise DeclarationError(
+                "nothing in the frame gives the length of its 'payload': if each message shows its own end, write "
+                '"payload" / MESSAGE'
+            )
+        if not (is_message or _has_length(self.payload)) and self.after_payload:
+            raise DeclarationError('a greedy payload would take the fields after it too: write "payload" / MESSAGE')
+        inside = {id(node) for node in n.walk(self.extent or self.payload)}
+        if any(_is_open_ended(node) for node in n.walk(self.node) if id(node) not in inside):
+            raise DeclarationError("an optional or greedy field of a frame must be inside what its length counts")
+
+
+def vagueness(cls: type[Message]) -> tuple[bool, bool]:
+    """Of messages with one tag, the least vague is tried first."""
+    return not _can_refuse(cls), n.fixed_size(describe(Nested(cls))) is None
+
+
+def _can_refuse(cls: type[Message]) -> bool:
+    """Whether it takes only some of the bytes that have the right size."""
+    return any(
+        isinstance(part, n.Const | n.Check | n.Validated | n.Text) or (isinstance(part, n.Labelled) and not part.open)
+        for part in n.walk(describe(Nested(cls)))
+    )
+
+
+def parts_of(messages: Iterable[type[Message]]) -> Iterator[n.Node]:
+    """Every node of `messages`, and of those that they hold."""
+    classes = list(messages)
+    for cls in classes:
+        for part in n.walk(describe(Nested(cls))):
+            yield part
+            if isinstance(part, n.Variant):
+                classes += [member for member in part.construct.members if member not in classes]
+
+
+def _fields(node: n.Node, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], n.Field]]:
+    if type(node) is n.Group and node.record is None:
+        for field in node.fields:
+            inner_path = (*path, field.name or "")
+            yield inner_path, field
+            yield from _fields(field.node, inner_path)
+    elif isinstance(node, n.Raw):
+        yield from _fields(node.inner, (*path, "value"))
+    elif isinstance(node, n.Prefixed | n.Sized | n.Bitwise | n.Aligned | n.Padded):
+        yield from _fields(node.inner, path)
+
+
+def _mark_payload(field: n.Field) -> tuple[n.Node, bool]:
+    """The payload's node, and whether its bytes are the message's just as they are."""
+    holder: n.Wrapper | None = None
+    node, is_plain = field.node, True
+    while isinstance(node, n.Prefixed | n.Sized | n.Aligned | n.Adapted):
+        holder, node, is_plain = node, node.inner, is_plain and not isinstance(node, n.Adapted)
+    if isinstance(node, n.Stripped):
+        raise DeclarationError("for a payload that is cut of its trailing zeros, use plain bytes and trim_zeros=True")
+    if isinstance(node, n.Opaque) and isinstance(node.inner, n.Blob):
+        return node, False
+    if not isinstance(node, n.Blob) and node.construct is not MESSAGE:
+        raise DeclarationError(
+            "a frame's 'payload' is bytes, such as Prefixed(Int16ub, GreedyBytes), Bytes(this.length) or MESSAGE; "
+            "for frames that end at a delimiter, use Lines or Delimited"
+        )
+    payload = n.Payload(node.construct, getattr(node, "length", None))
+    if holder is None:
+        field.node = payload
+    else:
+        holder.inner = payload
+    return payload, is_plain
+
+
+def _has_length(node: n.Node) -> bool:
+    return isinstance(node, n.Payload) and node.length is not None
+
+
+def _path_to(node: n.Node, target: n.Node) -> list[n.Node]:
+    """The nodes from `node` down to `target`, or none."""
+    below = [] if node is target else next(filter(None, (_path_to(child, target) for child in n.children(node))), [])
+    return [node, *below] if below or node is target else []
+
+
+def _margins(path: list[n.Node]) -> tuple[int, int]:
+    """The fewest bytes in the first of `path` that come before what the last holds, and after the last."""
+    lead = trail = 0
+    for node, inner in pairwise(path):
+        parts = n.children(node)
+        index = next(index for index, part in enumerate(parts) if part is inner)
+        lead, trail = lead + sum(map(n.min_size, parts[:index])), trail + sum(map(n.min_size, parts[index + 1 :]))
+    return lead + (n.min_size(path[-1].prefix) if isinstance(path[-1], n.Prefixed) else 0), trail
+
+
+def _length_check(extent: n.Node | None) -> Callable[[int], bool] | None:
+    if not (isinstance(extent, n.Prefixed) and any(isinstance(part, n.Adapted) for part in n.walk(extent.prefix))):
+        return None
+    prefix = extent.prefix.construct
+    overhead = n.min_size(extent.inner) + extent.counts_itself * n.min_size(extent.prefix)
+
+    @lru_cache(1024)
+    def can_state(size: int) -> bool:
+        try:
+            return bool(prefix.parse(prefix.build(size + overhead)) == size + overhead)
+        except Exception:
+            return True  # building the frame will say what is wrong, if anything is
+
+    return can_state
+
+
+def _is_open_ended(node: n.Node) -> bool:
+    if isinstance(node, n.Repeat):
+        return node.count is None and node.prefix is None
+    return isinstance(node, n.Select)
+
+
+def _delimits_itself(node: n.Node) -> bool:
+    match node:
+        case n.Prefixed():
+            return _delimits_itself(node.prefix)
+        case n.Sized() | n.Terminated():
+            return True
+        case n.Blob(length=None) | n.Text() | n.Stripped() | n.Decimal() | n.Repeat(count=None, prefix=None):
+            return False
+        case n.Select() if not all(map(n.min_size, node.options)):
+            return False
+    return all(map(_delimits_itself, n.children(node)))
+
+
+def _sync_word(node: n.Node) -> bytes:
+    if isinstance(node, n.Raw):
+        return _sync_word(node.inner)
+    if not isinstance(node, n.Group):
+        return bytes(node.construct.build(None)) if isinstance(node, n.Const) else b""
+    word = b""
+    for field in node.fields:
+        word += _sync_word(field.node)
+        if not isinstance(field.node, n.Const):
+            break
+    return word
+
+
+def _tag_problem(field: n.Node, cls: type[Message]) -> str | None:
+    name, tag = cls.__name__, cls.__tag__
+    if tag is None:
+        return f"{name} needs a tag, as in `class {name}(Message, tag=1)`"
+    if tag == ANY and "type" in cls.__layout__.header:
+        return None
+    try:
+        decoded = field.construct.parse(field.construct.build(tag))
+    except Exception:
+        remedy = ": with tag=ANY, declare `type: Annotated[int, HEADER]`" if tag == ANY else ""
+        return f"the frame's 'type' cannot hold the tag of {name}, {tag!r}{remedy}"
+    return None if decoded == tag else f"the frame's 'type' decodes {tag!r} as {str(decoded)!r}: use that as the tag"

@@ -1,0 +1,149 @@
+"""`Mixed`: several framings on one wire, told apart by how each frame begins."""
+
+import re
+from collections.abc import Hashable, Iterator
+from functools import partial
+from typing import Any
+
+from ..codec.source import Source
+from ..errors import DeclarationError, DecodeError, EncodeError
+from ..schema import nodes as n
+from ..schema.message import Message, Unknown
+from .base import UNDECIDED, Ending, Framer, Framing, Repertoire, Step, lost
+from .lines import Lines
+from .recovery import ends_in_a_frame
+from .text import template_of
+
+
+class Mixed(Framing):
+    """As `Mixed(Frames(...), Lines(start=b"$"))`. Each part has a start of its own, which one `Lines` may lack.
+
+    Text messages with no tag travel as lines, and others in the first frames that can carry them.
+    """
+
+    def __init__(self, *parts: Framing) -> None:
+        self.parts, self.max_size = parts, max(part.max_size for part in parts)
+        starts, bare = [part.start for part in parts if part.start], [part for part in parts if not part.start]
+        if not starts or bare[1:] or not all(isinstance(part, Lines) for part in bare):
+            raise DeclarationError("each part of Mixed needs a start, such as a leading Const; only one Lines may not")
+        if sum(one.startswith(other) for one in starts for other in starts) > len(starts):
+            raise DeclarationError("the parts of Mixed must begin differently")
+
+    def framer(self, repertoire: Repertoire) -> Framer:
+        return _MixedFramer(self, repertoire)
+
+    def carrier(self, cls: type[Message]) -> Framing:
+        is_line = cls.__tag__ is None and template_of(cls) is not None
+        parts = sorted(self.parts, key=lambda part: isinstance(part, Lines) != is_line)
+        return next((part for part in parts if not part.objection(cls, is_alone=False)), parts[0])
+
+    def objection(self, cls: type[Message], is_alone: bool) -> str | None:
+        return self.carrier(cls).objection(cls, is_alone=False)
+
+    def key(self, cls: type[Message]) -> Hashable:
+        return self.carrier(cls), self.carrier(cls).key(cls)
+
+    def clash(self, first: type[Message], second: type[Message]) -> str | None:
+        return self.carrier(first).clash(first, second)
+
+    def describe(self) -> Iterator[str | n.Node]:
+        yield f"There are {len(self.parts)} kinds of frame, in any order. Their first bytes tell them apart."
+        for part in self.parts:
+            yield from part.describe()
+
+
+class _MixedFramer(Framer):
+    filler = b" \t\r\n"
+
+    def __init__(self, mixed: Mixed, repertoire: Repertoire) -> None:
+        super().__init__(mixed, repertoire)
+        self._mixed, self._framers = mixed, dict[Framing, Framer]()
+        for part in mixed.parts:
+            carried = tuple(cls for cls in self.messages if mixed.carrier(cls) is part)
+            self._framers[part] = part.framer(repertoire._replace(messages=carried))
+        self._marked = [(part.start, framer) for part, framer in self._framers.items() if part.start]
+        self._bare = next((framer for part, framer in self._framers.items() if not part.start), None)
+        starts = [re.escape(word) for word, _ in self._marked]
+        cut_starts = [re.escape(word[:size]) + rb"\Z" for word, _ in self._marked for size in range(1, len(word))]
+        self._find_start = re.compile(b"|".join(starts)).search
+        self._find_candidate = re.compile(b"|".join([*starts, *cut_starts, *[rb"(?<=\n)."] * bool(self._bare)])).search
+        self.recovers = all(framer.recovers for framer in self._framers.values())
+        self.is_checked = any(framer.is_checked for framer in self._framers.values())
+        self.quiet = min((framer.quiet for _, framer in self._marked if framer.quiet), default=None)
+        self.smallest = min(framer.smallest for framer in self._framers.values())
+        self.scan, self.scan_one = partial(self._scan, False), partial(self._scan, True)
+
+    def _framer_at(self, data: bytes, start: int) -> Framer | None:
+        for word, framer in self._marked:
+            if word.startswith(data[start : start + len(word)]):
+                return framer
+        return self._bare
+
+    def _scan(self, once: bool, data: bytes, start: int, found: list[Any]) -> tuple[int, int]:
+        while start < len(data) and (framer := self._framer_at(data, start)):
+            if framer is self._bare and self._interruption(data, start):
+                break
+            stop, _ = (framer.scan_one if once or framer is self._bare else framer.scan)(data, start, found)
+            if once or stop == start:
+                return stop, UNDECIDED
+            start = stop
+        return start, UNDECIDED
+
+    def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
+        if (framer := self._framer_at(data, start)) is None:
+            return Step(None, start + 1) if data[start] in b"\r\n" else lost(None, start)
+        if framer is not self._bare:
+            return framer.judge(data, start, why, ending)
+        if stop := self._interruption(data, start):
+            text = data[start:stop]
+            return Step(DecodeError("text with no line ending", text, len(text)) if text.strip() else None, stop)
+        step = framer.judge(data, start, why, ending)
+        return step._replace(needed=len(data) + 1) if step.needed else step
+
+    def _interruption(self, data: bytes, start: int) -> int:
+        """Where a frame begins inside the bare line at `start`, or 0."""
+        assert self._bare
+        match = self._find_start(data, start, self._bare.probe(data, start) or start + self._bare.max_size)
+        return match.start() if match else 0
+
+    def separator_at(self, data: bytes, start: int) -> bytes | None:
+        framer = self._framer_at(data, start)
+        return framer.separator_at(data, start) if framer else None
+
+    def candidate(self, data: bytes, start: int) -> int:
+        match = self._find_candidate(data, start)
+        return match.start() if match else len(data)
+
+    def probe(self, data: bytes, start: int) -> int:
+        framer = self._framer_at(data, start)
+        return framer.probe(data, start) if framer else 0
+
+    def verify(self, data: bytes, start: int, stop: int) -> Step | None:
+        if (framer := self._framer_at(data, start)) is not self._bare:
+            return framer.verify(data, start, stop) if framer else None
+        item = (step := self.judge(data, start, UNDECIDED, None)).item
+        return step if type(item) in self.messages else None  # with no checksum, only a template vouches for a line
+
+    def is_settled(self, data: bytes) -> bool:
+        framer = self._framer_at(data, 0)
+        return bool(framer and framer.is_settled(data)) or ends_in_a_frame(self, data)
+
+    def generate_encoder(self, source: Source, cls: type[Message]) -> str:
+        framer = self._framers[self._mixed.carrier(cls)]
+        if framer is self._bare:
+            return f"{source.bind(self.encode_slowly, 'encode')}(message)"
+        return framer.generate_encoder(source, cls)
+
+    def wrap(self, payload: bytes, message: Message) -> bytes:
+        frame = (framer := self._framer_for(message)).wrap(payload, message)
+        if framer is self._bare and self._find_start(frame):
+            raise EncodeError("the line holds the start of a frame", message, message_type=type(message))
+        return frame
+
+    def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
+        return self._framer_for(message).enclose(payload, message, tag)
+
+    def _framer_for(self, message: Message) -> Framer:
+        if isinstance(message, Unknown):
+            return next(f for part, f in self._framers.items() if isinstance(part, Lines) == (message.tag is None))
+        return self._framers[self._mixed.carrier(type(message))]

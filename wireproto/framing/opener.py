@@ -1,0 +1,200 @@
+"""Read and write frames that are declared as a construct, once it is known where they begin."""
+
+import operator
+from collections.abc import Callable
+from functools import cached_property, partial, reduce
+from typing import Any
+
+from construct import StreamError
+
+from ..codec.guards import guarded
+from ..codec.interpreter import Interpreter, decode_error, interpreter_for, parse
+from ..codec.output import Output
+from ..codec.scope import Scope, Value
+from ..codec.source import Source
+from ..codec.text import attribute
+from ..codec.writer import Writer
+from ..errors import DecodeError, EncodeError
+from ..schema import nodes as n
+from ..schema.constructs import Nested
+from ..schema.describe import describe
+from ..schema.message import Message, Unknown, header_of, is_wildcard
+from ..schema.reads import Steps
+from .base import Repertoire, choose
+from .envelope import READ_PAYLOAD, Envelope
+from .frame_source import always_fits, by_tag, generate_decode
+
+
+class Opener:
+    """The interpreter's side of a frame, which gives the errors; and the code that encodes one."""
+
+    def __init__(self, envelope: Envelope, repertoire: Repertoire) -> None:
+        self.envelope, self.repertoire = envelope, repertoire
+        self.tagged, self.wildcards = by_tag(envelope, repertoire)
+
+    def knows(self, tag: Any) -> bool:
+        return tag in self.tagged or bool(self.wildcards)
+
+    # Reading
+
+    def parse(self, stream: Any, to_the_end: bool = False) -> dict[str, Any]:
+        """A frame's fields. It raises as construct does. `to_the_end` is for a payload whose type is not known."""
+        read = self._read_inline if self.envelope.is_inline and not to_the_end else self._read_rest
+        parsed = parse(self._parser, stream, {READ_PAYLOAD: read})
+        return {name: reduce(operator.getitem, path, parsed) for name, path in self.envelope.paths.items()}
+
+    def open(self, frame: bytes, fields: dict[str, Any]) -> Message | DecodeError:
+        """The message in a sound frame."""
+        tag, payload = fields.get("type"), fields["payload"]
+        try:
+            if len(payload) > self.envelope.max_size:
+                raise self.too_large(frame)
+            return self._message(tag, payload, fields)
+        except DecodeError as error:
+            if error.message_type and not self.envelope.is_transformed:
+                error.offset += frame.rfind(payload, 0, len(frame) - self.envelope.trail)
+            error.data = frame
+            error.fields |= {name: fields[name] for name in ("type", *self.envelope.header_names) if name in fields}
+            return error
+
+    def too_large(self, header: bytes) -> DecodeError:
+        return DecodeError(f"the frame is over the limit of {self.envelope.max_size} bytes", header)
+
+    def decoding(self, otherwise: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        return generate_decode(self.envelope, self.repertoire, otherwise)  # type: ignore[no-any-return]
+
+    def _message(self, tag: Any, payload: bytes, fields: dict[str, Any]) -> Message:
+        def read(cls: type[Message], exactly: bool = True) -> Any:
+            data = payload.ljust(n.min_size(describe(Nested(cls))), b"\0") if self.envelope.trim_zeros else payload
+            return interpreter_for(cls, exactly).decode(data, {name: fields[name] for name in cls.__layout__.header})
+
+        own, rivals = self.tagged.get(tag, []), self.repertoire.rivals
+        try:
+            if own or self.wildcards:
+                return choose(own + self.wildcards, rivals, read)  # type: ignore[no-any-return]
+        except DecodeError:
+            if own and self.repertoire.extensible:
+                longest_first = sorted(own, key=lambda cls: -n.min_size(describe(Nested(cls))))
+                return choose(longest_first, rivals, partial(read, exactly=False))  # type: ignore[no-any-return]
+            if own:
+                raise
+        if self.repertoire.delivers_unknown:
+            return Unknown(tag, payload)
+        raise unknown_type(tag)
+
+    def _read_rest(self, stream: Any, context: Any) -> bytes:
+        start, data = stream.tell(), stream.read()
+        if (size := len(data) - self.envelope.after_payload) < 0:
+            raise StreamError(f"cut short: the frame needs {-size} more bytes")
+        stream.seek(start + size)
+        return data[:size]  # type: ignore[no-any-return]
+
+    def _read_inline(self, stream: Any, context: Any) -> bytes:
+        fields, start = _visible(context), stream.tell()
+
+        def measure(cls: type[Message]) -> Any:
+            stream.seek(start)
+            try:
+                parse(
+                    interpreter_for(cls, False).construct,
+                    stream,
+                    {name: fields[name] for name in cls.__layout__.header},
+                )
+            except Exception as error:
+                raise decode_error(error, b"", cls) from None
+            return stream.tell() - start
+
+        if not self.knows(tag := fields.get("type")):
+            raise unknown_type(tag)
+        size = choose(self.tagged.get(tag, []) + self.wildcards, frozenset(), measure)
+        stream.seek(start)
+        return stream.read(size)  # type: ignore[no-any-return]
+
+    @cached_property
+    def _parser(self) -> Any:
+        return guarded(self.envelope.construct)
+
+    # Writing
+
+    def wrap(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
+        envelope, header = self.envelope, header_of(message)
+        own_tag = message.tag if isinstance(message, Unknown) else header.get("type", message.__tag__)
+        if envelope.trim_zeros:
+            payload = _trimmed(payload)
+        if envelope.can_state and not envelope.can_state(len(payload)):
+            raise EncodeError(f"the frame's length cannot say {len(payload)} bytes", message, "", type(message))
+        try:
+            fields = {**header, "type": own_tag if tag is None else tag, "payload": payload}
+            return self._builder.encode(envelope.nest(fields), {})
+        except EncodeError as error:
+            error.message_type, error.path = type(message), error.path.rpartition(".")[2]
+            raise
+
+    def generate_encoder(self, source: Source, cls: type[Message]) -> str:
+        envelope, header = self.envelope, _header_values(source, cls)
+        body = Writer(source, header)
+        body.write_all(describe(Nested(cls)), Value("message"), [])
+        output = body.output
+        if envelope.is_transformed:
+            output, joined = Output(source), body.output.joined()
+            output.add(f"{source.bind(_trimmed, 'trim')}({joined})" if envelope.trim_zeros else joined)
+        size = output.measure()
+        if not (always_fits(envelope) or (size.isdigit() and int(size) <= envelope.max_size)):
+            source.reject_if(f"{size} > {envelope.max_size}")
+        if can_state := envelope.can_state:
+            source.reject_if(f"not {source.bind(can_state, 'can_state')}({size})")
+        tag = {} if is_wildcard(cls) else {"type": Value(source.bind(cls.__tag__, "tag"))}
+        given = envelope.nest({**tag, "payload": Value(f"({output.joined()})", length=size), **header})
+        writer = _FrameWriter(source, None if envelope.is_transformed else output, size)
+        writer.write_all(envelope.node, _as_value(writer, given), [])
+        return writer.output.joined()
+
+    @cached_property
+    def _builder(self) -> Interpreter:
+        return Interpreter(self.envelope.construct)
+
+
+class _FrameWriter(Writer):
+    def __init__(self, source: Source, payload: Output | None, size: str) -> None:
+        super().__init__(source, {})
+        self.payload, self.size = payload, size
+
+    def _payload(self, node: n.Payload, value: Value, watched: list[Steps]) -> Value:
+        if self.payload is None:
+            return self._blob(node, value, watched)
+        if node.length is not None:
+            self.source.reject_if(f"{self.size} != {self.scope.evaluate(node.length)}")
+        self.output.extend(self.payload)
+        return value
+
+
+def unknown_type(tag: Any) -> DecodeError:
+    return DecodeError(f"unknown type {f'{tag:#04x}' if type(tag) is int else repr(tag)}")
+
+
+def _trimmed(payload: bytes) -> bytes:
+    return payload.rstrip(b"\0") or payload[:1]
+
+
+def _visible(context: Any) -> dict[str, Any]:
+    """The frame's fields that have been read, wherever they are nested."""
+
+    def flatten(container: dict[str, Any]) -> dict[str, Any]:
+        own = {name: value for name, value in dict.items(container) if not str(name).startswith("_")}
+        return reduce(operator.or_, [flatten(value) for value in own.values() if isinstance(value, dict)], own)
+
+    return (_visible(context["_"]) if "_" in context else {}) | flatten(context)
+
+
+def _header_values(source: Source, cls: type[Message]) -> dict[str, Value]:
+    scope = Scope(source, building=True).child()
+    scope.values = {name: Value(attribute(source, "message", name)) for name in cls.__struct_fields__}
+    for name, expression in cls.__layout__.derived.items():
+        scope.values[name] = Value(source.simple(scope.evaluate(expression)))
+    return {name: scope.values[name] for name in cls.__layout__.header}
+
+
+def _as_value(writer: Writer, given: Any) -> Value:
+    if isinstance(given, Value):
+        return given
+    return writer.container({name: _as_value(writer, member) for name, member in given.items()})

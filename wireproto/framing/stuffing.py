@@ -1,0 +1,83 @@
+"""Ways to keep a delimiter out of a frame's bytes."""
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from ..lazy import import_extra
+
+
+class Stuffing:
+    """Subclass it for a scheme of your own. `str()` of it describes it in the spec."""
+
+    delimiter: bytes
+    opens = True
+    """Whether a frame begins with the delimiter too, which parts it from any noise before it."""
+
+    def stuff(self, frame: bytes) -> bytes:
+        raise NotImplementedError
+
+    def unstuff(self, data: bytes) -> bytes:
+        """Raises `ValueError`."""
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return f"stuffed by {type(self).__name__}"
+
+
+class Escaping(Stuffing):
+    """The delimiter, the `escape` byte and any others in `codes` are sent as `escape` and then their code.
+
+    With `xor`, any byte may be read so, as itself XOR that.
+    """
+
+    def __init__(self, delimiter: int, escape: int, codes: Mapping[int, int] | None = None, *, xor: int = 0) -> None:
+        self.delimiter, self._escape = bytes([delimiter]), bytes([escape])
+        sent = {escape: escape ^ xor, delimiter: delimiter ^ xor, **(codes or {})}
+        if {delimiter, escape} & set(sent.values()) or len(set(sent.values())) < len(sent):
+            raise ValueError("each code must differ from the others, the delimiter and the escape")
+        self._pairs = {bytes([byte]): bytes([escape, code]) for byte, code in sent.items()}
+        read = {byte: byte ^ xor for byte in range(256) if xor} | sent
+        self._bytes = {bytes([escape, code]): bytes([byte]) for byte, code in read.items()}
+        self._escaped = re.compile(re.escape(self._escape) + b".?", re.DOTALL)
+        self._special = re.compile(b"[%s]" % re.escape(b"".join(self._pairs)))
+
+    def stuff(self, frame: bytes) -> bytes:
+        return self._special.sub(lambda match: self._pairs[match[0]], frame)
+
+    def unstuff(self, data: bytes) -> bytes:
+        if self._escape not in data:
+            return data
+        try:
+            return self._escaped.sub(lambda match: self._bytes[match[0]], data)
+        except KeyError as error:
+            raise ValueError(f"{error.args[0].hex(' ')} stands for no byte") from None
+
+    def __str__(self) -> str:
+        return "sent with " + ", ".join(f"{byte.hex()} as {pair.hex(' ')}" for byte, pair in self._pairs.items())
+
+
+class _Cobs(Stuffing):
+    delimiter, opens = b"\0", False
+
+    @cached_property
+    def _library(self) -> Any:
+        return import_extra("cobs.cobs", "COBS", "cobs")
+
+    def stuff(self, frame: bytes) -> bytes:
+        return self._library.encode(frame)  # type: ignore[no-any-return]
+
+    def unstuff(self, data: bytes) -> bytes:
+        try:
+            return self._library.decode(data)  # type: ignore[no-any-return]
+        except self._library.DecodeError as error:
+            raise ValueError(f"not COBS: {error}") from None
+
+    def __str__(self) -> str:
+        return "encoded by COBS (consistent overhead byte stuffing)"
+
+
+SLIP = Escaping(0xC0, 0xDB, {0xC0: 0xDC, 0xDB: 0xDD})
+HDLC = Escaping(0x7E, 0x7D, xor=0x20)
+COBS = _Cobs()

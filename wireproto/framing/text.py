@@ -1,0 +1,35 @@
+"""What lines and prose have in common: only its text shows which message something is."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from ..codec.codec import Codec
+from ..errors import DecodeError
+from ..schema.message import Message, Unknown
+from ..schema.template import Template
+from .base import Repertoire
+
+
+def template_of(cls: type[Message]) -> Template | None:
+    return body if isinstance(body := cls.__layout__.body, Template) else None
+
+
+def objection_to(cls: type[Message], needs_template: bool) -> str | None:
+    if cls.__layout__.header:
+        return f"{cls.__name__}.{cls.__layout__.header[0]} needs a frame to travel in"
+    if needs_template and not template_of(cls):
+        return f"{cls.__name__} needs `text=`: on this wire, only text tells messages apart"
+    return None
+
+
+def shape_of(cls: type[Message]) -> Hashable:
+    template = template_of(cls)
+    return tuple(literal.lower() for literal in template.spellings[0].literals) if template else None
+
+
+def codecs_for(repertoire: Repertoire) -> dict[type[Message], Codec[Any]]:
+    return {cls: Codec(cls) for cls in repertoire.messages}
+
+
+def unrecognised(repertoire: Repertoire, text: bytes) -> Message | DecodeError:
+    return Unknown(None, text) if repertoire.delivers_unknown else DecodeError("this text is no message", text)

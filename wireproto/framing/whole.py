@@ -1,0 +1,198 @@
+"""`Delimited` and `Datagrams`: frames whose end is shown from outside, by a delimiter or by the link."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
+
+from construct.core import BytesIOWithOffsets as Window
+
+from ..codec.interpreter import decode_error
+from ..codec.source import Source
+from ..errors import DecodeError, EncodeError
+from ..schema import nodes as n
+from ..schema.message import Message
+from .base import SHOWN, UNDECIDED, Ending, Framer, Framing, Repertoire, Step, find_start
+from .envelope import Envelope
+from .opener import Opener
+from .stuffing import Stuffing
+
+QUIET = 0.05  # seconds of silence that end a burst of noise
+
+
+class _Whole(Framing):
+    envelope: Envelope
+
+    def __init__(self, construct: Any, max_size: int) -> None:
+        self.envelope = Envelope(construct, is_whole=True, max_size=max_size)
+        self.max_size, self.fields = max_size, self.envelope.fields
+
+
+class Delimited(_Whole):
+    """Frames between delimiters, as `Delimited(construct, SLIP)`. The construct's `payload` is usually `MESSAGE`."""
+
+    def __init__(self, construct: Any, stuffing: Stuffing, max_size: int = 65_535) -> None:
+        super().__init__(construct, max_size)
+        self.stuffing = stuffing
+
+    def framer(self, repertoire: Repertoire) -> Framer:
+        return _DelimitedFramer(self, repertoire)
+
+    def describe(self) -> Iterator[str | n.Node]:
+        yield self.envelope.node
+        where = "before and after it" if self.stuffing.opens else "after it"
+        yield (
+            f"Each frame is {self.stuffing}, and has the byte {self.stuffing.delimiter.hex()} {where}. Empty frames "
+            f"are ignored. A payload is at most {self.max_size:,} bytes."
+        )
+
+
+class Datagrams(_Whole):
+    """Each datagram, or WebSocket message, is one frame. The construct's `payload` is usually `MESSAGE`."""
+
+    needs_datagrams = True
+
+    def __init__(self, construct: Any, max_size: int = 65_535) -> None:
+        super().__init__(construct, max_size)
+
+    def framer(self, repertoire: Repertoire) -> Framer:
+        return _WholeFramer(self, repertoire)
+
+    def describe(self) -> Iterator[str | n.Node]:
+        yield self.envelope.node
+        yield f"Each datagram is one frame. A payload is at most {self.max_size:,} bytes."
+
+
+class _WholeFramer(Framer):
+    """All that it is given is one frame."""
+
+    def __init__(self, framing: _Whole, repertoire: Repertoire) -> None:
+        super().__init__(framing, repertoire)
+        self.opener, self.is_checked = Opener(framing.envelope, repertoire), framing.envelope.is_checked
+        self.scan = self.scan_one = self._scan
+
+    @cached_property
+    def accept(self) -> Callable[[bytes], Message | None]:
+        return self.opener.decoding(lambda data: None)
+
+    def _scan(self, data: bytes, start: int, found: list[Any]) -> tuple[int, int]:
+        if (message := self.accept(data[start:])) is None:
+            return start, UNDECIDED
+        found.append(message)
+        return len(data), UNDECIDED
+
+    def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
+        return Step(self.open(data[start:])[0], len(data))
+
+    def open(self, frame: bytes) -> tuple[Message | DecodeError, bool]:
+        """What a frame holds, and whether the frame itself is sound."""
+        stream = Window(frame, None, 0)
+        try:
+            fields = self.opener.parse(stream)
+        except Exception as cause:
+            return decode_error(cause, frame), False
+        if left := len(stream.read()):
+            return DecodeError(f"{left} byte{'s' * (left != 1)} left after the frame", frame, len(frame) - left), False
+        return self.opener.open(frame, fields), True
+
+    def generate_encoder(self, source: Source, cls: type[Message]) -> str:
+        frame = source.assign(self.opener.generate_encoder(source, cls), "chunk")
+        source.reject_if(f"not {frame}")
+        return frame
+
+    def wrap(self, payload: bytes, message: Message) -> bytes:
+        self.check_size(payload, message)
+        if not (frame := self.opener.wrap(payload, message)):
+            raise EncodeError("an empty frame would be ignored", message, message_type=type(message))
+        return frame
+
+    def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
+        return self.opener.wrap(payload, message, tag)
+
+
+class _DelimitedFramer(Framer):
+    recovers = True
+
+    def __init__(self, framing: Delimited, repertoire: Repertoire) -> None:
+        super().__init__(framing, repertoire)
+        self._whole, self._stuffing = _WholeFramer(framing, repertoire), framing.stuffing
+        self.separator, self.is_checked = framing.stuffing.delimiter, self._whole.is_checked
+        self.filler = self.separator
+        self.quiet = QUIET if self.is_checked else None
+        self._longest = 2 * (framing.max_size + n.min_size(framing.envelope.node)) + 2
+        self._opening = self.separator * framing.stuffing.opens
+        self.scan, self.scan_one = partial(self._scan, False), partial(self._scan, True)
+
+    def _scan(self, once: bool, data: bytes, start: int, found: list[Any]) -> tuple[int, int]:
+        separator, unstuff, accept, at = self.separator, self._stuffing.unstuff, self._whole.accept, start
+        try:
+            while (stop := data.find(separator, at)) >= 0:
+                if stop > at:
+                    if (message := accept(unstuff(data[at:stop]))) is None:
+                        break
+                    found.append(message)
+                    start = stop + len(separator)
+                    if once:
+                        break
+                at = stop + len(separator)
+        except ValueError:
+            pass
+        return start, UNDECIDED
+
+    def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
+        separator, first = self.separator, start
+        while data.startswith(separator, first):
+            first += len(separator)
+        if first == len(data) or first > start + len(self._opening):
+            keep = len(self._opening) if first < len(data) else 0
+            return Step(None, first - keep)
+        stop = data.find(separator, first)
+        if (stop if stop >= 0 else len(data)) - first > self._longest:
+            return Step(self._whole.opener.too_large(data[first : first + SHOWN]), first + 1, is_lost=True)
+        if stop < 0 and ending in (None, Ending.SILENCE):
+            return Step(None, start, first + self._longest + 1)
+        if stop < 0 and ending:
+            return Step(DecodeError(f"{ending.value} inside a frame", data[first:], len(data) - first), len(data))
+        item, is_sound = self._open(data[first:stop])
+        if is_sound or not self.is_checked:
+            return Step(item, stop + len(separator))
+        return Step(item, stop, is_lost=True)
+
+    def separator_at(self, data: bytes, start: int) -> bytes | None:
+        return self.separator
+
+    def _open(self, stuffed: bytes) -> tuple[Message | DecodeError, bool]:
+        try:
+            frame = self._stuffing.unstuff(stuffed)
+        except ValueError as error:
+            return DecodeError(str(error), stuffed), False
+        return (message, True) if (message := self._whole.accept(frame)) is not None else self._whole.open(frame)
+
+    # After noise, a candidate is a delimiter and the frame that follows it.
+
+    def candidate(self, data: bytes, start: int) -> int:
+        return find_start(data, self.separator, start)
+
+    def probe(self, data: bytes, start: int) -> int:
+        first = start + len(self.separator)
+        if (stop := data.find(self.separator, first, first + self._longest + 1)) >= 0:
+            return stop + len(self.separator) if stop > first else 0
+        return first + self._longest + 1 if len(data) <= first + self._longest else 0
+
+    def verify(self, data: bytes, start: int, stop: int) -> Step | None:
+        item, is_sound = self._open(data[start + len(self.separator) : stop - len(self.separator)])
+        return Step(item, stop) if is_sound or not self.is_checked else None
+
+    def is_settled(self, data: bytes) -> bool:
+        return data == self.separator
+
+    def generate_encoder(self, source: Source, cls: type[Message]) -> str:
+        return f"{source.bind(self._delimit, 'delimit')}({self._whole.generate_encoder(source, cls)})"
+
+    def wrap(self, payload: bytes, message: Message) -> bytes:
+        return self._delimit(self._whole.wrap(payload, message))
+
+    def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
+        return self._delimit(self._whole.enclose(payload, message, tag))
+
+    def _delimit(self, frame: bytes) -> bytes:
+        return self._opening + self._stuffing.stuff(frame) + self.separator

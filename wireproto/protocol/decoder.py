@@ -1,0 +1,243 @@
+"""`Decoder`: bytes in, messages out, however the bytes were split. It does no I/O."""
+
+from collections.abc import Generator
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from ..codec.runtime import Unsure
+from ..errors import DecodeError
+from ..framing.base import SHOWN, Ending, Framer, Step, no_scan
+from ..framing.recovery import Recovery
+from ..schema.message import Message
+from .phases import Course
+
+M = TypeVar("M", bound=Message)
+WHOLE = 1 << 62
+
+
+class Span(NamedTuple):
+    """A stretch of the stream, and what was read from it."""
+
+    start: int
+    data: bytes
+    items: list[Any]
+    framer: Framer
+
+
+class Decoder(Generic[M]):
+    """The receiving end of one stream.
+
+    Errors come in the list with the messages, each in its place, so that nothing around them is lost.
+    After one that is `fatal`, the stream cannot be followed, and feeding it more gives that error again.
+    """
+
+    __slots__ = (
+        "_buffer", "_ending", "_failure", "_flushed", "_framer", "_max_errors", "_measuring", "_recovery", "_scan",
+        "_separator", "_spans", "backlog", "course", "is_lossy", "is_strict", "missing", "position", "skipped",
+    )  # fmt: skip
+
+    def __init__(self, framer: Framer, course: Course | None = None, max_errors: int | None = None) -> None:
+        self._framer, self._max_errors = framer, max_errors
+        self.course = course
+        """Where the conversation stands, for as long as the framing or a tag's meaning may yet change."""
+        self._scan = no_scan if course else framer.scan
+        self._buffer: bytearray | None = None
+        self._failure: DecodeError | None = None
+        self._recovery: Recovery | None = None
+        self._measuring: Generator[int, None, int] | None = None
+        self._spans: list[Span] | None = None
+        self._separator: bytes | None = None
+        self._ending = Ending.DATAGRAM if framer.needs_datagrams else None
+        self._flushed = 0
+        self.is_strict = False
+        """Whether to give up on a line that people could have typed, once it is too long."""
+        self.is_lossy = False
+        """Whether bytes may go missing, so that no error is fatal: it waits for `restart` instead."""
+        self.position = 0
+        """How many bytes of the stream have been dealt with."""
+        self.missing = 0
+        """How many more bytes the message under way needs, as far as is known; 0 between messages."""
+        self.skipped = 0
+        """How many bytes were passed over: noise, and blank lines."""
+        self.backlog = False
+        """Whether it stopped at `max_errors` with bytes in hand. Feed it `b""` to go on."""
+
+    def feed(self, data: bytes | bytearray | memoryview) -> list[M | DecodeError]:
+        """All that `data` completes."""
+        if self._buffer is not None:
+            return self._continue(self._buffer, data)
+        if type(data) is not bytes:
+            data = memoryview(data).tobytes()
+        items: list[Any] = []
+        stop, why = self._scan(data, 0, items)
+        if stop == len(data):
+            self.position += stop
+            return items
+        return self._decode(data, stop, None if self._scan is no_scan else why, items, self._ending)
+
+    def finish(self) -> list[M | DecodeError]:
+        """At the end of the stream: a last line with no ending, or an error for a frame cut short."""
+        self._max_errors = None
+        return self._drain(Ending.EOF)
+
+    def follow(self, message: Message) -> None:
+        """Take note of what the other side has sent, where that decides how this side is read."""
+        if self.course:
+            self.course.follow(type(message))
+
+    def take_datagrams(self) -> None:
+        """From now on, each `feed` holds whole frames, and is never joined to the next."""
+        self._ending = Ending.DATAGRAM
+
+    def record(self) -> list[Span]:
+        """From now on, note in this list where everything came from."""
+        self._spans, self._scan = [], no_scan
+        return self._spans
+
+    @property
+    def certainly_missing(self) -> int:
+        """How many of the next bytes are sure to belong to the message under way."""
+        return WHOLE if self._ending else 0 if self._separator else self.missing
+
+    @property
+    def patience(self) -> float | None:
+        """On a wire where silence can end a message: the seconds of it after which to call `flush`."""
+        framer = self._framer
+        if not self.missing or (framer.quiet_until_ended and self.position != self._flushed):
+            return None
+        return framer.quiet
+
+    def flush(self) -> list[M | DecodeError]:
+        """What the silence has ended."""
+        if self.patience is None or (self._buffer and not self._framer.is_settled(bytes(self._buffer))):
+            return []
+        items = self._drain(Ending.SILENCE)
+        self._flushed = self.position
+        return items
+
+    def restart(self) -> list[M | DecodeError]:
+        """After a long silence on a lossy line: take the next byte to begin a frame. Gives what this ends."""
+        if self._separator and not self._failure:  # a delimiter will tell, and a person may be typing
+            return []
+        items = [] if self._failure else self._drain(Ending.SILENCE)
+        if not self.backlog:
+            self._start_afresh()
+        return items
+
+    def _start_afresh(self) -> None:
+        self._failure = self._buffer = self._recovery = None
+        self.missing = 0
+
+    def _drain(self, ending: Ending) -> list[M | DecodeError]:
+        return [] if self._buffer is None or self._failure else self._decode(bytes(self._buffer), 0, None, [], ending)
+
+    def _continue(self, buffer: bytearray, data: bytes | bytearray | memoryview) -> list[M | DecodeError]:
+        if self._failure:
+            self.position, self.skipped = self.position + len(data), self.skipped + len(data)
+            return [self._failure] if self._failure.fatal else []
+        if len(data) >= self.missing and self._measuring is None:
+            return self._decode(b"".join((buffer, data)), 0, None, [], self._ending)
+        buffer += data
+        self.missing -= len(data)
+        if self.missing <= 0:
+            self.missing = self._measure_on(len(buffer))
+        separator = self._separator
+        has_ended = separator and buffer.find(separator, max(0, len(buffer) - len(data) - len(separator))) >= 0
+        return self._decode(bytes(buffer), 0, None, [], None) if has_ended or not self.missing else []
+
+    def _measure_on(self, size: int) -> int:
+        """How much a frame with no length still lacks, reading only what is new. 0 if it is time to judge it."""
+        try:
+            needed = next(self._measuring)  # type: ignore[arg-type]
+        except (Exception, Unsure):
+            return 0
+        return needed - size if needed <= self._framer.max_size else 0
+
+    def _decode(self, data: bytes, at: int, why: int | None, items: list[Any], ending: Ending | None) -> list[Any]:
+        """Scan and judge by turns. `why` is given if a scan has just stopped at `at`."""
+        needed = errors = 0
+        while at < len(data) and errors != self._max_errors and not needed:
+            if self.course or (self._recovery and self._recovery.is_wary(self.position + at)):
+                step = self._careful_step(data, at, ending)
+            else:
+                if why is None:
+                    at, why = self._scan_on(data, at, items)
+                if at == len(data):
+                    break
+                step = Step(None, at, why) if why > 0 and not ending else self._framer.judge(data, at, why, ending)
+            item, stop, needed, _ = self._lose(step, data, at, ending) if step.is_lost else step
+            if isinstance(item, DecodeError):
+                self._locate(item, at)
+                errors += 1
+            if item is None:
+                self.skipped += stop - at
+            else:
+                items.append(item)
+            if self._spans is not None and stop > at:
+                self._spans.append(Span(self.position + at, data[at:stop], [item] * (item is not None), self._framer))
+            at, why = stop, None
+            if self.course and item is not None and self._move_on(self.course, item):
+                break
+        self._keep(data, at, needed, ending)
+        return items
+
+    def _locate(self, error: DecodeError, at: int) -> None:
+        burst = self._recovery if self._recovery and self._recovery.in_burst else None
+        error.position, error.is_noise = burst.began if burst else self.position + at, error.is_noise or bool(burst)
+        error.__traceback__ = error.__cause__ = error.__context__ = None  # they hold the whole read
+
+    def _scan_on(self, data: bytes, start: int, items: list[Any]) -> tuple[int, int]:
+        count, (stop, why) = len(items), self._framer.scan(data, start, items)
+        if self._spans is not None and stop > start:
+            self._spans.append(Span(self.position + start, data[start:stop], items[count:], self._framer))
+        return stop, why
+
+    def _careful_step(self, data: bytes, at: int, ending: Ending | None) -> Step:
+        """One message at most, near noise or while the framing may change."""
+        if recovery := self._recovery:
+            if recovery.in_burst:
+                return recovery.hunt(self._framer, data, at, self.position, ending)
+            if recovery.is_wary(self.position + at) and (
+                refusal := recovery.vet(self._framer, data, at, self.position)
+            ):
+                return refusal
+        steps = []
+        for framer in self.course.framers if self.course else [self._framer]:
+            steps.append((framer, step := framer.step(data, at, ending)))
+            if not step.is_lost:
+                break
+        self._framer, step = steps[0] if step.is_lost else steps[-1]
+        return step
+
+    def _move_on(self, course: Course, item: Any) -> bool:
+        """Follow our side's message. Say whether to stop until the new state is told."""
+        course.step(type(item))
+        if course.is_settled:
+            self.course, self._framer = None, course.framers[0]
+            self._scan = self._framer.scan if self._spans is None else no_scan
+        return self.course is not None and course.is_told
+
+    def _lose(self, step: Step, data: bytes, at: int, ending: Ending | None) -> Step:
+        """The next frame's start is unknown: begin to look for it, or give up."""
+        framer = self._framer
+        if framer.recovers and not (self.is_strict and framer.is_typed):
+            self._recovery = self._recovery or Recovery(framer.max_size)
+            return self._recovery.begin(framer, step, data, at, self.position)
+        error = step.item or DecodeError("noise, where a frame should begin", data[at : at + SHOWN])
+        assert isinstance(error, DecodeError)
+        error.fatal = not (self.is_lossy or ending is Ending.DATAGRAM)
+        self._failure, error.is_noise = error, not error.fatal
+        return Step(error, len(data))
+
+    def _keep(self, data: bytes, at: int, needed: int, ending: Ending | None) -> None:
+        """Hold on to what is not yet dealt with."""
+        framer, in_burst = self._framer, bool(self._recovery and self._recovery.in_burst)
+        self.position += at
+        self.backlog = at < len(data) and not needed
+        self._buffer = bytearray(memoryview(data)[at:]) if at < len(data) or self._failure or in_burst else None
+        self.missing = needed - len(data) if needed else int(in_burst or bool(self._failure and self.is_lossy))
+        self._separator = framer.separator_at(data, at) if self.missing else None
+        self._measuring = framer.measure(self._buffer, 0) if needed and framer.measure and self._buffer else None
+        if self.backlog:
+            self.missing = 0
+        elif ending is Ending.DATAGRAM or (ending and at == len(data) and not self._failure):
+            self._start_afresh()

@@ -1,0 +1,192 @@
+"""Which framing each message has in each state, and so how one side's bytes are read at each point."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import Any, NamedTuple, TypeAlias
+
+from ..errors import DeclarationError
+from ..framing.base import Framer, Framing, Repertoire
+from ..lazy import once
+from ..schema.message import Message, Unknown
+from .states import StateTable
+
+States: TypeAlias = tuple[str, ...]
+MAX_AHEAD = 1 << 16  # of the other side's messages that wait for their state
+
+
+class Point(NamedTuple):
+    """Where a conversation may stand."""
+
+    states: States
+    has_opened: bool
+    """Whether the message with a framing of its own has gone by, if there is one."""
+    is_followed: bool = False
+    """Whether the other side's messages are seen too. If not, any number of them may have passed."""
+
+
+class Phases:
+    """One side of one wire."""
+
+    def __init__(
+        self,
+        table: StateTable,
+        messages: Sequence[type[Message]],
+        others: Sequence[type[Message]],
+        usual: Framing,
+        framings: Mapping[str, Framing],
+        extensible: bool,
+    ) -> None:
+        self.table, self.usual, self._others = table, usual, others
+        self.messages = [cls for cls in messages if cls is not Unknown]
+        self._blank = Repertoire((), Unknown in messages, extensible)
+        self._framers: dict[tuple[Framing, Repertoire], Framer] = {}
+        self.openers = [cls for cls in self.messages if cls.__opening__]
+        self.places = {state: dict(self._place(state, framings.get(state, usual))) for state in table.rows}
+        """For each state, the framing of each message that may be sent in it."""
+        self.carried: dict[Framing, list[type[Message]]] = {usual: []}
+        for cls in self.messages:
+            for framing in self.framings_of(cls):
+                self.carried.setdefault(framing, []).append(cls)
+        self._rivals = {framing: list(self._check(framing, classes)) for framing, classes in self.carried.items()}
+        self.is_plain = len(self.carried) == 1 and not self._rivals[usual]
+        """Whether all states are read alike."""
+        self.start = Point((table.start,), has_opened=not self.openers)
+        self.midstream = Point(tuple(sorted(table.rows, key=lambda state: state in framings)), has_opened=True)
+        self.framers, self.is_settled = once(self._framers_at), once(self._is_settled)
+        self.after, self.leads_to = once(self._after), once(self._leads_to)
+
+    def framings_of(self, cls: type[Message]) -> list[Framing]:
+        return list(dict.fromkeys(place[cls] for place in self.places.values() if cls in place))
+
+    def home(self, cls: type[Message], near: States = ()) -> Point:
+        """A point at which `cls` may come: the nearest to `near`, or else one with the usual framing."""
+        states = [*self._ahead(near), *self.midstream.states]
+        state = next((state for state in states if cls in self.places.get(state, ())), self.midstream.states[0])
+        return Point((state,), has_opened=not cls.__opening__, is_followed=True)
+
+    def framer_for(self, cls: type[Message], near: States = ()) -> Framer:
+        states = self.home(cls, near).states
+        return self.framer(self.places[states[0]].get(cls, self.usual), states)
+
+    def framer(self, framing: Framing, states: States) -> Framer:
+        """It reads misplaced messages too, unless one that is allowed in `states` has their tag."""
+        allowed = {cls for state in states for cls in self.places.get(state, ())}
+        pairs = [pair for a, b in self._rivals[framing] for pair in ((a, b), (b, a))]
+        beaten = {loser for loser, winner in pairs if winner in allowed and loser not in allowed}
+        repertoire = self._blank._replace(
+            messages=tuple(cls for cls in self.carried[framing] if cls not in beaten),
+            rivals=frozenset(a for a, b in pairs if not {a, b} & beaten),
+        )
+        if (framing, repertoire) not in self._framers:
+            self._framers[framing, repertoire] = framing.framer(repertoire)
+        return self._framers[framing, repertoire]
+
+    def _place(self, state: str, framing: Framing) -> Iterator[tuple[type[Message], Framing]]:
+        for cls in self.messages:
+            if cls in self.table.moves[state]:
+                is_at_home = framing is self.usual or cls in self.table.rows[state] or not framing.objection(cls, False)
+                yield cls, cls.__opening__ or (framing if is_at_home else self.usual)
+
+    def _check(self, framing: Framing, classes: list[type[Message]]) -> Iterator[tuple[type[Message], type[Message]]]:
+        """Raise if `framing` cannot carry them. Yields the pairs that only the state tells apart."""
+        if len({cls.__opening__ for cls in self.openers}) > 1:
+            raise DeclarationError("one side's opening messages must share one framing")
+        alike: dict[Any, list[type[Message]]] = {}
+        for cls in classes:
+            if problem := framing.objection(cls, is_alone=len(classes) == 1):
+                raise DeclarationError(problem)
+            alike.setdefault(framing.key(cls), []).append(cls)
+        for first, second in (pair for group in alike.values() for pair in combinations(group, 2)):
+            if not any(first in place and second in place for place in self.places.values()):
+                yield first, second
+            elif problem := framing.clash(first, second):
+                raise DeclarationError(problem)
+
+    def _speaks_in(self, state: str) -> bool:
+        """Whether the state's own row lists a message of this side."""
+        return any(cls in self.table.rows[state] for cls in self.places.get(state, ()))
+
+    def _ahead(self, states: Iterable[str], stops_to_speak: bool = False) -> list[str]:
+        """`states`, and then those that the other side's messages lead to, nearest first."""
+        found = list(states)
+        for state in found:
+            if not (stops_to_speak and self._speaks_in(state)):
+                row = self.table.moves[state]
+                found += dict.fromkeys(row[cls] for cls in row if cls in self._others and row[cls] not in found)
+        return found
+
+    def _framers_at(self, point: Point) -> tuple[Framer, ...]:
+        """The likeliest first. The others are for bytes that it can make no frame of."""
+        states = tuple(sorted(self._ahead(point.states, point.is_followed), key=lambda s: not self._speaks_in(s)))
+        if not point.has_opened:
+            return (self.framer(self.openers[0].__opening__, states),)
+        framings = [
+            framing
+            for state in states
+            for cls, framing in sorted(
+                self.places.get(state, {}).items(), key=lambda item: item[0] in self.table.anytime
+            )
+            if not cls.__opening__
+        ]
+        return tuple(self.framer(framing, states) for framing in dict.fromkeys(framings or [self.usual]))
+
+    def _is_settled(self, point: Point) -> bool:
+        """Whether one framer will do from here on."""
+        later = self.table.reachable(point.states, [*self.messages, *self._others]) & self.places.keys()
+        points = [point, *(point._replace(states=(state,)) for state in later if self.places[state])]
+        return point.has_opened and len({framer for each in points for framer in self.framers(each)}) == 1
+
+    def _after(self, point: Point, cls: type[Any]) -> Point:
+        moves = self.table.moves
+        sources = [state for state in point.states if cls in moves[state]] if point.is_followed else []
+        sources = sources or [state for state in self._ahead(point.states) if cls in moves[state]]
+        targets = tuple(dict.fromkeys(moves[state][cls] for state in sources))
+        return Point(targets or point.states, point.has_opened or issubclass(cls, Message), point.is_followed)
+
+    def _leads_to(self, states: States, cls: type[Message]) -> bool:
+        """Whether this side's messages could bring about a state that allows the other's `cls`."""
+        return any(cls in self.table.moves[state] for state in self.table.reachable(states, self.messages))
+
+
+class Course:
+    """One stream's way through the states."""
+
+    def __init__(self, phases: Phases, point: Point) -> None:
+        self._phases, self.point = phases, point
+        self._sent_ahead: deque[type[Message]] = deque(maxlen=MAX_AHEAD)
+        self.is_told = False
+        """Whether its owner knows the state, and says it by `enter` before each message."""
+
+    @property
+    def framers(self) -> tuple[Framer, ...]:
+        return self._phases.framers(self.point)
+
+    @property
+    def is_settled(self) -> bool:
+        return self._phases.is_settled(self.point)
+
+    def enter(self, state: str) -> None:
+        self.point, self.is_told = Point((state,), self.point.has_opened, is_followed=True), True
+
+    def step(self, cls: type[Any]) -> None:
+        """This side has sent a message."""
+        self.point = self._phases.after(self.point, cls)
+        self._catch_up()
+
+    def follow(self, cls: type[Message] | None = None) -> None:
+        """The other side has sent a message; or with none, all of its messages will be told."""
+        self.point = self.point._replace(is_followed=True)
+        if cls:
+            self._sent_ahead.append(cls)
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        moves, waiting = self._phases.table.moves, self._sent_ahead
+        while waiting:
+            states, cls = self.point.states, waiting[0]
+            if targets := tuple(dict.fromkeys(moves[state][cls] for state in states if cls in moves[state])):
+                self.point = self.point._replace(states=targets)
+            elif self._phases.leads_to(states, cls):
+                return
+            waiting.popleft()

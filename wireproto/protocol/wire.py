@@ -1,0 +1,141 @@
+"""`Wire`: a protocol's messages to and from a byte stream, with no socket."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, Generic
+
+from ..codec.source import Source
+from ..codec.text import text_codec
+from ..errors import DeclarationError, DecodeError, EncodeError
+from ..framing.base import Ending, Framer
+from ..framing.text import template_of
+from ..lazy import once
+from ..schema.message import Message
+from .declaration import AnyProtocol, ClientMessage, Protocol, ServerMessage, Side
+from .decoder import Decoder, M
+from .phases import Course, Point
+
+
+class Channel(Generic[M]):
+    """What one side sends. Code is generated on first use."""
+
+    def __init__(self, protocol: AnyProtocol, side: Side, text: bool, point: Point | None = None) -> None:
+        if not (isinstance(protocol, type) and issubclass(protocol, Protocol)):
+            raise DeclarationError(f"{protocol!r} is not a Protocol class")
+        self.side = side
+        self.messages = protocol.messages[side]
+        self.framing = protocol.framing_for(side, text)
+        self.phases = protocol.phases_for(side, text)
+        self._protocol, self._text, self._point = protocol, text, point
+        self._views: dict[Point, Channel[M]] = {}
+
+    def decoder(self, max_errors: int | None = None) -> Decoder[M]:
+        """A decoder for one stream. With `max_errors`, one call does a bounded amount of slow work."""
+        course = None if self.phases.is_plain else Course(self.phases, self._point or self.phases.start)
+        return Decoder(self._framers[0], course, max_errors)
+
+    def in_state(self, *states: str) -> "Channel[M]":
+        """This channel at a point in the conversation, for a protocol whose framing or tags depend on that."""
+        for state in set(states) - self.phases.table.moves.keys():
+            raise DeclarationError(f"{self._protocol.name} has no state {state!r}")
+        return self.at(Point(states, has_opened=True, is_followed=True))
+
+    def suiting(self, cls: type[Message]) -> "Channel[M]":
+        """This channel at the nearest point where `cls` may come."""
+        return self.at(self.phases.home(cls, self._point.states if self._point else ()))
+
+    def at(self, point: Point) -> "Channel[M]":
+        if self.phases.is_plain:
+            return self
+        if point not in self._views:
+            self._views[point] = Channel(self._protocol, self.side, self._text, point)
+        return self._views[point]
+
+    def framer_for(self, cls: type[Message]) -> Framer:
+        if self._point is None and len(self.phases.framings_of(cls)) > 1:
+            reason = "its frame depends on the state: encode it with channel.in_state(name)"
+            raise EncodeError(reason, message_type=cls)
+        return self.phases.framer_for(cls, self._point.states if self._point else ())
+
+    @cached_property
+    def decode(self) -> Callable[[bytes | bytearray | memoryview], M]:
+        """`decode(data)` gives the one message whose frame is all of `data`, or raises `DecodeError`."""
+        return self._readers[0].decoding(self._decode_slowly)
+
+    @cached_property
+    def encode(self) -> Callable[[M], bytes]:
+        """`encode(message)` gives its frame, or raises `EncodeError`."""
+        source = Source()
+        classes = [cls for cls in self.phases.messages if self._point or len(self.phases.framings_of(cls)) == 1]
+        with source.accepting("encode", "message", self._encode_slowly):
+            for index in source.choose("type(message)", classes, "is"):
+                if index < len(classes):
+                    with source.temporary_names():
+                        source.add(f"return {self._generate(source, classes[index])}")
+        return source.compile("encode")  # type: ignore[no-any-return]
+
+    @cached_property
+    def _framers(self) -> tuple[Framer, ...]:
+        return self.phases.framers(self._point or self.phases.start)
+
+    @cached_property
+    def _readers(self) -> tuple[Framer, ...]:
+        """For a frame on its own, which may come from any state unless one is given."""
+        if self._point:
+            return self._framers
+        return tuple(self.phases.framer(framing, self.phases.midstream.states) for framing in self.phases.carried)
+
+    def _generate(self, source: Source, cls: type[Message]) -> str:
+        if template_of(cls) and text_codec(cls).encoded:
+            return f"{source.bind(_Remembered(self._encode_slowly), 'frames')}[message]"  # there are only a few
+        code = (framer := self.framer_for(cls)).generate_encoder(source, cls)
+        return (
+            f"{source.bind(partial(_verified, framer), 'verify')}({code}, message)" if framer.may_mistake(cls) else code
+        )
+
+    def _encode_slowly(self, message: Any) -> bytes:
+        if isinstance(message, type):
+            raise EncodeError(f"{message.__name__} is a class: send {message.__name__}(...)", message)
+        if type(message) not in self.messages:
+            raise EncodeError(f"{type(message).__name__} is not a message that the {self.side} sends", message)
+        frame = (framer := self.framer_for(type(message))).encode_slowly(message)
+        return _verified(framer, frame, message) if framer.may_mistake(type(message)) else frame
+
+    def _decode_slowly(self, data: bytes | bytearray | memoryview) -> M:
+        outcomes = []
+        for framer in self._readers:
+            decoder: Decoder[M] = Decoder(framer)
+            outcomes.append(items := decoder.feed(data) + decoder.finish())
+            if len(items) == 1 and not isinstance(items[0], DecodeError):
+                return items[0]
+        errors = [item for item in outcomes[0] if isinstance(item, DecodeError)]
+        raise errors[0] if errors else DecodeError(f"expected one message, found {len(outcomes[0])}", bytes(data))
+
+
+class Wire(Generic[ClientMessage, ServerMessage]):
+    """A protocol's codec on its framed wire, or with `text=True` on its plain one."""
+
+    def __init__(self, protocol: type[Protocol[ClientMessage, ServerMessage]], *, text: bool = False) -> None:
+        self.protocol = protocol
+        self.from_client: Channel[ClientMessage] = channel(protocol, "client", text)
+        self.from_server: Channel[ServerMessage] = channel(protocol, "server", text)
+
+
+@once
+def channel(protocol: AnyProtocol, side: Side, text: bool, /) -> Channel[Any]:
+    return Channel(protocol, side, text)
+
+
+class _Remembered(dict[Message, bytes]):
+    def __init__(self, encode: Callable[[Message], bytes]) -> None:
+        self.encode = encode
+
+    def __missing__(self, message: Message) -> bytes:
+        self[message] = data = self.encode(message)
+        return data
+
+
+def _verified(framer: Framer, frame: bytes, message: Message) -> bytes:
+    if type(item := framer.step(frame, 0, Ending.EOF).item) is not type(message):
+        raise EncodeError(f"it would read back as {type(item).__name__}", message, message_type=type(message))
+    return frame
