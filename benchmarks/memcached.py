@@ -8,7 +8,7 @@ import aiomcache
 import emcache
 import uvloop
 
-from examples.memcached import Get, Memcached, Set
+from examples.memcached import Get, Memcached, Set, Stored
 from tests.helpers import memcached
 from wireproto import AsyncClient, Client
 
@@ -65,7 +65,8 @@ async def cost(connect, address, items):
 def compare(address, tasks, size):
     items = [(b"key-%d" % number, (b"%d," % number * size)[:size]) for number in range(tasks)]
     with Client(Memcached, address) as client:
-        assert not any(client.request(Set(key, value)).status for key, value in items)
+        for key, value in items:
+            client.request(Set(key, value), expect=Stored)
     contenders = [ours, with_aiomcache, with_emcache, lambda address: with_emcache(address, False)]
     rounds = [[uvloop.run(cost(connect, address, items)) for connect in contenders] for _ in range(ROUNDS)]
     mine, *theirs = map(min, zip(*rounds, strict=True))

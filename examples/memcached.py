@@ -12,15 +12,14 @@ from typing import Annotated, ClassVar, NamedTuple, TypeAlias
 
 from construct import (
     Bytes,
+    Check,
     Const,
     Default,
     GreedyBytes,
-    If,
     Int8ub,
     Int16ub,
     Int32ub,
     Int64ub,
-    OneOf,
     Padding,
     Rebuild,
     Struct,
@@ -28,12 +27,12 @@ from construct import (
     this,
 )
 
-from wireproto import HEADER, Duplex, Frames, Handler, Message, Parts, Protocol
+from wireproto import ANY, HEADER, DecodeError, Duplex, Fault, Frames, Handler, Message, Parts, Protocol
 
 
 def frames(magic: int) -> Frames:
     frame = Struct(
-        "magic" / Default(OneOf(Int8ub, [magic]), magic),
+        Const(magic, Int8ub),
         "type" / Int8ub,
         "key_length" / Default(Int16ub, 0),
         "extras_length" / Default(Int8ub, 0),
@@ -48,11 +47,12 @@ def frames(magic: int) -> Frames:
 
 
 class Status(IntEnum):
-    OK = 0
     NOT_FOUND = 1
     EXISTS = 2
     TOO_LARGE = 3
+    BAD_ARGUMENTS = 4
     NOT_A_NUMBER = 6
+    UNKNOWN_COMMAND = 0x81
 
 
 Derived: TypeAlias = Annotated[object, HEADER]
@@ -61,7 +61,6 @@ Rest = Annotated[bytes, GreedyBytes]
 Version = Annotated[int, HEADER, "Changes with every write. A request that gives one applies only to that version."]
 Expiry = Annotated[int, Int32ub, "Seconds from now, or past 30 days a Unix time; 0 for never."]
 KEY_LENGTH = Rebuild(Int16ub, len_(this.key))
-IS_OK = this.status == 0
 
 
 class Packet(Message, kw_only=True):
@@ -128,17 +127,16 @@ class Stats(Get, tag=0x10):
 
 
 class Reply(Packet, kw_only=True):
-    status: Annotated[int, HEADER, Status] = 0
+    status: ClassVar[Derived] = Const(0, Int16ub)
     cas: Version = 0
 
 
 class Value(Reply, tag=0x00):
-    extras_length: ClassVar[Derived] = Rebuild(Int8ub, IS_OK * 4)
+    extras_length: ClassVar[Derived] = Const(4, Int8ub)
     key_length: ClassVar[Derived] = KEY_LENGTH
-    flags: Annotated[int | None, If(IS_OK, Int32ub)] = None
-    key: Key = b""
-    value: Annotated[bytes | None, If(IS_OK, GreedyBytes), "None for a miss."] = None
-    reason: Rest = b""
+    flags: Annotated[int, Int32ub]
+    key: Key
+    value: Rest
 
 
 class KeyedValue(Value, tag=0x0C):
@@ -150,7 +148,7 @@ class QuietValue(Value, tag=0x0D):
 
 
 class Stored(Reply, tag=0x01):
-    reason: Rest = b""
+    pass
 
 
 class Added(Stored, tag=0x02):
@@ -161,17 +159,12 @@ class Replaced(Stored, tag=0x03):
     pass
 
 
-class Deleted(Stored, tag=0x04):
-    pass
-
-
-class QuietFailure(Stored, tag=0x11):
+class Deleted(Reply, tag=0x04):
     pass
 
 
 class Counted(Reply, tag=0x05):
-    number: Annotated[int | None, If(IS_OK, Int64ub)] = None
-    reason: Rest = b""
+    number: Annotated[int, Int64ub]
 
 
 class Done(Reply, tag=0x0A):
@@ -184,27 +177,36 @@ class Stat(Reply, tag=0x10):
     value: Rest = b""
 
 
+class Failure(Packet, tag=ANY):
+    """The reply to any request, if its status is not 0. A miss is one."""
+
+    status: Annotated[int, HEADER, Status]
+    type: Annotated[int, HEADER] = 0
+    _has_failed: ClassVar[object] = Check(this.status != 0)
+    reason: Rest = b""
+
+
 class Memcached(
     Protocol[
         Get | GetKeyed | GetQuietly | Set | Add | Replace | SetQuietly | Delete | Increment | Noop | Stats,
-        Value | KeyedValue | QuietValue | Stored | Added | Replaced | Deleted | QuietFailure | Counted | Done | Stat,
+        Value | KeyedValue | QuietValue | Stored | Added | Replaced | Deleted | Counted | Done | Stat | Failure,
     ]
 ):
     """memcached's binary protocol: getting, storing, deleting and counting."""
 
     port = 11211
     framing = Duplex(frames(0x80), frames(0x81))
-    request_id = "opaque"
+    request_id, echoed = "opaque", ["type"]
     replies = {
-        Get: Value,
-        GetKeyed: KeyedValue,
-        Set: Stored,
-        Add: Added,
-        Replace: Replaced,
-        Delete: Deleted,
-        Increment: Counted,
-        Noop: Done,
-        Stats: Parts(Stat, last=lambda stat: not stat.key),
+        Get: Value | Failure,
+        GetKeyed: KeyedValue | Failure,
+        Set: Stored | Failure,
+        Add: Added | Failure,
+        Replace: Replaced | Failure,
+        Delete: Deleted | Failure,
+        Increment: Counted | Failure,
+        Noop: Done | Failure,
+        Stats: Parts(Stat | Failure, last=lambda part: isinstance(part, Failure) or not part.key),
     }
 
 
@@ -252,33 +254,33 @@ class Keeper(Handler[Memcached]):
         self.send(self.look_up(get, KeyedValue, get.key))
 
     def on_get_quietly(self, get: GetQuietly) -> None:
-        if not (found := self.look_up(get, QuietValue, get.key)).status:
+        if isinstance(found := self.look_up(get, QuietValue, get.key), Value):
             self.send(found)
 
     def on_set(self, set: Set) -> None:
         self.send(self.store(set, Stored))
 
     def on_add(self, add: Add) -> None:
-        self.send(Added(status=Status.EXISTS) if self.shared.get(add.key) else self.store(add, Added))
+        self.send(Failure(Status.EXISTS) if self.shared.get(add.key) else self.store(add, Added))
 
     def on_replace(self, replace: Replace) -> None:
-        self.send(self.store(replace, Replaced) if self.shared.get(replace.key) else Replaced(status=Status.NOT_FOUND))
+        self.send(self.store(replace, Replaced) if self.shared.get(replace.key) else Failure(Status.NOT_FOUND))
 
     def on_set_quietly(self, set: SetQuietly) -> None:
-        if (outcome := self.store(set, QuietFailure)).status:
+        if isinstance(outcome := self.store(set, Stored), Failure):
             self.send(outcome)
 
     def on_delete(self, delete: Delete) -> None:
-        if not (status := conflict(self.shared.get(delete.key), delete.cas)):
+        if not (failure := conflict(self.shared.get(delete.key), delete.cas)):
             self.shared.delete(delete.key)
-        self.send(Deleted(status=status))
+        self.send(failure or Deleted())
 
     def on_increment(self, increment: Increment) -> None:
         item = self.shared.get(increment.key)
         if item is None and increment.expiry == NO_INITIAL:
-            self.send(Counted(status=Status.NOT_FOUND))
+            self.send(Failure(Status.NOT_FOUND))
         elif item and not (item.value.isdigit() and len(item.value) <= 20):
-            self.send(Counted(status=Status.NOT_A_NUMBER))
+            self.send(Failure(Status.NOT_A_NUMBER))
         else:
             number = (int(item.value) + increment.delta) % 2**64 if item else increment.initial
             flags, expires = (item.flags, item.expires) if item else (0, unix_time(increment.expiry))
@@ -291,21 +293,25 @@ class Keeper(Handler[Memcached]):
         self.send(Stat(b"curr_items", b"%d" % len(self.shared.items)))
         self.send(Stat())
 
-    def look_up(self, get: Get, reply: type[Value], key: bytes) -> Value:
+    def refuse(self, fault: Fault) -> None:
+        if isinstance(error := fault.cause, DecodeError) and not error.fatal:
+            self.send(Failure(Status.BAD_ARGUMENTS if error.message_type else Status.UNKNOWN_COMMAND))
+
+    def look_up(self, get: Get, reply: type[Value], key: bytes) -> Value | Failure:
         if item := self.shared.get(get.key):
             return reply(key=key, value=item.value, flags=item.flags, cas=item.cas)
-        return reply(key=key, status=Status.NOT_FOUND)
+        return Failure(Status.NOT_FOUND)
 
-    def store(self, set: Set, reply: type[Stored]) -> Stored:
+    def store(self, set: Set, reply: type[Stored]) -> Stored | Failure:
         if len(set.key) + len(set.value) > MAX_ITEM:
-            return reply(status=Status.TOO_LARGE)
-        if set.cas and (status := conflict(self.shared.get(set.key), set.cas)):
-            return reply(status=status)
+            return Failure(Status.TOO_LARGE)
+        if set.cas and (failure := conflict(self.shared.get(set.key), set.cas)):
+            return failure
         return reply(cas=self.shared.put(set.key, set.value, set.flags, unix_time(set.expiry)))
 
 
-def conflict(item: Item | None, cas: int) -> Status:
-    return Status.NOT_FOUND if item is None else Status.OK if cas in (0, item.cas) else Status.EXISTS
+def conflict(item: Item | None, cas: int) -> Failure | None:
+    return Failure(Status.NOT_FOUND) if item is None else None if cas in (0, item.cas) else Failure(Status.EXISTS)
 
 
 def unix_time(expiry: int) -> float:

@@ -1,9 +1,19 @@
-"""PostgreSQL's start-up and simple query. The length counts itself, and the first message has no type byte."""
+"""PostgreSQL's start-up, passwords and simple query. The framing and a tag's meaning depend on the state.
 
-from typing import Annotated, ClassVar
+with Client(Postgres, "localhost") as client:
+    log_in(client, user="ana", password="secret")
+    rows = [row.values for row in client.stream(Query("select 1")) if isinstance(row, DataRow)]
+"""
+
+import hashlib
+import hmac
+import secrets
+from base64 import b64decode, b64encode
+from typing import Annotated, Any, ClassVar
 
 from construct import (
     Bytes,
+    Check,
     Const,
     CString,
     FocusedSeq,
@@ -22,11 +32,27 @@ from construct import (
     this,
 )
 
-from wireproto import ANY, CLOSED, SAME, Frames, Message, Nested, Parts, Protocol, Record, Unknown
+from wireproto import (
+    ANY,
+    CLOSED,
+    MESSAGE,
+    SAME,
+    Client,
+    Duplex,
+    Frames,
+    Message,
+    Nested,
+    Parts,
+    Protocol,
+    Record,
+    Refused,
+    Unknown,
+)
 
 LETTER = PaddedString(1, "ascii")
 FRAME = Struct("type" / LETTER, "payload" / Prefixed(Int32ub, GreedyBytes, includelength=True))
 FIRST_FRAME = Prefixed(Int32ub, Struct("type" / Int32ub, "payload" / GreedyBytes), includelength=True)
+ONE_LETTER = Struct("type" / LETTER, "payload" / MESSAGE)
 NULLABLE = FocusedSeq(
     "value",
     "length" / Rebuild(Int32sb, lambda this: -1 if this.value is None else len(this.value)),
@@ -40,11 +66,80 @@ class Setting(Record):
     value: String
 
 
-class Startup(Message, tag=3 << 16, opening=Frames(FIRST_FRAME, max_size=10_000)):
+class AskForTls(Message, tag=80877103):
+    """SSLRequest."""
+
+
+class AskForGss(Message, tag=80877104):
+    """GSSENCRequest."""
+
+
+class Declined(Message, tag="N"):
+    """The client may go on unencrypted."""
+
+
+class TlsBegins(Message, tag="S"):
+    pass
+
+
+class GssBegins(Message, tag="G"):
+    pass
+
+
+class Cancel(Message, tag=80877102):
+    process: Annotated[int, Int32ub]
+    secret: Annotated[bytes, GreedyBytes]
+
+
+class Startup(Message, tag=3 << 16):
     """Its type is the protocol's version, 3.0."""
 
     settings: Annotated[tuple[Setting, ...], GreedyRange(Nested(Setting))]
     _end: ClassVar[object] = Const(b"\0")
+
+
+class Authenticated(Message, tag="R"):
+    _method: ClassVar[object] = Const(0, Int32ub)
+
+
+class WantsPassword(Message, tag="R"):
+    _method: ClassVar[object] = Const(3, Int32ub)
+
+
+class WantsMd5(Message, tag="R"):
+    _method: ClassVar[object] = Const(5, Int32ub)
+    salt: Annotated[bytes, Bytes(4)]
+
+
+class WantsSasl(Message, tag="R"):
+    _method: ClassVar[object] = Const(10, Int32ub)
+    mechanisms: Annotated[tuple[str, ...], GreedyRange(CString("utf8")), "The last is empty."]
+
+
+class SaslChallenge(Message, tag="R"):
+    _method: ClassVar[object] = Const(11, Int32ub)
+    data: Annotated[bytes, GreedyBytes]
+
+
+class SaslOutcome(SaslChallenge, tag="R"):
+    _method: ClassVar[object] = Const(12, Int32ub)
+
+
+class Password(Message, tag="p"):
+    password: String
+
+
+class SaslStart(Message, tag="p"):
+    mechanism: String
+    data: Annotated[bytes | None, NULLABLE]
+
+
+class SaslResponse(Message, tag="p"):
+    data: Annotated[bytes, GreedyBytes]
+
+
+class BackendKey(Cancel, tag="K"):
+    """What a Cancel must say."""
 
 
 class Query(Message, tag="Q"):
@@ -55,13 +150,14 @@ class Terminate(Message, tag="X"):
     pass
 
 
-class Authentication(Message, tag="R"):
-    method: Annotated[int, Int32ub, "0 means accepted."]
-    details: Annotated[bytes, GreedyBytes]
+def text_is_utf8(this: Any) -> bool:
+    """In any other encoding, the server would misread our queries and say nothing. SQL_ASCII converts nothing."""
+    return this.setting.name != "client_encoding" or this.setting.value in ("UTF8", "SQL_ASCII")
 
 
 class ParameterStatus(Message, tag="S"):
     setting: Setting
+    client_encoding_must_be_utf8: ClassVar[object] = Check(text_is_utf8)
 
 
 class Ready(Message, tag="Z"):
@@ -100,26 +196,86 @@ class Failure(Message, tag="E"):
     _end: ClassVar[object] = Const(b"\0")
 
 
-class Postgres(
-    Protocol[
-        Startup | Query | Terminate,
-        Authentication | ParameterStatus | Ready | RowDescription | DataRow | Complete | Failure | Unknown,
-    ]
-):
-    """PostgreSQL's protocol 3.0, as far as simple queries on a server that trusts its clients."""
+class Notice(Failure, tag="N"):
+    pass
+
+
+class EmptyQuery(Message, tag="I"):
+    pass
+
+
+Challenge = WantsPassword | WantsMd5 | WantsSasl | SaslChallenge
+Welcome = SaslOutcome | Authenticated | BackendKey
+Results = RowDescription | DataRow | Complete | EmptyQuery
+Requests = AskForTls | AskForGss | Cancel | Startup | Password | SaslStart | SaslResponse | Query | Terminate
+Answers = Declined | TlsBegins | GssBegins | Challenge | Welcome | Results | Ready
+
+
+class Postgres(Protocol[Requests | Unknown, Answers | ParameterStatus | Notice | Failure | Unknown]):
+    """PostgreSQL's protocol 3.0, as far as simple queries."""
 
     port = 5432
     framing = Frames(FRAME, max_size=1 << 30)
+    framings = {
+        "new": Duplex(client=Frames(FIRST_FRAME, max_size=10_000), server=framing),
+        "negotiating": Duplex(client=framing, server=Frames(ONE_LETTER)),
+    }
     states = {
-        "new": {Startup: "starting"},
-        "starting": {Authentication: SAME, Ready: "ready"},
-        "ready": {Query: "querying"},
-        "querying": {RowDescription | DataRow | Complete: SAME, Ready: "ready"},
-        ANY: {ParameterStatus | Failure: SAME, Terminate: CLOSED},
+        "new": {AskForTls | AskForGss: "negotiating", Startup: "starting", Cancel: CLOSED},
+        "negotiating": {Declined: "new", TlsBegins | GssBegins: "encrypted"},
+        "encrypted": {},
+        "starting": {
+            WantsPassword | WantsMd5: "password",
+            WantsSasl: "sasl",
+            SaslChallenge: "challenged",
+            Welcome: SAME,
+            Ready: "ready",
+        },
+        "password": {Password: "starting"},
+        "sasl": {SaslStart: "starting"},
+        "challenged": {SaslResponse: "starting"},
+        "ready": {Query: "querying", Results | Ready: SAME},  # these answer the Unknown messages of extended queries
+        "querying": {Results: SAME, Ready: "ready"},
+        ANY: {ParameterStatus | Notice | Failure: SAME, Terminate: CLOSED},
     }
     replies = {
-        Startup: Parts(Authentication | ParameterStatus, last=Ready),
-        Query: Parts(RowDescription | DataRow | Complete | Failure, last=Ready),
+        AskForTls: Declined | TlsBegins,
+        AskForGss: Declined | GssBegins,
+        Startup | Password | SaslStart | SaslResponse: Parts(Welcome | ParameterStatus, last=Challenge | Ready),
+        Query: Parts(Results | ParameterStatus | Failure, last=Ready),
     }
     errors = Failure
     goodbye = Terminate()
+
+
+def log_in(client: Client[Any, Any], user: str, password: str = "", **settings: str) -> None:
+    """Raises `Refused`. Whatever the database's encoding, text then comes and goes as UTF-8."""
+    settings |= {"user": user, "client_encoding": "UTF8"}
+    *_, last = client.stream(Startup(tuple(Setting(*pair) for pair in settings.items())))
+    if isinstance(last, WantsMd5):
+        stored = hashlib.md5((password + user).encode()).hexdigest().encode()
+        *_, last = client.stream(Password("md5" + hashlib.md5(stored + last.salt).hexdigest()))
+    elif isinstance(last, WantsPassword):
+        *_, last = client.stream(Password(password))
+    elif isinstance(last, WantsSasl):
+        last = scram(client, password)
+    if not isinstance(last, Ready):
+        raise Refused(last)
+
+
+def scram(client: Client[Any, Any], password: str) -> Message:
+    """SCRAM-SHA-256, of RFC 7677. The password must be in the form that SASLprep gives, as ASCII is."""
+    greeting = b"n=,r=" + (nonce := b64encode(secrets.token_bytes(18)))
+    (challenge,) = client.stream(SaslStart("SCRAM-SHA-256", b"n,," + greeting), expect=SaslChallenge)
+    offer = dict(part.split(b"=", 1) for part in challenge.data.split(b","))
+    salted = hashlib.pbkdf2_hmac("sha256", password.encode(), b64decode(offer[b"s"]), int(offer[b"i"]))
+    client_key, server_key = (hmac.digest(salted, name, "sha256") for name in (b"Client Key", b"Server Key"))
+    answer = b"c=biws,r=" + offer[b"r"]
+    signed = b",".join([greeting, challenge.data, answer])
+    signature = hmac.digest(hashlib.sha256(client_key).digest(), signed, "sha256")
+    proof = bytes(a ^ b for a, b in zip(client_key, signature, strict=True))
+    first, *rest = client.stream(SaslResponse(answer + b",p=" + b64encode(proof)))
+    servers_proof = SaslOutcome(b"v=" + b64encode(hmac.digest(server_key, signed, "sha256")))
+    if first != servers_proof or not offer[b"r"].startswith(nonce):
+        raise Refused(first)
+    return rest[-1]

@@ -28,6 +28,7 @@ from .lazy import late_imports
 from .protocol.declaration import Protocol
 from .protocol.decoder import Decoder
 from .protocol.exchanges import Parts
+from .protocol.heartbeat import Heartbeat
 from .protocol.states import CLOSED, SAME
 from .protocol.wire import Channel, Wire
 from .schema.constructs import BoundedVarInt, Digits, Line, Members, Nested, Tagged
@@ -64,8 +65,8 @@ __all__ = [
     "ANY", "CLOSED", "COBS", "FRAME", "HDLC", "HEADER", "MESSAGE", "SAME", "SLIP", "AsyncClient", "Body",
     "BoundedVarInt", "Channel", "Characters", "Choice", "Client", "Codec", "ConnectionClosed", "ConnectionLost",
     "Datagrams", "DeclarationError", "DecodeError", "Decoder", "Delimited", "Digits", "Duplex", "EncodeError",
-    "Escaping", "Fault", "Form", "Frames", "Grid", "Handler", "Letter", "Limits", "Line", "Lines", "Lobby", "Members",
-    "Message", "Mixed", "Nested", "Number", "Parts", "Prose", "Protocol", "Real", "Reason", "Record", "Refused", "Run",
-    "Server", "StateError", "Stuffing", "Table", "Tagged", "Text", "TextField", "TooManyUnread", "UnexpectedMessage",
-    "Unknown", "Wire", "WireError", "Word", "concurrent", "printable", "to_plain",
+    "Escaping", "Fault", "Form", "Frames", "Grid", "Handler", "Heartbeat", "Letter", "Limits", "Line", "Lines", "Lobby",
+    "Members", "Message", "Mixed", "Nested", "Number", "Parts", "Prose", "Protocol", "Real", "Reason", "Record",
+    "Refused", "Run", "Server", "StateError", "Stuffing", "Table", "Tagged", "Text", "TextField", "TooManyUnread",
+    "UnexpectedMessage", "Unknown", "Wire", "WireError", "Word", "concurrent", "printable", "to_plain",
 ]  # fmt: skip

@@ -32,12 +32,18 @@ class Found(NamedTuple):
         """The `base` for this protocol: the one named, one in the same module, or the one registered in `group`."""
         if issubclass(self.named, base):
             return self.named
-        local = [cls for cls in _classes(self.module, base) if getattr(cls, "protocol", None) is self.protocol]
+        written = [
+            cls for cls in _classes(self.module, base) if issubclass(self.protocol, getattr(cls, "protocol", ()))
+        ]
+        nearest = min((cls.protocol for cls in written), key=self.protocol.__mro__.index, default=None)
+        local = [cls for cls in written if cls.protocol is nearest]
         leaves = [cls for cls in local if not any(other is not cls and issubclass(other, cls) for other in local)]
         if len(leaves) > 1:
             names = " or ".join(cls.__name__ for cls in leaves)
             raise NotFound(f"{self.reference} has more than one {base.__name__}: name {names} after the colon")
         found: type[C] | None = leaves[0] if leaves else registered_for(self.protocol, group)
+        if found and found.protocol is not self.protocol:  # it was written for a base, in another framing
+            return type(found.__name__, (found,), {"protocol": self.protocol, "__module__": found.__module__})
         return found
 
 
@@ -66,7 +72,8 @@ def find(reference: str) -> Found:
         place, attribute = entry.module, entry.attr
     module = _load(place, from_here=bool(colon))
     protocols = list(_classes(module, Protocol))
-    named = protocols[0] if not attribute and len(protocols) == 1 else getattr(module, attribute, None)
+    own = [cls for cls in protocols if cls.__module__ == module.__name__] or protocols
+    named = own[0] if not attribute and len(own) == 1 else getattr(module, attribute, None)
     protocol = getattr(named, "protocol", named)
     if not (isinstance(named, type) and isinstance(protocol, type) and issubclass(protocol, Protocol)):
         options = " or ".join(f"{place}:{cls.__name__}" for cls in protocols) or "a Protocol subclass"

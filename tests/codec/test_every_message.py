@@ -3,32 +3,41 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from modbus_rtu import ModbusRtu
 
+from examples.gps import Gps
+from examples.mavlink import Mavlink
 from examples.modbus import Modbus
 from examples.mqtt import Mqtt
-from examples.postgres import Postgres
+from examples.postgres import DataRow, Failure, Postgres, Query, Ready, Terminate
+from examples.resp import Resp
 from wireproto import DecodeError, Prose, Unknown
 from wireproto.codec.interpreter import interpreter_for
 from wireproto.games.battleship import Battleship, BattleshipDuel
 from wireproto.games.hangman import Hangman
 from wireproto.games.tictactoe import TicTacToe
 from wireproto.protocol.wire import channel
-from wireproto.testing import assert_round_trips, messages
+from wireproto.schema.message import header_of
+from wireproto.testing import assert_round_trips, messages, values
 
 from ..helpers import bytewise, decode_all
 
-PROTOCOLS = [TicTacToe, Battleship, BattleshipDuel, Hangman, Mqtt, Modbus, Postgres]
+PROTOCOLS = [TicTacToe, Battleship, BattleshipDuel, Hangman, Mqtt, Modbus, ModbusRtu, Postgres, Gps, Mavlink, Resp]
 CHANNELS = [(p, side, text) for p in PROTOCOLS for side in ("client", "server") for text in p.wires()]
 each_channel = pytest.mark.parametrize("protocol, side, text", CHANNELS)
 
 
 def streams(protocol, side, text):
-    """Lists of messages, with an opening message first if there must be one."""
+    """Lists of messages that are all read alike, whatever came before them."""
     anything = messages(protocol, side, text=text)
-    rest = st.lists(anything.filter(lambda message: not message.__opening__), max_size=4)
-    if not any(cls.__opening__ for cls in protocol.messages[side]):
-        return rest
-    return st.builds(lambda first, rest: [first, *rest], anything.filter(lambda m: m.__opening__), rest)
+    if protocol is Postgres:
+        anything = st.one_of(map(values, (Query, Terminate) if side == "client" else (DataRow, Ready, Failure)))
+    return st.lists(anything, max_size=4)
+
+
+def midstream(protocol, side, text):
+    sender = channel(protocol, side, text)
+    return sender.in_state("querying") if protocol is Postgres else sender
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
@@ -39,7 +48,7 @@ def test_round_trips(protocol):
 @each_channel
 @given(data=st.data())
 def test_any_split_gives_the_same_messages(protocol, side, text, data):
-    sender, sent = channel(protocol, side, text), data.draw(streams(protocol, side, text))
+    sender, sent = midstream(protocol, side, text), data.draw(streams(protocol, side, text))
     stream = b"".join(map(sender.encode, sent))
     cuts = sorted(data.draw(st.lists(st.integers(0, len(stream)), max_size=5)))
     assert decode_all(sender, [stream[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]) == sent
@@ -48,8 +57,9 @@ def test_any_split_gives_the_same_messages(protocol, side, text, data):
 @each_channel
 @given(data=st.data())
 def test_generated_code_equals_the_interpreter(protocol, side, text, data):
-    sender, message = channel(protocol, side, text), data.draw(messages(protocol, side, text=text))
-    interpreter, header = interpreter_for(type(message)), {n: message[n] for n in message.__layout__.header}
+    message = data.draw(messages(protocol, side, text=text))
+    sender = channel(protocol, side, text).suiting(type(message))
+    interpreter, header = interpreter_for(type(message)), header_of(message)
     assert sender.encode(message) == sender._encode_slowly(message)
     assert interpreter.decode(interpreter.encode(message, header), header) == sender.decode(sender.encode(message))
 
@@ -57,7 +67,7 @@ def test_generated_code_equals_the_interpreter(protocol, side, text, data):
 @each_channel
 @given(data=st.data())
 def test_any_bytes_give_messages_or_decode_errors(protocol, side, text, data):
-    sender = channel(protocol, side, text)
+    sender = midstream(protocol, side, text)
     stream = bytearray(b"".join(map(sender.encode, data.draw(streams(protocol, side, text)))))
     for _ in range(data.draw(st.integers(1, 3))):
         at = data.draw(st.integers(0, len(stream)))

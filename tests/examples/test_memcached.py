@@ -9,6 +9,8 @@ import pytest
 from examples.memcached import (
     Add,
     Delete,
+    Deleted,
+    Failure,
     Get,
     GetKeyed,
     GetQuietly,
@@ -21,6 +23,7 @@ from examples.memcached import (
     SetQuietly,
     Stats,
     Status,
+    Stored,
     Value,
 )
 from wireproto import AsyncClient, Client, Server
@@ -46,7 +49,7 @@ def test_a_hundred_tasks_share_one_connection(address):
             async def work(number):
                 for round in range(20):
                     key, value = b"key %d" % number, b"%d.%d," % (number, round) * number
-                    assert (await cache.request(Set(key, value, flags=number))).status == Status.OK
+                    await cache.request(Set(key, value, flags=number), expect=Stored)
                     found = await cache.request(Get(key), expect=Value)
                     assert (found.value, found.flags) == (value, number)
 
@@ -58,17 +61,17 @@ def test_a_hundred_tasks_share_one_connection(address):
 def test_each_command(address):
     with Client(Memcached, address, timeout=TIMEOUT) as cache:
         ask = cache.request
-        assert (ask(Get(b"a")).value, ask(Replace(b"a", b"1")).status) == (None, Status.NOT_FOUND)
+        assert ask(Get(b"a")).status == ask(Replace(b"a", b"1")).status == Status.NOT_FOUND
         version = ask(Add(b"a", b"1")).cas
         assert ask(Add(b"a", b"2")).status == ask(Set(b"a", b"2", cas=version + 9)).status == Status.EXISTS
-        assert ask(Set(b"a", b"41", cas=version)).status == Status.OK
+        assert ask(Set(b"a", b"41", cas=version), expect=Stored).cas > version
         assert (ask(Increment(key=b"a")).number, ask(Increment(key=b"b", initial=7)).number) == (42, 7)
         assert ask(Set(b"large", bytes(1_500_000))).status == Status.TOO_LARGE
         cache.send(SetQuietly(b"c", b"text"), GetQuietly(b"none"), GetQuietly(b"c"))
         ask(Noop())
         assert (cache.receive().value, cache.unread) == (b"text", 0)
         assert (ask(Increment(key=b"c")).status, ask(GetKeyed(b"c")).key) == (Status.NOT_A_NUMBER, b"c")
-        assert [ask(Delete(b"c")).status for _ in range(2)] == [Status.OK, Status.NOT_FOUND]
+        assert [type(ask(Delete(b"c"))) for _ in range(2)] == [Deleted, Failure]
         assert {stat.key: stat.value for stat in cache.stream(Stats())}[b"curr_items"] == b"2"
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from wireproto import DecodeError
+from wireproto import DecodeError, Unknown
 from wireproto.export import markdown, vectors, wireshark
 from wireproto.protocol.wire import channel
 from wireproto.registry import find
@@ -15,6 +15,10 @@ from .kitchen_sink import Sink
 GAMES = ["tictactoe", "battleship", "battleship-duel", "hangman"]
 
 
+def names(protocol):
+    return [cls.__name__ for cls in protocol.messages["client"] if cls is not Unknown]
+
+
 @pytest.mark.parametrize("game", GAMES)
 @pytest.mark.parametrize("suffix, exporter", [("md", markdown), ("json", vectors), ("lua", wireshark)])
 def test_specs_have_not_drifted(game, suffix, exporter):
@@ -25,13 +29,14 @@ def test_specs_have_not_drifted(game, suffix, exporter):
 @pytest.mark.parametrize("protocol", [*PROTOCOLS, Sink])
 def test_vectors_hold(protocol):
     exported = json.loads(vectors.export(protocol))
-    assert {vector["message"] for vector in exported["valid"]} >= {c.__name__ for c in protocol.messages["client"]}
+    assert {vector["message"] for vector in exported["valid"]} >= set(names(protocol))
     assert exported["invalid"]
     for vector in exported["valid"] + exported["invalid"]:
         sender, data = (
             channel(protocol, vector["from"], vector["wire"] == "text"),
             bytes.fromhex(vector["hex"]),
         )
+        sender = sender.in_state(vector["state"]) if "state" in vector else sender
         if "why" in vector:
             with pytest.raises(DecodeError):
                 sender.decode(data)
@@ -49,7 +54,7 @@ def test_a_spec_for_a_binary_protocol():
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_sample_conversations_follow_the_state_table(protocol):
-    state = protocol.table.start
+    state, spec = protocol.table.start, markdown.export(protocol)
     for message in protocol.example:
         state = protocol.table.moves[state][type(message)]
-    assert all(f"### {cls.__name__}" in markdown.export(protocol) for cls in protocol.messages["client"])
+    assert all(f"### {name}" in spec for name in names(protocol))

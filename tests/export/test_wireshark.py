@@ -18,7 +18,7 @@ from wireproto.testing.samples import invent_message
 from wireproto.traffic.notation import to_json
 
 from ..captures import Flow, write_capture
-from ..codec.test_every_message import PROTOCOLS
+from ..codec.test_every_message import PROTOCOLS, Gps, Mavlink, Resp
 from ..helpers import program
 from .kitchen_sink import Address, Opaque, Sink, Wordy
 
@@ -72,17 +72,20 @@ SPELLED_WHOLE = {
     "tried",
     "kind",
 }  # a grid and a list of letters are one string; a label is its number
-DEFAULTS_LEFT_OUT = {"reason", "top", "bottom"}
+AS_BYTES = (Gps, Mavlink, Resp)
+DEFAULTS_LEFT_OUT = {"reason", "top", "bottom", "transaction"}
 
 
-@pytest.mark.parametrize("protocol, text", [(p, text) for p in [*PROTOCOLS, Sink] for text in p.wires()])
+@pytest.mark.parametrize(
+    "protocol, text", [(p, text) for p in [*PROTOCOLS, Sink] if p not in AS_BYTES for text in p.wires()]
+)
 def test_every_message_across_segments(protocol, text, tmp_path):
     flow, dice = Flow(protocol.text_port if text else protocol.port), _ModestDice(Random(1))
     packets, sent = flow.handshake(), []
     for side in ("client", "server"):
         sender = channel(protocol, side, text)
-        classes = [cls for cls in sender.messages if cls is not Unknown]
-        messages = [invent_message(sender, cls, dice) for cls in classes for _ in range(1 if cls.__opening__ else 4)]
+        classes = [cls for cls in sender.messages if cls is not Unknown and cls.__tag__ != "p"]  # which need the state
+        messages = [invent_message(sender, cls, dice) for cls in classes for _ in range(4)]
         sent += messages
         if getattr(sender.framing, "quiet", None):  # there, the end of a segment can end a message
             packets += [packet for m in messages for packet in flow.stream(side, sender.encode(m), 300)]
@@ -94,8 +97,11 @@ def test_every_message_across_segments(protocol, text, tmp_path):
         assert "malformed" not in fields, message
         for name, value in leaves(to_json(message)):
             name = wireshark._abbreviation(name)
-            shown = [text for key, texts in fields.items() if key.startswith(name) for text in texts]
-            if name not in SPELLED_WHOLE and (shown or name not in DEFAULTS_LEFT_OUT):
+            shown = [
+                text for key, texts in fields.items() if key.removeprefix("will_").startswith(name) for text in texts
+            ]
+            is_converted = type(value) is bool and name in ("value", "values")  # Modbus's coils
+            if name not in SPELLED_WHOLE and not is_converted and (shown or name not in DEFAULTS_LEFT_OUT):
                 assert is_shown(value, shown), (message, name, fields)
 
 
@@ -111,6 +117,15 @@ def test_what_lua_cannot_decode_is_bytes_and_garbage_is_passed(tmp_path):
     flow, frame = Flow(Sink.port), Wire(Sink).from_client.encode(Opaque(2, b"hi"))
     garbage, opaque = dissect(Sink, [*flow.handshake(), flow.packet("client", b"junk" + frame)], tmp_path)
     assert ("malformed" in garbage, opaque["data"]) == (True, ["68:69"])
+
+
+@pytest.mark.parametrize("protocol, data", [(Gps, b"$A*41\r\n"), (Mavlink, b"\xfd\1"), (Resp, b"$1\r\na\r\n")])
+def test_a_framing_that_lua_cannot_follow_is_bytes(protocol, data, tmp_path):
+    flow = Flow(7)
+    found = dissect(
+        type("Device", (protocol,), {"port": 7}), [*flow.handshake(), flow.packet("server", data)], tmp_path
+    )
+    assert [(fields["message"], "malformed" in fields) for fields in found] == [(["Bytes"], False)]
 
 
 def test_a_length_that_is_converted_and_nested(tmp_path):

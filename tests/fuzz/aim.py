@@ -5,7 +5,8 @@ import sys
 
 from wireproto.fuzz import Referee
 from wireproto.fuzz.campaign import Campaign
-from wireproto.fuzz.targets import ProcessTarget
+from wireproto.fuzz.targets import ProcessTarget, SocketTarget
+from wireproto.net.address import Url
 from wireproto.registry import find
 
 from ..helpers import ROOT, free_port
@@ -37,5 +38,5 @@ def command(name, port, text, *options):
 
 def campaign(name, text, *options, **settings):
     found, port = find(REFERENCES.get(name, name)), free_port()
-    target = ProcessTarget(("127.0.0.1", port), command(name, port, text, *options))
+    target = ProcessTarget(SocketTarget(Url("tcp", "127.0.0.1", port)), command(name, port, text, *options))
     return Campaign(found.protocol, target, text=text, referee=found.companion(Referee, "referees"), **settings)

@@ -16,6 +16,7 @@ from wireproto import AsyncClient, Client, Server
 from wireproto.testing import MemoryServer
 
 from ..helpers import TIMEOUT, program
+from .cables import Cable
 
 
 def certificate(folder, name="localhost"):
@@ -80,17 +81,29 @@ class Rig(ExitStack):
         if self.link == "memory":
             self.server = self.enter_context(MemoryServer(handler, **keywords))
         else:
-            tls = tls_contexts()[0] if self.link == "tls" else None
-            self.server = self.enter_context(Server(handler, **{"port": 0, "tls": tls, **keywords}))
+            tls = tls_contexts()[0] if self.link in SECURE else None
+            place = {"port": 0} if self.link in ("tcp", "tls") else {"listen": self._url()}
+            self.server = self.enter_context(Server(handler, **{**place, "tls": tls, **keywords}))
         return self.server
+
+    def _url(self):
+        if self.link == "serial":
+            self.cable = self.enter_context(Cable())
+            return self.cable.urls[0]
+        if self.link == "unix":
+            return f"unix://{self.enter_context(tempfile.TemporaryDirectory())}/socket"
+        return f"{self.link}://127.0.0.1:0"
 
     def connect(self, protocol=None, address=None, **keywords):
         if self.link == "memory":
             client = self.server.connect(**keywords)
             client.timeout = TIMEOUT
             return client
-        arguments = protocol or self.protocol, address or self.server.address
-        keywords = {"timeout": TIMEOUT, "tls": self.link == "tls" and tls_contexts()[1], **keywords}
+        arguments = (
+            protocol or self.protocol,
+            address or (self.cable.urls[1] if self.link == "serial" else self.server.address),
+        )
+        keywords = {"timeout": TIMEOUT, "tls": self.link in SECURE and tls_contexts()[1], **keywords}
         if self.client == "blocking":
             client = Client(*arguments, **keywords)
         else:
@@ -120,3 +133,5 @@ def loop_in_thread(kind):
 CLIENTS = ["blocking", "uvloop", "asyncio"]
 ON_SOCKETS = [(client, link) for client in CLIENTS for link in ("tcp", "tls")]
 EVERYWHERE = [*ON_SOCKETS, ("blocking", "memory")]
+SECURE, LOSSY = ("tls", "wss"), ("udp", "serial")
+OTHER_LINKS = [(client, link) for client in CLIENTS for link in ("unix", "ws", *LOSSY)] + [("blocking", "wss")]

@@ -118,7 +118,7 @@ def test_addresses():
         "::1": ("::1", 7),
         ":3": ("127.0.0.1", 3),
     }
-    assert {text: parse_address(text, 7) for text in typed} == typed
-    for text in ("h:x", "h:0", "h:65536", "http://h:1", "a b"):
+    assert {text: parse_address(text, 7)[1:3] for text in typed} == typed
+    for text in ("h:x", "h:0", "h:65536", "tcp://h:1/x", "a b"):
         with pytest.raises(ValueError, match="not an address"):
             parse_address(text, 7)

@@ -25,10 +25,10 @@ from .depot import (
     Value,
     clerk,
 )
-from .rigs import EVERYWHERE, Rig
+from .rigs import EVERYWHERE, LOSSY, OTHER_LINKS, Rig
 
 
-@pytest.fixture(params=EVERYWHERE, ids="-".join)
+@pytest.fixture(params=EVERYWHERE + OTHER_LINKS, ids="-".join)
 def rig(request):
     with Rig(*request.param) as rig:
         yield rig
@@ -43,6 +43,11 @@ def handler(request):
 def client(rig, handler):
     rig.serve(handler)
     return rig.connect()
+
+
+def only_on(rig, is_possible):
+    if not is_possible:
+        pytest.skip(f"{rig.link} cannot promise it")
 
 
 def seen(message):
@@ -94,6 +99,7 @@ def test_a_reply_in_parts(client):
 
 
 def test_a_reply_far_larger_than_the_limits_arrives(rig, handler):
+    only_on(rig, rig.link != "udp")
     rig.serve(handler)
     rows = rig.connect(max_unread=2 << 20).stream(Fetch(150), expect=Row)
     assert [(row.number, row.data == PART) for row in rows] == [(index, True) for index in range(150)]
@@ -108,6 +114,7 @@ def test_a_send_that_fails_sends_nothing_and_expects_nothing(rig, client):
 
 @pytest.mark.parametrize("kind", [Put, Note])
 def test_when_close_returns_the_server_has_it_all(rig, client, kind):
+    only_on(rig, rig.link not in LOSSY or (rig.link, kind) == ("serial", Put))
     for number in range(1000, 1600, 3):
         client.send(*(kind(number + offset, bytes(500)) for offset in range(3)))
     client.close()
@@ -118,6 +125,7 @@ def test_when_close_returns_the_server_has_it_all(rig, client, kind):
 
 @pytest.mark.parametrize("kind", [Put, Note])
 def test_or_else_close_raises(rig, client, kind):
+    only_on(rig, rig.link not in LOSSY and (rig.link, kind) != ("unix", Note))
     client.send(kind(1), Crash(), kind(2))
     with pytest.raises(ConnectionLost):
         client.close()
@@ -125,6 +133,7 @@ def test_or_else_close_raises(rig, client, kind):
 
 
 def test_unread_messages_are_bounded_and_none_is_lost(rig, handler):
+    only_on(rig, rig.link != "udp")  # how much the system keeps meanwhile is its own setting
     rig.serve(handler)
     client = rig.connect(max_unread=200_000)
     client.send(Fetch(30))
@@ -135,6 +144,7 @@ def test_unread_messages_are_bounded_and_none_is_lost(rig, handler):
 
 
 def test_connecting_again_starts_afresh_and_repeats_nothing(rig, handler):
+    only_on(rig, rig.link not in LOSSY)
     rig.serve(handler, limits=Limits(max_connections=1))
     client = rig.connect()
     client.request(Poke(1))

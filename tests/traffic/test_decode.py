@@ -10,7 +10,6 @@ import pytest
 
 from wireproto import Unknown, Wire
 from wireproto.games.tictactoe import Hello, Mark, Move, Seated, TicTacToe
-from wireproto.protocol.wire import channel
 from wireproto.testing.inventor import Dice
 from wireproto.testing.samples import invent_message
 from wireproto.traffic.hex import read_hex
@@ -18,7 +17,7 @@ from wireproto.traffic.json_lines import from_line, to_lines
 from wireproto.traffic.transcript import Transcript
 
 from ..captures import COOKED, COOKED_2, ETHERNET, FIN, LOOPBACK, Flow, write_capture
-from ..codec.test_every_message import CHANNELS
+from ..codec.test_every_message import CHANNELS, midstream
 from ..export.kitchen_sink import Opaque, Sink
 from ..helpers import WIREPROTO, wireproto
 
@@ -36,11 +35,11 @@ def cells(result):
 
 @pytest.mark.parametrize("protocol, side, text", [*CHANNELS, (Sink, "client", False)])
 def test_every_message_goes_to_json_and_back(protocol, side, text):
-    sender, dice = channel(protocol, side, text), Dice(Random(0))
+    sender, dice = midstream(protocol, side, text), Dice(Random(0))
     classes = [cls for cls in sender.messages if cls is not Unknown]
-    stream = b"".join(
-        sender.encode(invent_message(sender, c, dice)) for c in classes for _ in range(1 if c.__opening__ else 10)
-    )
+    if not sender.phases.is_plain:  # those that may come in any order
+        classes = [cls for cls in classes if sender.phases.framings_of(cls) == [sender.framing] and cls.__tag__ != "p"]
+    stream = b"".join(sender.encode(invent_message(sender, cls, dice)) for cls in classes for _ in range(10))
     transcript = Transcript(sender)
     lines = to_lines(transcript.feed(stream) + transcript.finish(), sender.encode).decode().split("\n")[:-1]
     assert all(line.isprintable() and '"raw"' not in line for line in lines)

@@ -40,12 +40,16 @@ class Pairs(Protocol[Pair, Pair]):
         (modbus.Modbus, "write 0x10 2 values=[1, 2] unit=3", modbus.Write(16, 2, (1, 2), unit=3)),
         (mqtt.Mqtt, "publish topic=a data=hi retain=True", mqtt.Publish(topic="a", data=b"hi", retain=True)),
         (mqtt.Mqtt, "publish topic=a data=0x00ff", mqtt.Publish(topic="a", data=b"\0\xff")),
-        (mqtt.Mqtt, 'subscribe 1 [{"pattern": "a"}]', mqtt.Subscribe(1, (mqtt.Subscription("a"),))),
+        (
+            mqtt.Mqtt,
+            'subscribe 1 [{"pattern": "a"}]',
+            mqtt.Subscribe(packet_id=1, subscriptions=(mqtt.Subscription("a"),)),
+        ),
     ],
 )
 def test_typed_lines(protocol, line, message):
     channel = Wire(protocol).from_client
-    assert parse_message(line, channel) == parse_message(format_message(message), channel) == channel.encode(message)
+    assert parse_message(line, channel) == parse_message(format_message(message), channel) == message
 
 
 def test_completion():

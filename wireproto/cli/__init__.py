@@ -37,9 +37,10 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="wireproto")
 def wireproto() -> None:
-    """Serve, play, fuzz and inspect TCP protocols from one declaration.
+    """Serve, play, fuzz and inspect wire protocols from one declaration.
 
     PROTOCOL is a registered name (tictactoe, battleship, battleship-duel, hangman), module:Name or file.py:Name.
+    ADDRESS is HOST[:PORT], or a URL: tcp://, udp://, ws://, wss://, unix:///PATH or serial:///PATH?baud=N.
     The exit status is 0 for success, 1 for a finding or bad data, and 2 if the command could not run.
     """
 

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from ..errors import ConnectionClosed, DecodeError, EncodeError, StateError, brief
-from ..net.address import CONNECT_TIMEOUT, client_tls
+from ..net.address import CONNECT_TIMEOUT
 from ..net.loop_driver import LoopDriver
 from ..protocol.wire import Wire
 from ..registry import Found
@@ -28,7 +28,7 @@ NEXT_LINE_WAIT = 0.2  # to see whether the pipe holds more, once the server has 
 
 @click.command()
 @options.protocol_argument
-@click.argument("address", metavar="HOST:PORT")
+@click.argument("address", metavar="ADDRESS")
 @options.text_option
 @options.tls_options
 def connect(found: Found, address: str, text: bool, tls: ssl.SSLContext | bool) -> int:
@@ -36,9 +36,9 @@ def connect(found: Found, address: str, text: bool, tls: ssl.SSLContext | bool) 
     target = options.resolve(found, address, text)
 
     async def main() -> bool:
-        driver = LoopDriver(Wire(found.protocol, text=text), MAX_UNREAD)
+        driver = LoopDriver(Wire(found.protocol, text=text), MAX_UNREAD, target)
         with options.reaching(target):
-            await driver.open(target, client_tls(tls), CONNECT_TIMEOUT)
+            await driver.open(options.tls_for(tls, target), CONNECT_TIMEOUT)
         return await _Session(driver).run()
 
     with suppress(KeyboardInterrupt):
@@ -111,14 +111,18 @@ class _Session:
             if connection.ending:
                 self._complain(f"line {number} and any after it were not sent: {connection.ending}")
                 return
-            owed = connection.calls.owed
+            due = self._replies_due()
             try:
-                message = channel.decode(parse_message(line.strip(), channel))
+                message = parse_message(line.strip(), channel)
                 await self.driver.wait(connection.sending([message], inf))
             except (ValueError, EncodeError, StateError) as error:
                 self._complain(str(error), is_fault=not self.is_live)
-            while not self.is_live and connection.calls.owed > owed and not connection.ending and await self._hears():
+            while not self.is_live and self._replies_due() > due and not connection.ending and await self._hears():
                 pass
+
+    def _replies_due(self) -> int:
+        calls = self.connection.calls
+        return calls.in_order + len(calls.by_id)
 
     async def _prompt(self) -> AsyncIterator[str]:
         from ..terminal.prompt import message_prompt  # prompt_toolkit is slow to import

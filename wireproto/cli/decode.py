@@ -4,7 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -24,29 +24,52 @@ BIG_FILE = 8 << 20  # worth a progress bar
 
 @click.command()
 @options.protocol_argument
-@click.argument("file", type=click.File("rb"), default="-")
+@click.argument("path", metavar="[FILE]", default="-")
 @options.sender_option
 @options.text_option
 @click.option("--hex", "is_hex", is_flag=True, help="The input is hex, with any spaces, colons or 0x.")
 @click.option("--port", type=options.PORT, help="In a capture, take only this server port.")
-def decode(found: Found, file: Any, sender: Side | None, text: bool, is_hex: bool, port: int | None) -> int:
+def decode(found: Found, path: str, sender: Side | None, text: bool, is_hex: bool, port: int | None) -> int:
     """Turn bytes, hex, or a pcap or pcapng capture into one JSON object a line.
 
     Bytes and hex are read as the client's, unless --from says otherwise. Bad frames are explained on stderr.
+    FILE may be serial:///PATH?baud=N, to watch a device: its bytes are read as the server's, and none are sent.
     """
+    if path.lower().startswith("serial://"):
+        return _watch(found, path, sender, text)
+    file: Any = click.File("rb").convert(path, None, click.get_current_context())
     output, wire = _Output(), channel(found.protocol, sender or "client", text)
     magic = file.peek(4)[:4]
     with _progress(file) as source:
         if is_hex:
             from ..traffic.hex import read_hex
 
-            _decode_stream(read_hex(io.TextIOWrapper(source, "utf-8-sig", "replace")), wire, output)
+            lines = io.TextIOWrapper(source, "utf-8-sig", "replace")
+            datagrams = (b"".join(read_hex(io.StringIO(line))) for line in lines)
+            _decode_stream(datagrams if wire.framing.needs_datagrams else read_hex(lines), wire, output)
         elif magic in MAGICS:
             _decode_capture(found, source, magic, sender, text, port, output)
+        elif wire.framing.needs_datagrams:  # so the file is one
+            _decode_stream([source.read()], wire, output)
         else:
             _decode_stream(iter(partial(source.read1, 1 << 16), b""), wire, output)
     if output.failed and not output.decoded and not sender and magic not in MAGICS:
         output.complain("Nothing decoded. Does it need --from server, --text or --hex?")
+    return int(output.failed)
+
+
+def _watch(found: Found, address: str, sender: Side | None, text: bool) -> int:
+    import signal
+
+    from ..traffic.watch import watch
+
+    url, output = options.resolve(found, address, text), _Output()
+    wire = channel(found.protocol, sender or ("server" if found.protocol.messages["server"] else "client"), text)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), options.reaching(url):
+        for entries in watch(url, wire):
+            output.entries(entries, wire)
+            sys.stdout.flush()
     return int(output.failed)
 
 

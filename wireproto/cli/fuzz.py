@@ -11,9 +11,11 @@ from typing import Any
 import click
 
 from ..fuzz.campaign import PATIENCE, Campaign
+from ..fuzz.links import LinkTarget
 from ..fuzz.referee import Referee
 from ..fuzz.report import coverage, write_junit
 from ..fuzz.targets import MemoryTarget, ProcessTarget, SocketTarget, Target
+from ..protocol.wire import Wire
 from ..registry import Found
 from . import options
 
@@ -26,7 +28,7 @@ timeout_option = click.option(
 
 @click.command(cls=options.with_options_of(options.shared_type_of))
 @options.protocol_argument
-@click.argument("address", required=False, metavar="[HOST:PORT]")
+@click.argument("address", required=False, metavar="[ADDRESS]")
 @options.text_option
 @click.option("--seconds", type=SECONDS, default=10, show_default=True, help="How long to run, shrinking included.")
 @click.option("--seed", type=int, help="The same seed gives the same cases.  [default: a new one, which is printed]")
@@ -64,7 +66,7 @@ def fuzz(
     )
     progress = _Progress(campaign)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a server that we started is stopped too
-    with options.reaching(getattr(target, "address", ("", 0))), suppress(KeyboardInterrupt):
+    with options.reaching(getattr(target, "url", None)), suppress(KeyboardInterrupt):
         campaign.run(progress.show)
     progress.clear()
     saved = [(finding, finding.save(out)) for finding in campaign.findings]
@@ -83,8 +85,9 @@ def target_for(found: Found, address: str | None, text: bool, command: str | Non
     if address is None and command is None:
         found.protocol.framing_for("client", text)
         return MemoryTarget(options.require_handler(found), text, lambda: options.make_shared(found, values))
-    place = options.resolve(found, address or "127.0.0.1", text)
-    return ProcessTarget(place, command) if command else SocketTarget(place)
+    url, wire = options.resolve(found, address or "127.0.0.1", text), Wire(found.protocol, text=text)
+    target = SocketTarget(url) if url.scheme == "tcp" else LinkTarget(url, wire)
+    return ProcessTarget(target, command) if command else target
 
 
 class _Progress:

@@ -16,6 +16,7 @@ from ..registry import Found, find
 if TYPE_CHECKING:
     import ssl
 
+    from ..net.address import Url
     from ..session.handler import Handler
 
 PORT = click.IntRange(0, 65535)
@@ -130,12 +131,12 @@ def plain_errors() -> Iterator[None]:
         raise Failure(str(error)) from None
 
 
-def resolve(found: Found, address: str, text: bool) -> tuple[str, int]:
+def resolve(found: Found, address: str, text: bool, to_listen: bool = False) -> "Url":
     from ..net.address import server_address
 
     found.protocol.framing_for("client", text)
     with plain_errors():
-        return server_address(found.protocol, address, text)
+        return server_address(found.protocol, address, text, to_listen)
 
 
 def tls_context(
@@ -164,23 +165,36 @@ def tls_context(
 
 
 @contextmanager
-def reaching(address: tuple[str, int]) -> Iterator[None]:
+def reaching(url: "Url | None") -> Iterator[None]:
     """Turn a failure to connect into one line."""
     import socket
     import ssl
 
-    from ..session.log import format_address
-
+    host, name = (url.host, url.name) if url else ("", "")
     try:
         yield
     except (socket.gaierror, UnicodeError):
-        raise Failure(f"there is no host named {address[0]!r}: check the address") from None
+        raise Failure(f"there is no host named {host!r}: check the address") from None
     except ssl.SSLCertVerificationError as error:
-        raise Failure(f"cannot trust {address[0]} ({error.verify_message}): if it is yours, use --tls-ca") from None
+        raise Failure(f"cannot trust {host} ({error.verify_message}): if it is yours, use --tls-ca") from None
     except ssl.SSLError as error:
-        raise Failure(f"{format_address(address)} does not speak TLS ({error.reason})") from None
+        raise Failure(f"{name} does not speak TLS ({error.reason})") from None
     except BrokenPipeError:
         raise
     except OSError as error:
+        if url and url.scheme == "serial":
+            raise Failure(error.strerror or str(error)) from None
         reason = os.strerror(error.errno) if error.errno else str(error) or "timed out"
-        raise Failure(f"cannot reach {format_address(address)} ({reason}): is the server running?") from None
+        raise Failure(f"cannot reach {name} ({reason}): is the server running?") from None
+
+
+def tls_for(tls: "ssl.SSLContext | bool", url: "Url") -> "ssl.SSLContext | None":
+    from ..net.address import client_tls
+
+    with plain_errors():
+        return client_tls(tls, url)
+
+
+origin_option = click.option(
+    "--origin", "origins", multiple=True, metavar="URL", help="Let pages from here open a WebSocket. Repeatable."
+)

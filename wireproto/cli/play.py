@@ -9,6 +9,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from ..net.address import Url
 from ..net.async_client import AsyncClient
 from ..net.server import Server
 from ..registry import Found, find
@@ -29,7 +30,7 @@ def view_of(found: Found) -> type[View[Any]]:
 
 @click.command(cls=options.with_options_of(shared_type_of, view_of))
 @click.argument("found", metavar="GAME", type=find)
-@click.argument("address", required=False, metavar="[HOST:PORT]")
+@click.argument("address", required=False, metavar="[ADDRESS]")
 @options.text_option
 @click.option("--name", default="", help="Your name, in a game that has names.")
 @click.option("--bot", is_flag=True, help="Let the bot play one game.")
@@ -58,13 +59,14 @@ def play(
                 raise Failure("--tls needs the address of a server")
             shared = options.make_shared(found, values)
             server = Server(options.require_handler(found), port=0, shared=shared, limits=UNHURRIED, seed=seed)
-            target = stack.enter_context(server).text_address if text else stack.enter_context(server).address
+            stack.enter_context(server)
+            target: Any = Url("tcp", *(server.text_address if text else server.address))
             for _ in range(view.opponents):
                 rival = new_view(view_type, "", pick(values, view_type))
                 seat_opponent(rival, WatchedClient(protocol, server.address), Random(random.random()))
         else:
             _refuse_server_options(pick(values, shared_type_of(found)).keys() - pick(values, view_type).keys())
-            target = options.resolve(found, address, text)
+            tls = options.tls_for(tls, target := options.resolve(found, address, text)) or False
         with options.reaching(target):
             if bot:
                 play_by_bot(view, WatchedClient(protocol, target, text=text, tls=tls), random)

@@ -15,7 +15,7 @@ from .fuzz import run_option, target_for, timeout_option
 
 @click.command()
 @click.argument("file", type=options.FILE)
-@click.argument("address", required=False, metavar="[HOST:PORT]")
+@click.argument("address", required=False, metavar="[ADDRESS]")
 @click.option("--protocol", help="Use this, if the protocol has moved since the finding was saved.")
 @run_option
 @timeout_option
@@ -28,7 +28,7 @@ def replay(file: Path, address: str | None, protocol: str | None, command: str |
         found.companion(Referee, "referees"),
     )
     campaign = Campaign(found.protocol, target, text=saved.text, referee=referee, seconds=inf, patience=timeout)
-    with options.reaching(getattr(target, "address", ("", 0))):
+    with options.reaching(getattr(target, "url", None)):
         finding = campaign.replay(saved)
     click.echo(f"It still fails: {finding}" if finding else "It no longer reproduces.")
     return 1 if finding else 0

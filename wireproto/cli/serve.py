@@ -1,21 +1,21 @@
 """`wireproto serve`."""
 
 import logging
-from importlib.util import find_spec
+from collections.abc import Callable
 from typing import Any
 
 import click
 
+from ..net.address import Url
 from ..net.server import Server
 from ..registry import Found
 from ..session.limits import Limits
-from ..session.log import format_address
 from .logs import BackgroundLog
 from .options import (
     FILE,
     PORT,
-    Failure,
     make_shared,
+    origin_option,
     pick,
     plain_errors,
     protocol_argument,
@@ -31,6 +31,9 @@ from .options import (
 @click.option("--host", default="127.0.0.1", show_default=True, help="Use 0.0.0.0 or :: to let others connect.")
 @click.option("--port", type=PORT, help="For the framed wire; 0 picks a free one.  [default: the protocol's]")
 @click.option("--text-port", type=PORT, help="For the plain wire, if there is one.")
+@click.option("--listen", multiple=True, metavar="URL", help="Listen here, in place of the default ports. Repeatable.")
+@click.option("--text-listen", multiple=True, metavar="URL", help="Likewise, for the plain wire.")
+@origin_option
 @click.option("--seed", type=int, help="Make the server's random choices repeatable.")
 @click.option("--drain", type=click.FloatRange(0), default=0, help="Seconds for running games to end on SIGTERM.")
 @click.option("--tls-cert", type=FILE, help="Serve TLS with this PEM certificate chain.")
@@ -48,11 +51,8 @@ def serve(found: Found, drain: float, log_level: str, **values: Any) -> None:
     log = BackgroundLog(log_level.upper())
     logging.basicConfig(level=log.level, handlers=[log])
     tls_files = [values[name] for name in ("tls_client_ca", "tls_cert", "tls_key")]
-    if values["metrics_port"] is not None and not find_spec("prometheus_client"):
-        raise Failure("--metrics-port needs prometheus_client, from the `metrics` extra: pip install prometheus_client")
-    direct = {
-        name: values[name] for name in ("host", "port", "text_port", "seed", "proxies", "agent_port", "metrics_port")
-    }
+    names = ("host", "port", "text_port", "listen", "text_listen", "origins", "proxies", "agent_port", "metrics_port")
+    direct = {name: values[name] for name in (*names, "seed")}
     with plain_errors():
         server = Server(
             require_handler(found),
@@ -62,22 +62,21 @@ def serve(found: Found, drain: float, log_level: str, **values: Any) -> None:
             **direct,
         )
         server._log = log.event
-        server.run(drain=drain, ready=lambda: _announce(server))
+        server.run(
+            drain=drain, ready=lambda: _announce(server, as_urls=bool(values["listen"] or values["text_listen"]))
+        )
 
 
-def _announce(server: Server) -> None:
-    labels = {
-        "address": "framed",
-        "text_address": "text",
-        "agent_address": "agent",
-        "metrics_address": "metrics",
-    }
-    served = {label: getattr(server, name) for name, label in labels.items() if hasattr(server, name)}
-    lines = [f"listening on {format_address(address)} ({label})" for label, address in served.items()]
-    for host in _reachable_hosts(server.address[0]):
-        wires = [f"{format_address((host, served[w][1]))} ({w})" for w in ("framed", "text") if w in served]
-        lines.append(f"others can connect to {' or '.join(wires)}")
-    click.echo("\n".join(lines))
+def _announce(server: Server, as_urls: bool) -> None:
+    labels = {"address": "framed", "text_address": "text", "agent_address": "agent", "metrics_address": "metrics"}
+    lines, invitations = [], dict[str, list[str]]()
+    for name, url in server.served:
+        is_wire, label = name in ("address", "text_address"), f" ({labels[name]})"
+        show: Callable[[Url], str] = str if as_urls and is_wire else lambda url: url.name
+        lines.append(f"listening on {show(url)}{'' if as_urls and name == 'address' else label}")
+        for host in _reachable_hosts(url.host) if is_wire and url.host else ():
+            invitations.setdefault(host, []).append(show(url._replace(host=host)) + label)
+    click.echo("\n".join(lines + [f"others can connect to {' or '.join(each)}" for each in invitations.values()]))
 
 
 def _reachable_hosts(bound: str) -> list[str]:

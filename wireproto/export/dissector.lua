@@ -151,7 +151,13 @@ function readers.blob(node, cursor, context)
   return data:sub(1, size)
 end
 
+function readers.check(node, _, context)
+  local ok, value = pcall(evaluate, node.condition, context)
+  if ok and not truthy(value) then error("a check fails", 0) end
+end
+
 function readers.payload(node, cursor, context)
+  if cursor.frame.measure then return cursor.frame.measure(cursor) end
   local size = evaluate(node.length, context) or cursor.stop - cursor.at
   cursor.frame.start, cursor.frame.size = cursor.at, size
   take(cursor, size)
@@ -180,7 +186,7 @@ end
 function readers.terminated(node, cursor, context)
   local size, unit = 0, #node.ending
   while cursor.at + size + unit <= cursor.stop and cursor.tvb:raw(cursor.at + size, unit) ~= node.ending do
-    size = size + unit
+    size = size + (node.is_line and 1 or unit)
   end
   local value = within(cursor, size, node.inner, context)
   take(cursor, unit)
@@ -313,7 +319,7 @@ local MORE = DESEGMENT_ONE_MORE_SEGMENT
 local function open_message(found, name, tvb, start, size, header)
   local context = { _params = header }
   local cursor = { tvb = tvb, at = start, stop = start + size, items = found.items }
-  local ok, problem = pcall(within, cursor, size, spec.messages[name].body, context, true)
+  local ok, problem = pcall(within, cursor, size, spec.messages[name].body, context, not spec.extensible)
   found.name, found.problem = name, not ok and tostring(problem) or nil
   return found
 end
@@ -324,29 +330,69 @@ local function unknown(found, framing, range, problem)
   return found
 end
 
+local function as_bytes(tvb, at)
+  local found = { size = tvb:len() - at, items = {}, name = "Bytes", is_lost = true }
+  show(found, "unknown", tvb(at, found.size))
+  return found
+end
+
+local function candidates(framing, header)
+  local names = {}
+  for _, name in ipairs(framing.messages) do
+    local message = spec.messages[name]
+    if header.type == nil or message.takes_any_tag or message.tag == header.type then table.insert(names, name) end
+  end
+  return names
+end
+
+-- For a frame with no length: its payload ends where the first message that fits does.
+local function measurer(framing, frame)
+  return function(cursor)
+    for _, name in ipairs(candidates(framing, frame.header)) do
+      local probe = { tvb = cursor.tvb, at = cursor.at, stop = cursor.stop, items = {}, is_open = true }
+      local ok, problem = pcall(read, spec.messages[name].body, probe, { _params = frame.header })
+      if ok then
+        frame.start, frame.size = cursor.at, probe.at - cursor.at
+        return take(cursor, frame.size)
+      end
+      cursor.missing = probe.missing
+      if type(problem) ~= "string" then error(problem) end
+    end
+    error("no message fits", 0)
+  end
+end
+
+-- Of messages that only the state tells apart, all that fit are named, and none is taken apart.
+local function choose(found, framing, tvb, frame)
+  local fitting, first = {}, nil
+  for _, name in ipairs(candidates(framing, frame.header)) do
+    local trial = open_message({ items = {} }, name, tvb, frame.start, frame.size, frame.header)
+    first = first or not spec.messages[name].takes_any_tag and name or nil
+    local is_rival = fitting[1] and framing.rivals[name] and framing.rivals[fitting[1]]
+    if not trial.problem and (not fitting[1] or is_rival) then table.insert(fitting, name) end
+  end
+  if #fitting > 1 then
+    found.name = table.concat(fitting, " or ")
+    return found
+  end
+  return (fitting[1] or first) and open_message(found, fitting[1] or first, tvb, frame.start, frame.size, frame.header)
+end
+
 local function cut_frame(framing, tvb, at)
   local frame = { header = {} }
+  frame.measure = framing.inline and measurer(framing, frame)
   local cursor = { tvb = tvb, at = at, stop = tvb:len(), items = {}, frame = frame, is_open = true }
   local ok, problem = pcall(read, framing.frame, cursor, { _params = {} })
   local found = { size = (ok and cursor.at or tvb:len()) - at, items = cursor.items }
   if problem == NEEDS_MORE and cursor.missing <= framing.max_size + 16 then return MORE end
-  if problem == UNREADABLE then -- with no length, not even the header's place is certain
-    found.items, found.name, found.is_lost = {}, "Bytes", true
-    show(found, "unknown", tvb(at, found.size))
-    return found
-  end
+  if problem == UNREADABLE then return as_bytes(tvb, at) end -- with no length, not even the header's place is certain
   if not ok or not frame.size or frame.size > framing.max_size then
     local sync = framing.sync and tvb:raw(at, tvb:len() - at):find(framing.sync, 2, true)
     found.size, found.name, found.is_lost = sync and sync - 1 or found.size, "Frame", true
     found.problem = type(problem) == "string" and problem or "over the size limit"
     return found
   end
-  for _, name in ipairs(framing.messages) do
-    if frame.header.type == nil or spec.messages[name].tag == frame.header.type then
-      return open_message(found, name, tvb, frame.start, frame.size, frame.header)
-    end
-  end
-  return unknown(found, framing, tvb(at, found.size), "unknown type")
+  return choose(found, framing, tvb, frame) or unknown(found, framing, tvb(at, found.size), "unknown type")
 end
 
 local function cut_line(framing, tvb, at)
@@ -383,6 +429,7 @@ local function cut_prose(framing, tvb, at)
 end
 
 local function cut(framing, tvb, at)
+  if framing.unreadable then return as_bytes(tvb, at) end
   return (framing.frame and cut_frame or framing.prose and cut_prose or cut_line)(framing, tvb, at)
 end
 
@@ -400,23 +447,30 @@ local function draw(tree, items, depth)
   end
 end
 
-local opened_in = {} -- for each stream, the packet that held its opening message
+local opened_in = {} -- for each stream, the packet and the place where its usual framing began
 function proto.init() opened_in = {} end
 
-local function cut_opening(framing, tvb, pinfo)
+local function cut_next(framing, tvb, at, pinfo)
+  if not framing.opening then return cut(framing, tvb, at) end
   local stream = table.concat({ tostring(pinfo.src), pinfo.src_port, pinfo.dst_port }, " ")
-  if (opened_in[stream] or pinfo.number) < pinfo.number then return nil end
-  local found = cut(framing, tvb, 0)
-  if found ~= MORE and (found.is_lost or found.name == "Unknown") then return nil end
-  if found ~= MORE then opened_in[stream] = opened_in[stream] or pinfo.number end
-  return found
+  local opened = opened_in[stream]
+  if not opened or pinfo.number < opened.number or pinfo.number == opened.number and at < opened.at then
+    local found = cut(framing.opening, tvb, at)
+    if found == MORE or not (found.is_lost or found.name == "Unknown") then
+      local is_last = found ~= MORE and framing.opening.once
+      opened_in[stream] = opened or is_last and { number = pinfo.number, at = at + 1 } or nil
+      return found
+    end
+    opened_in[stream] = opened or { number = pinfo.number, at = at }
+  end
+  return cut(framing, tvb, at)
 end
 
 local function dissect(wire, tvb, pinfo, tree)
   local framing = wire[pinfo.dst_port == pinfo.match_uint and "client" or "server"]
   local at, names = 0, {}
   while at < tvb:len() do
-    local found = at == 0 and framing.opening and cut_opening(framing.opening, tvb, pinfo) or cut(framing, tvb, at)
+    local found = cut_next(framing, tvb, at, pinfo)
     if found == MORE then
       pinfo.desegment_offset, pinfo.desegment_len = at, MORE
       break

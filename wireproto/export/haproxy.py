@@ -77,7 +77,9 @@ def export(
 
 def _node(protocol: AnyProtocol, text: str) -> Node:
     address, *others = text.split(",")
-    host, port = parse_address(address, protocol.port)
+    scheme, host, port, *_ = parse_address(address, protocol.port)
+    if scheme != "tcp":
+        raise ValueError(f"a node is HOST or HOST:PORT, not {address!r}")
     if len(others) > 2 or not all(other.strip().isdecimal() for other in others):
         raise ValueError(f"{text!r} is not a node: write HOST:PORT, or HOST:PORT,AGENT_PORT,TEXT_PORT")
     usual_text_port = protocol.text_port if port == protocol.port else 0

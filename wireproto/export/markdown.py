@@ -8,6 +8,7 @@ import msgspec
 
 from ..codec.interpreter import interpreter_for
 from ..framing.base import Duplex, Framing
+from ..framing.envelope import MESSAGE
 from ..protocol.declaration import SIDES, AnyProtocol
 from ..protocol.exchanges import Exchange
 from ..protocol.states import CLOSED, SAME
@@ -167,6 +168,10 @@ def _repeated(protocol: AnyProtocol) -> Iterator[str]:
         yield f"A reply repeats its request's `{protocol.request_id}`, so replies may come in any order."
     for name in protocol.echoed:
         yield f"A reply repeats its request's `{name}`."
+    if protocol.sequence:
+        yield f"Each side numbers its messages in `{protocol.sequence}`, from 0 and round again."
+    if protocol.heartbeat:
+        yield str(protocol.heartbeat)
 
 
 def _shortened(text: str) -> str:
@@ -176,7 +181,7 @@ def _shortened(text: str) -> str:
 def _annotated(protocol: AnyProtocol, message: MessageOutline, example: Message) -> Iterator[str]:
     sender = channel(protocol, message.sides[0], False).suiting(message.cls)
     framing, frame = sender.framer_for(message.cls).framing.carrier(message.cls), sender.encode(example)
-    envelope = framing.envelope if framing.dissection([]).get("frame") else None  # if its bytes are as declared
+    envelope = framing.envelope if framing.envelope and framing.envelope.payload.construct is not MESSAGE else None
     header = header_of(example)
     payload = interpreter_for(message.cls).encode(example, header)
     inside = take_apart(message.node, payload, header, "payload")

@@ -10,10 +10,12 @@ from construct.expr import BinExpr, UniExpr
 from construct.expr import Path as This
 
 from ..framing.base import Framing
+from ..framing.envelope import vagueness
 from ..protocol.declaration import SIDES, AnyProtocol
+from ..protocol.phases import Phases
 from ..schema import nodes as n
 from ..schema import text as t
-from ..schema.message import Message, Unknown
+from ..schema.message import is_wildcard
 from ..schema.reads import steps_of
 from .outline import outline
 
@@ -41,6 +43,7 @@ def export(protocol: AnyProtocol) -> str:
         message.name: {
             "name": message.name,
             "tag": message.cls.__tag__,
+            "takes_any_tag": is_wildcard(message.cls) or None,
             "body": tables.node(message.node, message.name),
         }
         for message in messages
@@ -51,22 +54,11 @@ def export(protocol: AnyProtocol) -> str:
             "port": protocol.text_port if text else protocol.port,
             "suffix": "_text" * text,
         }
-        for side in SIDES:
-            classes = [message.cls for message in messages if side in message.sides]
-            first = [cls for cls in classes if cls.__opening__]
-            wire[side] = {
-                **tables.framing(protocol.framing_for(side, text), [cls for cls in classes if cls not in first]),
-                "messages": [cls.__name__ for cls in classes if cls not in first],
-                "tolerant": Unknown in protocol.messages[side],
-            }
-            if first and (opening := first[0].__opening__):
-                wire[side]["opening"] = {
-                    **tables.framing(opening, first),
-                    "messages": [cls.__name__ for cls in first],
-                }
+        wire |= {side: tables.side(protocol.phases_for(side, text)) for side in SIDES}
         wires.append(wire)
     name = _abbreviation(protocol.name)
-    spec = {"name": name, "fields": list(tables.fields.values()), "messages": bodies, "wires": wires}
+    spec: dict[str, Any] = {"name": name, "fields": list(tables.fields.values()), "messages": bodies, "wires": wires}
+    spec["extensible"] = protocol.extensible or None
     head = f"-- A Wireshark dissector for {name}, written by `wireproto export`. Try: tshark -X lua_script:THIS_FILE\n"
     reader = Path(__file__).with_name("dissector.lua").read_text(encoding="utf-8")
     return head + reader.replace("local spec = {}", f"local spec = {_lua(spec, 0)}")
@@ -76,9 +68,27 @@ class _Tables:
     def __init__(self) -> None:
         self.fields: dict[str, dict[str, Any]] = {}
 
-    def framing(self, framing: Framing, messages: list[type[Message]]) -> dict[str, Any]:
-        table = framing.dissection(messages)
-        return {key: self.node(value, key) if isinstance(value, n.Node) else value for key, value in table.items()}
+    def side(self, phases: Phases) -> dict[str, Any]:
+        """Lua does not follow the states, so another framing than the usual can only come first."""
+        early = [framing for framing in phases.carried if framing is not phases.usual]
+        if early[1:] or (early and not phases.openers and _comes_later(phases)):
+            return {"unreadable": True}
+        opening = {**self.framing(phases, early[0]), "once": bool(phases.openers)} if early else None
+        return {**self.framing(phases, phases.usual), "opening": opening}
+
+    def framing(self, phases: Phases, framing: Framing) -> dict[str, Any]:
+        repertoire = phases.framer(framing, phases.midstream.states).repertoire
+        classes = list(repertoire.messages)
+        if framing.envelope:
+            classes.sort(key=lambda cls: (is_wildcard(cls), vagueness(cls)))
+        table = {
+            key: self.node(v, key) if isinstance(v, n.Node) else v for key, v in framing.dissection(classes).items()
+        }
+        return table | {
+            "messages": [cls.__name__ for cls in classes],
+            "rivals": {cls.__name__: True for cls in classes if cls in repertoire.rivals},
+            "tolerant": repertoire.delivers_unknown,
+        }
 
     def field(self, path: str, kind: str, labels: Any = None) -> str:
         """Register a filterable field. One name cannot serve two types, so a second gets a suffix."""
@@ -97,6 +107,7 @@ class _Tables:
         depends = any(isinstance(value, Code) for value in table.values()) and table["kind"] not in (
             "computed",
             "converted",
+            "check",
         )
         if table["kind"] == "opaque" or depends:
             table["bytes"] = self.field(path, "bytes")
@@ -159,7 +170,12 @@ class _Tables:
             case n.Sized(length=amount) | n.Padded(length=amount) | n.Aligned(modulus=amount):
                 return {**kind, "amount": _function(amount), "inner": self.node(node.inner, path, labels)}
             case n.Terminated():
-                return {**kind, "ending": node.end, "inner": self.node(node.inner, path, labels)}
+                return {
+                    **kind,
+                    "ending": node.end,
+                    "is_line": node.is_line or None,
+                    "inner": self.node(node.inner, path, labels),
+                }
             case n.Bitwise() if (size := n.fixed_size(node)) is not None:
                 return {**kind, "size": size, "inner": self.node(node.inner, path)}
             case n.Const() | n.Labelled() | n.Validated():
@@ -207,7 +223,11 @@ class _Tables:
                 return {**kind, "options": [self.node(option, path, labels) for option in node.options]}
             case n.Computed() if not callable(node.value) or isinstance(node.value, This):
                 return {**kind, "value": _function(node.value)}
-            case n.Nothing() | n.Computed() | n.Check() | n.Position():
+            case n.Check():
+                with suppress(_NotInLua):
+                    return {**kind, "condition": _function(node.condition)}
+                return {"kind": "nothing"}
+            case n.Nothing() | n.Computed() | n.Position():
                 return {"kind": "nothing"}
             case n.Text():
                 return {**kind, "forms": [self._form(spelling, path) for spelling in node.template.spellings]}
@@ -258,6 +278,15 @@ class _Tables:
             "opening": spelling.literals[0],
         }
         return {**patterns, "loose": spelling.loose, "captures": captures, "stated": stated}
+
+
+def _comes_later(phases: Phases) -> bool:
+    """Whether a state with a framing of its own can follow one where this side speaks in the usual one."""
+    table = phases.table
+    own = {state: {place[cls] for cls in place if cls in table.rows[state]} for state, place in phases.places.items()}
+    everything = {cls for row in table.moves.values() for cls in row}
+    later = table.reachable([state for state in own if phases.usual in own[state]], everything)
+    return any(own.get(state, set()) - {phases.usual} for state in later)
 
 
 def _holds_payload(node: n.Node) -> bool:

@@ -22,6 +22,8 @@ class Ending(Enum):
     """Why no more bytes should be waited for."""
 
     SILENCE = "silence falls"
+    GAP = "the line falls silent"
+    """A silence so long, on a line that may lose bytes, that the rest is not coming."""
     EOF = "the stream ends"
     DATAGRAM = "the datagram ends"
 
@@ -219,7 +221,7 @@ def choose(candidates: Sequence[type[Message]], rivals: frozenset[type[Message]]
             errors.append(error)
     if len(found) > 1:
         names = " or ".join(type(message).__name__ for message in found)
-        raise DecodeError(f"this is a {names}, according to the state, which one direction alone does not show")
+        raise DecodeError(f"this is {names}, according to the state, which one direction alone does not show")
     if found:
         return found[0]
     raise max(

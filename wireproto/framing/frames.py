@@ -18,7 +18,7 @@ from ..schema.constructs import Nested
 from ..schema.describe import describe
 from ..schema.message import Message, Unknown
 from .base import SHOWN, TOO_LARGE, UNDECIDED, Ending, Framer, Framing, Repertoire, Scan, Step, find_start, lost
-from .envelope import FRAME, Envelope
+from .envelope import FRAME, MESSAGE, Envelope
 from .frame_source import generate_check, generate_measure, generate_scan, generate_skim, length_limit
 from .opener import Opener, unknown_type
 from .recovery import ends_in_a_frame
@@ -62,15 +62,19 @@ class Frames(Framing):
         yield " ".join(sentences)
 
     def dissection(self, messages: list[type[Message]]) -> dict[str, Any]:
-        if self.envelope.is_transformed or self.envelope.is_inline or self.envelope.after_payload:
+        envelope = self.envelope
+        if envelope.is_transformed or (envelope.payload.construct is MESSAGE and not envelope.is_inline):
             return super().dissection(messages)
-        return {"frame": self.envelope.node, "max_size": self.max_size, "sync": self.start or None}
+        table = {"frame": envelope.node, "max_size": self.max_size, "sync": self.start or None}
+        return table | {"inline": envelope.is_inline or None}
 
 
 class _Framer(Framer):
     def __init__(self, frames: Frames, repertoire: Repertoire) -> None:
         super().__init__(frames, repertoire)
         self.envelope, self.opener = frames.envelope, Opener(frames.envelope, repertoire)
+        overhead = self.envelope.lead + self.envelope.trail if self.envelope.is_inline else MAX_OVERHEAD
+        self._longest = self.max_size + overhead
 
     @cached_property
     def scan(self) -> Scan:  # type: ignore[override]
@@ -104,7 +108,7 @@ class _Framer(Framer):
             )
         if why == TOO_LARGE:
             return lost(self.opener.too_large(data[start : start + self.envelope.lead]), start)
-        if self.measure and (needed := self._measured(data, start)) > len(data):
+        if self.measure and (needed := self._measured(data, start)) > min(len(data), start + self._longest):
             return self._incomplete(data, start, needed, ending)
         stream = Arriving(data, start)
         try:
@@ -131,8 +135,7 @@ class _Framer(Framer):
             return 0
 
     def _incomplete(self, data: bytes, start: int, needed: int, ending: Ending | None) -> Step:
-        overhead = self.envelope.lead + self.envelope.trail if self.envelope.is_inline else MAX_OVERHEAD
-        if needed - start > self.max_size + overhead:
+        if needed - start > self._longest:
             return lost(self.opener.too_large(data[start : start + SHOWN]), start)
         if not ending:
             return Step(None, start, needed)
@@ -181,7 +184,7 @@ class _NoisyFramer(_Framer):
             return 0
         if self.envelope.is_inline:
             stop = self._measured(data, start)
-            return stop if stop - start <= self.max_size + self.envelope.lead + self.envelope.trail else 0
+            return stop if stop - start <= self._longest else 0
         low, high = self._lengths(tag)
         return stop if low <= length <= high else 0
 

@@ -128,8 +128,10 @@ class _LineFramer(Framer):
         if len(line) > self.max_size + may_end_here:
             reason = f"the line is over the limit of {self.max_size} bytes"
             return lost(DecodeError(reason, data[start : start + self.max_size + 1], self.max_size), start)
-        if stop < 0 and not ending:
+        if stop < 0 and (not ending or (ending is Ending.GAP and self.is_typed)):  # a person may be typing
             return Step(None, start, max(start + self.max_size, len(data)) + 1)
+        if stop < 0 and ending is Ending.GAP:
+            return lost(DecodeError(f"{ending.value} inside a line", line, len(line)), start)
         after = stop + len(self._separator) if stop >= 0 else len(data)
         if not line.strip(self._blanks):
             return Step(None, after)
@@ -166,7 +168,11 @@ class _LineFramer(Framer):
         if after > len(data) and not ending:
             return Step(None, start, after)
         if not data.startswith(self._separator, after - len(self._separator)):
-            reason = "the stream ends inside a body" if after > len(data) else f"no line ending follows {size} bytes"
+            reason = (
+                f"{ending.value} inside a body"
+                if ending and after > len(data)
+                else f"no line ending follows {size} bytes"
+            )
             return lost(DecodeError(reason, data[start : min(after, first + SHOWN)], first - start), start)
         try:
             return Step(self._codecs[cls].decode(b"".join((line, BEFORE_BODY, data[first:stop]))), after)

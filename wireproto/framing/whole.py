@@ -142,10 +142,10 @@ class _DelimitedFramer(Framer):
         separator, first = self.separator, start
         while data.startswith(separator, first):
             first += len(separator)
-        if first == len(data) or first > start + len(self._opening):
-            keep = len(self._opening) if first < len(data) else 0
-            return Step(None, first - keep)
         stop = data.find(separator, first)
+        is_under_way = stop < 0 and not ending and 0 < len(data) - first <= self._longest
+        if first > start + len(self._opening) * is_under_way:  # a frame under way keeps the delimiter that opens it
+            return Step(None, first)
         if (stop if stop >= 0 else len(data)) - first > self._longest:
             return Step(self._whole.opener.too_large(data[first : first + SHOWN]), first + 1, is_lost=True)
         if stop < 0 and ending in (None, Ending.SILENCE):

@@ -1,7 +1,7 @@
 """Carry out a case's steps, one at a time, each to the end of what it demands of the server."""
 
 from collections.abc import Hashable
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 from ..errors import DecodeError
@@ -66,7 +66,7 @@ class Conversation(Listener):
             link = self.target.connect(self.pace.patience)
         except OSError as error:
             raise died(f"connecting failed: {error.strerror or error}") from None
-        player = Player(number, link, self.arena.wire, self.arena.protocol.table.start)
+        player = Player(number, link, self.arena.wire, self.arena.protocol.table.start, self.target.traits)
         self.players[number] = self._by_link[link] = player
         self.present.append(player)
         if greeting := self.demands.greeting():
@@ -77,15 +77,17 @@ class Conversation(Listener):
             self._settle()
 
     def _send(self, player: Player, step: Send) -> None:
-        data = b"".join(step.parts)
-        for start, stop in pairwise((0, *step.cuts, len(data))):
-            if start:
+        data, is_datagram = b"".join(step.parts), self.target.traits.is_datagram
+        for start, stop in pairwise(
+            (0, *(accumulate(map(len, step.parts[:-1])) if is_datagram else step.cuts), len(data))
+        ):
+            if start and not is_datagram:
                 self._rest(self.pace.pause)
-            player.link.send(data[start:stop])
+            player.link.send(data[start:stop][: self.target.traits.max_write])
         self.arena.messages_sent += len(step.parts)
-        reader, encode = player.as_server_reads, self.arena.wire.from_client.encode
+        reader, channel = player.as_server_reads, self.arena.wire.from_client
         for part in step.parts:
-            skipped, items = reader.skipped, reader.feed(part)
+            skipped, items = reader.skipped, reader.feed(part[: self.target.traits.max_write])
             if reader.skipped != skipped or (reader.missing and not items):
                 self._allow_error(player, "part of a message")
             for item in items:
@@ -93,11 +95,15 @@ class Conversation(Listener):
                     return
                 if isinstance(item, DecodeError | Unknown):
                     self._bad_message(player, item)
-                elif encode(item) != part:  # how loosely it reads is the server's own choice
+                elif (
+                    channel.in_state(player.state).encode(item) != part
+                ):  # how loosely it reads is the server's own choice
                     self.is_decidable = False
                 else:
                     self._message(player, item)
-            if reader.patience:  # so is how long it waits for the rest of a line
+            if (
+                reader.patience or reader.backlog or (reader.is_lossy and reader.missing)
+            ):  # so is how long it waits for the rest of a line
                 self.is_decidable = False
 
     def _message(self, player: Player, message: Any) -> None:
@@ -110,6 +116,7 @@ class Conversation(Listener):
                 self._bad_message(player, message)
             return
         self.reached[player.state, cls] += 1
+        player.decoder.follow(message)
         if state == CLOSED or cls is type(self.arena.protocol.goodbye):
             self._leave(player, "goodbye")
             return
@@ -130,13 +137,15 @@ class Conversation(Listener):
             return
         what = "a malformed message" if isinstance(item, DecodeError) else "a misplaced message"
         others = self._tell_referee("sent_badly", player.number, item) or ()
-        if self.demands.refusals and not isinstance(item, Unknown):
+        if self.demands.refusals and not (isinstance(item, Unknown) or getattr(item, "is_noise", False)):
             player.due = Due(f"{either(self.errors)} in reply to {what}", self.errors + others, is_refusal=True)
         else:
             self._allow_error(player, what)
         player.excused = None
         self._settle()
         self._after_reply(player, what)
+        if not self.target.traits.is_reliable:  # it may have closed, and that would not show
+            self.is_decidable &= player.state == self.arena.protocol.table.start
 
     def _leave(self, player: Player, how: str) -> None:
         if player.as_server_reads.missing and any(

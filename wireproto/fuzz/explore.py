@@ -30,6 +30,8 @@ class Explorer:
         self.classes = [cls for cls in self.channel.messages if cls is not Unknown]
         self.reached: Counter[tuple[str, type[Any]]] = Counter()
         self._pools: defaultdict[Any, list[Any]] = defaultdict(list)
+        self._may_join = self.channel.phases.is_plain and arena.wire.from_server.phases.is_plain
+        """Whether replies can be read before the messages ahead of them have been judged."""
         self._dice = Dice(self.random)
         self._earlier: list[Any] = []
         for cls in self.classes:  # so that a field that cannot be invented is named at once
@@ -41,7 +43,8 @@ class Explorer:
         twists = [] if calm else random.sample(TWISTS, random.choice([1, 1, 2, 3, 4, len(TWISTS)]))
         rate, self._earlier = random.choice([0.03, 0.1, 0.25, 0.5]), []
         needed = referee.players if referee else 1
-        wanted = needed + ("crowd" in twists) * random.randint(1, needed + 1)
+        has_one_peer = self.arena.target.traits.is_permanent
+        wanted = 1 if has_one_peer else needed + ("crowd" in twists) * random.randint(1, needed + 1)
         spoilers = random.sample(MISCHIEF, random.randint(1, 4))
         for _ in range(2 * needed + 1 if calm else random.choice([12, 40, 100])):
             present, twist = (
@@ -63,12 +66,12 @@ class Explorer:
             elif twist == "spoil" and self.classes:
                 yield Send(player.number, (self._spoiled(random.choice(spoilers), player),))
             elif twist == "misplace" and self.classes:
-                yield Send(player.number, (self.channel.encode(self._message(random.choice(self.classes))),))
+                yield Send(player.number, (self._encode(self._message(random.choice(self.classes)), player.state),))
             elif step := self._valid(conversation, player, twist):
                 yield step
 
     def _valid(self, conversation: Conversation, player: Player, twist: str | None) -> Step | None:
-        random, referee, encode = self.random, conversation.referee, self.channel.encode
+        random, referee = self.random, conversation.referee
         is_guided = referee and twist not in ("wander", "large")
         if referee and is_guided and (move := referee.suggest(random, [p.number for p in conversation.present])):
             player, message = conversation.players[move[0]], move[1]
@@ -76,16 +79,19 @@ class Explorer:
             message = self._message(cls, large=twist == "large")
         else:
             return Leave(player.number) if random.random() < 0.3 else None
-        parts = [encode(message)]
+        parts = [self._encode(message, player.state)]
         state = self.arena.protocol.table.moves[player.state].get(type(message), CLOSED)
-        for _ in range(random.randint(1, 3) if twist == "join" and state != CLOSED else 0):
-            parts.append(encode(self._message(self._next_class(state) or type(message))))
+        for _ in range(random.randint(1, 3) if twist == "join" and state != CLOSED and self._may_join else 0):
+            parts.append(self._encode(self._message(self._next_class(state) or type(message)), state))
         cuts: list[int] = []
         if twist == "split" and len(parts[0]) > 1 and not self._silence_ends_lines(player):
             size = len(parts[0])
             cuts = random.sample(range(1, size), min(size - 1, random.choice([1, 1, 2, 6])))
             cuts[0] = random.choice([cuts[0], size - 1, min(size - 1, random.randint(1, 4))])
         return Send(player.number, tuple(parts), tuple(sorted(set(cuts))))
+
+    def _encode(self, message: Message, state: str) -> bytes:
+        return self.channel.in_state(state).encode(message)
 
     def _silence_ends_lines(self, player: Player) -> bool:
         return bool(self.channel.framing.bare_ending) and not player.as_server_reads.position
@@ -103,7 +109,7 @@ class Explorer:
         moves, goodbye = self.arena.protocol.table.moves[player.state], type(self.arena.protocol.goodbye)
         polite = [cls for cls in self.arena.demands.sendable[player.state] if moves[cls] == CLOSED or cls is goodbye]
         if polite and not player.as_server_reads.missing and self.random.random() < 0.4:
-            return Send(player.number, (self.channel.encode(self._message(self.random.choice(polite))),))
+            return Send(player.number, (self._encode(self._message(self.random.choice(polite)), player.state),))
         return Leave(player.number, "reset" if self.random.random() < 0.5 else "half-close")
 
     def _message(self, cls: type[Message], large: bool = False) -> Any:
@@ -117,7 +123,7 @@ class Explorer:
                 with suppress(EncodeError):
                     name = self.random.choice(shared)
                     echo = replace(message, **{name: other[name]})
-                    self.channel.encode(echo)
+                    self.channel.suiting(cls).encode(echo)
                     return echo
         return message
 

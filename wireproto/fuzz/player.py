@@ -5,15 +5,22 @@ from typing import Any
 
 from ..protocol.states import CLOSED
 from ..protocol.wire import Wire
+from ..session.link import Traits
 from .targets import Link
 
 
 class Player:
-    def __init__(self, number: int, link: Link, wire: Wire[Any, Any], state: str) -> None:
+    def __init__(self, number: int, link: Link, wire: Wire[Any, Any], state: str, traits: Traits) -> None:
         self.number, self.link, self.state = number, link, state
         self.as_server_reads = wire.from_client.decoder()
         self.as_server_reads.is_strict = True
         self.decoder = wire.from_server.decoder()
+        for decoder in self.as_server_reads, self.decoder:
+            decoder.suit(traits.is_datagram, traits.is_reliable)
+        if course := self.as_server_reads.course:
+            course.ask(lambda: self.state)
+        if course := self.decoder.course:
+            course.follow()
         self.inbox: deque[Any] = deque()
         """What has arrived and is not yet judged. None is the end of the stream."""
         self.crossed: tuple[str, type[Any]] | None = None

@@ -14,13 +14,17 @@ from contextlib import ExitStack, suppress
 from typing import Any, Protocol
 
 from ..errors import WireError, printable
+from ..net.address import Url
+from ..net.collector import Collector
 from ..protocol.wire import Wire
 from ..session.handler import Handler
-from ..session.log import format_address, log
-from ..testing.memory import MemoryServer
+from ..session.link import STREAM
+from ..session.log import log
+from ..testing.memory import MemoryServer, traits_for
 from .violations import Kind, Violation, died
 
 START_TIMEOUT = 30.0
+SERIAL_START = 1.0  # nothing shows when the other end of a serial line is ready
 OUTPUT_LINES = 15
 
 
@@ -36,6 +40,7 @@ class Link(Protocol):
 
 class Target:
     can_restart = False
+    traits = STREAM
 
     def start(self) -> None:
         """Start afresh, if this target can."""
@@ -62,6 +67,12 @@ class Target:
         return ""
 
 
+class RemoteTarget(Target):
+    """`start` raises `OSError` unless it is listening."""
+
+    url: Url
+
+
 class _Socket(socket.socket):
     patience = 1.0
 
@@ -85,13 +96,13 @@ class _Socket(socket.socket):
         self.close()
 
 
-class SocketTarget(Target):
-    def __init__(self, address: tuple[str, int]) -> None:
-        self.address = address
+class SocketTarget(RemoteTarget):
+    def __init__(self, url: Url) -> None:
+        self.url = url
         self._endpoint: tuple[socket.AddressFamily, Any] | None = None
 
     def start(self) -> None:
-        with socket.create_connection(self.address, START_TIMEOUT) as probe:
+        with socket.create_connection((self.url.host, self.url.port), START_TIMEOUT) as probe:
             self._endpoint = probe.family, probe.getpeername()
             with suppress(OSError):  # if that took a seat, see it freed before the first case
                 probe.shutdown(socket.SHUT_WR)
@@ -130,20 +141,19 @@ class SocketTarget(Target):
         return arrived
 
 
-class ProcessTarget(SocketTarget):
+class ProcessTarget(RemoteTarget):
     """A server that a shell command starts."""
 
     can_restart = True
 
-    def __init__(self, address: tuple[str, int], command: str) -> None:
-        super().__init__(address)
-        self.command = command
+    def __init__(self, server: RemoteTarget, command: str) -> None:
+        self._server, self.url, self.traits, self.command = server, server.url, server.traits, command
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
         self.stop()
-        place = format_address(self.address)
-        if self._is_listening():
+        place = self.url.name
+        if self._is_listening() and not self.traits.is_permanent:
             raise CannotFuzz(f"something already listens on {place}: stop it, or leave out --run")
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed by stop
         self._process = subprocess.Popen(
@@ -160,6 +170,13 @@ class ProcessTarget(SocketTarget):
                 why, last_line = failure.detail if failure else "it timed out", self.output().rpartition("\n")[2]
                 raise CannotFuzz(f"the command did not listen on {place}: {why}. {last_line}")
             time.sleep(0.002)
+        time.sleep(SERIAL_START * self.traits.is_permanent)
+
+    def connect(self, timeout: float) -> Link:
+        return self._server.connect(timeout)
+
+    def poll(self, links: Collection[Any], timeout: float) -> list[tuple[Link, bytes]]:
+        return self._server.poll(links, timeout)
 
     def stop(self) -> None:
         if self._process:
@@ -170,7 +187,7 @@ class ProcessTarget(SocketTarget):
                     os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
             self._output.close()
-            self._process, deadline = None, self.now() + 2
+            self._process, deadline = None, self.now() + 2 * (not self.traits.is_permanent)
             while self._is_listening() and self.now() < deadline:  # the shell's children die a moment after it
                 time.sleep(0.002)
 
@@ -185,18 +202,16 @@ class ProcessTarget(SocketTarget):
 
     def _is_listening(self) -> bool:
         try:
-            super().start()
+            self._server.start()
         except OSError:
             return False
         return True
 
 
-class _MemoryLink:
+class _MemoryLink(Collector):
     def __init__(self, server: MemoryServer[Any, Any], wire: Wire[Any, Any]) -> None:
-        self.unread: list[bytes] = []
-        """An item for each of the server's writes; an empty one is the end of the stream."""
-        self.received, self._advance = self.unread.append, server.advance
-        self._pipe = server.open_pipe(wire, self)
+        super().__init__()
+        self._advance, self._pipe = server.advance, server.open_pipe(wire, self)
 
     def send(self, data: bytes) -> None:
         self._pipe.write(data)
@@ -210,25 +225,13 @@ class _MemoryLink:
         self._pipe.reset()
         self._advance(0)
 
-    def input_ended(self, cleanly: bool) -> None:
-        self.unread.append(b"")
-
-    def closed(self, error: Exception | None) -> None:
-        self.unread.append(b"")
-
-    def opened(self, link: object) -> None:
-        pass
-
-    def congested(self, is_congested: bool) -> None:
-        pass
-
 
 class MemoryTarget(Target):
     can_restart = True
 
     def __init__(self, handler: type[Handler[Any]], text: bool, shared: Any = None) -> None:
         self._handler, self._wire, self._shared = handler, Wire(handler.protocol, text=text), shared
-        self._running = ExitStack()
+        self._running, self.traits = ExitStack(), traits_for(self._wire)
 
     def start(self) -> None:
         self.stop()
@@ -245,10 +248,7 @@ class MemoryTarget(Target):
     def poll(self, links: Collection[_MemoryLink], timeout: float) -> list[tuple[Link, bytes]]:
         if timeout:
             self._server.clock.advance(timeout, until=lambda: any(link.unread for link in links))
-        arrived: list[tuple[Link, bytes]] = [(link, data) for link in links for data in link.unread]
-        for link in links:
-            link.unread.clear()
-        return arrived
+        return [(link, data) for link in links for data in link.take()]
 
     def now(self) -> float:
         return self._server.clock.now

@@ -43,7 +43,8 @@ class Acceptor:
         await asyncio.sleep(0)
 
     async def _accept_forever(self) -> None:
-        if self._has_room is None and not isinstance(self._loop, asyncio.BaseEventLoop) and self._has_plenty():
+        is_tcp = self._listener.family in (socket.AF_INET, socket.AF_INET6)
+        if is_tcp and not (self._has_room or isinstance(self._loop, asyncio.BaseEventLoop)) and self._has_plenty():
             self._fast = await self._loop.create_server(self._fast_link, sock=self._listener.dup(), backlog=BACKLOG)
         while True:
             try:

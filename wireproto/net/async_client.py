@@ -44,10 +44,11 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
         max_unread: int = MAX_UNREAD,
     ) -> None:
         super().__init__(Wire(protocol, text=text), timeout, max_unread)
-        self._address, self._tls = server_address(protocol, address, text), client_tls(tls)
+        self._url = server_address(protocol, address, text)
+        self._tls = client_tls(tls, self._url)
         self._on_connect, self._reconnects = on_connect, reconnect
         self._driver, self._connection = cast(LoopDriver, _NotConnected()), cast(ClientConnection, _NotConnected())
-        self._connecting = asyncio.Lock()
+        self._connecting, self._turn = asyncio.Lock(), asyncio.Lock()
         self._replies = frozenset(protocol.messages["server"])
         self._sends = 0
 
@@ -92,6 +93,8 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
             if self._reconnects and connection.ending:
                 await self._come_back(deadline)
                 connection, driver = self._connection, self._driver
+            if connection.is_lossy:
+                deadline = await self._take_turn(message, timeout)
             while not connection.request(message, future, deadline):
                 await driver.wait(connection.making_room([message], deadline))
         if not driver.is_flush_due:
@@ -122,6 +125,9 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
         if self._reconnects and self._connection.ending:
             await self._come_back(deadline)
         connection, driver = self._connection, self._driver
+        if connection.is_lossy:
+            timeout = self._lossy_timeout(timeout)
+            deadline = await self._take_turn(message, timeout)
         with connection.mailbox.streaming() as parts:
             await driver.wait(connection.requesting(message, parts, deadline))
             while parts or not parts.is_complete:
@@ -174,10 +180,17 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
         except ConnectionClosed:
             raise StopAsyncIteration from None
 
+    async def _take_turn(self, message: Message, timeout: float | None) -> float:
+        """Gives the deadline, which counts from when the turn comes."""
+        async with self._turn:
+            await self._driver.wait(self._connection.taking_turn(message))
+        return self._driver.time() + self._lossy_timeout(timeout)
+
     async def _connect(self, timeout: float) -> None:
-        driver, fresh, reconnects = LoopDriver(self._wire, self._max_unread), copy(self), self._reconnects
-        await driver.open(self._address, self._tls, timeout)
+        driver, fresh, reconnects = LoopDriver(self._wire, self._max_unread, self._url), copy(self), self._reconnects
+        await driver.open(self._tls, timeout)
         fresh._driver, fresh._connection, fresh._reconnects = driver, driver.connection, False
+        fresh._turn = asyncio.Lock()
         try:
             if self._on_connect:
                 await self._on_connect(fresh)

@@ -10,6 +10,7 @@ from ..protocol.wire import Wire
 from ..schema.message import Message
 from ..session.client import ClientConnection
 from ..session.inbox import PartsInbox
+from ..session.lossy_calls import TIMEOUT
 
 Reply = TypeVar("Reply", bound=Message)
 
@@ -60,6 +61,10 @@ class BaseClient(Generic[ClientMessage, ServerMessage]):
             connection.mailbox.inherit(self._connection.mailbox)
         self._connection = connection
         self._back_off.connected(now)
+
+    def _lossy_timeout(self, timeout: float | None) -> float:
+        """A reply may never come, so a request must not wait for ever."""
+        return next(seconds for seconds in (timeout, self.timeout, TIMEOUT) if seconds is not None)
 
     def _deadline(self, timeout: float | None, now: float) -> float:
         timeout = self.timeout if timeout is None else timeout

@@ -1,8 +1,7 @@
 """`Client`: the blocking client."""
 
-import socket
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from copy import copy
 from math import inf
@@ -14,14 +13,13 @@ from ..protocol.declaration import ClientMessage, Protocol, ServerMessage
 from ..protocol.wire import Wire
 from ..schema.message import Message
 from ..session.client import ClientConnection
-from ..session.link import Receiver
 from ..session.mailbox import MAX_UNREAD
 from ..session.parting import closing, report_loss
 from ..session.waits import Signal, Waiting
 from .address import CONNECT_TIMEOUT, Address, client_tls, server_address
 from .base_client import BaseClient, Reply, checked, is_wanted
-from .polled import PolledLink
-from .tls import TlsLink
+from .dialing import dial_polled
+from .pacemaker import start_pacemaker
 
 LONGEST_POLL = 3600.0
 
@@ -35,8 +33,22 @@ class Poller:
     """Wait up to some seconds for the link to report something."""
     catch_up: Callable[[], None]
     """Take in what has arrived."""
+    lock: Any = None
+    """Held around each use of the connection, if another thread attends to it too."""
+
+    def exclusively(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        if self.lock is None:
+            return function(*arguments)
+        with self.lock:
+            return function(*arguments)
 
     def wait(self, waiting: Waiting) -> None:
+        if self.lock is None:
+            self._wait(waiting)
+        else:
+            self.exclusively(self._wait, waiting)
+
+    def _wait(self, waiting: Waiting) -> None:
         connection = self.connection
         for _, deadline in waiting:
             if (due := connection.next_deadline()) == deadline == inf:
@@ -76,7 +88,7 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
         """Send messages, in one write. After a timeout the connection is given up, and the rest is not sent."""
         deadline = self._ready(None)
         connection = self._connection
-        if not connection.send_briskly(messages):
+        if self._poller.lock or not connection.send_briskly(messages):
             self._poller.wait(connection.sending(messages, deadline))
         elif connection.is_congested:
             self._poller.wait(connection.flushing(deadline))
@@ -89,6 +101,8 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
             while self._reconnects and not self._connection.inbox:
                 self._come_back(deadline)
                 self._poller.wait(self._connection.receiving(deadline))
+        if self._poller.lock:
+            return self._poller.exclusively(self._connection.take)  # type: ignore[no-any-return]
         return self._connection.take()  # type: ignore[no-any-return]
 
     @overload
@@ -98,6 +112,12 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
     def request(self, message: ClientMessage, timeout: float | None = None, *, expect: Any = Message) -> Any:
         """Send a message and give its reply. If that is not an `expect`, raise `Refused`, which holds it."""
         deadline, outcome = self._ready(timeout), _Outcome()
+        if self._connection.is_lossy:
+            deadline = self._take_turn(message, timeout)
+        self._poller.exclusively(self._exchange, message, outcome, deadline)
+        return checked(outcome.reply, expect)
+
+    def _exchange(self, message: Message, outcome: _Outcome, deadline: float) -> None:
         try:
             self._poller.wait(self._connection.requesting(message, outcome, deadline))
             self._poller.wait(self._connection.awaiting(outcome, deadline))
@@ -105,7 +125,11 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
             self._connection.mailbox.give_back(outcome.reply)
             outcome.reply = error  # so that a late reply goes to `receive`
             raise
-        return checked(outcome.reply, expect)
+
+    def _take_turn(self, message: Message, timeout: float | None) -> float:
+        """Gives the deadline, which counts from when the turn comes."""
+        self._poller.wait(self._connection.taking_turn(message))
+        return self._poller.time() + self._lossy_timeout(timeout)
 
     @overload
     def stream(
@@ -119,13 +143,24 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
         """Send a message and yield the parts of its reply as they come. `timeout` is for each part."""
         deadline = self._ready(timeout)
         connection, poller = self._connection, self._poller
-        with connection.mailbox.streaming() as parts:
-            poller.wait(connection.requesting(message, parts, deadline))
-            while parts or not parts.is_complete:
-                if not parts:
-                    poller.wait(connection.awaiting_part(parts, self._deadline(timeout, poller.time())))
-                if is_wanted(part := parts.popleft(), parts, expect, self.protocol.error_types):
-                    yield part
+        if connection.is_lossy:
+            timeout = self._lossy_timeout(timeout)
+            deadline = self._take_turn(message, timeout)
+
+        def parts_wanted() -> Generator[Any, None, None]:
+            with connection.mailbox.streaming() as parts:
+                poller.wait(connection.requesting(message, parts, deadline))
+                while parts or not parts.is_complete:
+                    if not parts:
+                        poller.wait(connection.awaiting_part(parts, self._deadline(timeout, poller.time())))
+                    if is_wanted(part := parts.popleft(), parts, expect, self.protocol.error_types):
+                        yield part
+
+        wanted = parts_wanted()
+        try:
+            yield from iter(lambda: poller.exclusively(next, wanted, None), None) if poller.lock else wanted
+        finally:
+            poller.exclusively(wanted.close)
 
     def close(self) -> None:
         """Say the protocol's goodbye, and close once the server has all that was sent. Raises if it may not."""
@@ -174,12 +209,12 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
             poller.connection.abandon(error)
             raise
         self._poller = poller
-        self._adopt(poller.connection, poller.time())
+        poller.exclusively(self._adopt, poller.connection, poller.time())
 
     def _ready(self, timeout: float | None) -> float:
         """Make ready to send, and give the deadline."""
         deadline = self._deadline(timeout, self._poller.time())
-        self._poller.catch_up()  # what came before a request cannot be its reply
+        self._poller.exclusively(self._poller.catch_up)  # what came before a request cannot be its reply
         if self._reconnects and self._connection.ending:
             self._come_back(deadline)
         return deadline
@@ -202,7 +237,7 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
 
     def _close(self, timeout: float | None) -> None:
         self._reconnects = False
-        self._poller.catch_up()
+        self._poller.exclusively(self._poller.catch_up)
         self._poller.wait(closing(self._connection, timeout))
 
 
@@ -227,7 +262,8 @@ class Client(BlockingClient[ClientMessage, ServerMessage]):
         max_unread: int = MAX_UNREAD,
     ) -> None:
         super().__init__(Wire(protocol, text=text), timeout, max_unread)
-        self._address, self._tls = server_address(protocol, address, text), client_tls(tls)
+        self._url = server_address(protocol, address, text)
+        self._tls = client_tls(tls, self._url)
         self._on_connect, self._reconnects = on_connect, reconnect
         if reconnect:
             self._connect_patiently(monotonic() + (timeout or CONNECT_TIMEOUT), False)
@@ -235,19 +271,10 @@ class Client(BlockingClient[ClientMessage, ServerMessage]):
             self._connect(timeout or CONNECT_TIMEOUT)
 
     def _open(self, timeout: float) -> Poller:
-        poller, deadline, outcomes = Poller(), monotonic() + timeout, list[Exception | None]()
-        receiver: Receiver = ClientConnection(self._wire, poller, self._max_unread)
-        poller.connection = receiver  # type: ignore[assignment]
-        if self._tls:
-            receiver = TlsLink(self._tls, receiver, outcomes.append, self._address[0])
-        connection = socket.create_connection(self._address, timeout)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        link = PolledLink(connection, self._address, receiver)
+        poller, url = Poller(), self._url
+        poller.connection = ClientConnection(self._wire, poller, self._max_unread, url.traits)
+        link = dial_polled(url, self._tls, self._wire, poller.connection, timeout)
         poller.poll, poller.catch_up = link.poll, link.catch_up
-        while self._tls and not outcomes and (left := deadline - monotonic()) > 0:
-            link.poll(left)
-        if self._tls and outcomes != [None]:
-            error = outcomes[0] if outcomes else None
-            link.reset()
-            raise error or TimeoutError("the TLS handshake timed out")
+        if poller.connection.pulse or url.scheme in ("ws", "wss"):  # a WebSocket's server expects answers to its pings
+            start_pacemaker(poller)
         return poller

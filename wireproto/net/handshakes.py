@@ -1,16 +1,17 @@
-"""New connections that have yet to get through the PROXY header and TLS."""
+"""New connections that have yet to get through the PROXY header, TLS and WebSocket's handshake."""
 
 import logging
-import ssl
 from collections.abc import Callable, Sequence
 from ipaddress import IPv4Network, IPv6Network, ip_address
 from math import inf
+from typing import TypeAlias
 
 from ..errors import brief
 from ..session.link import Link, Receiver
 from ..session.service import Service
 from .proxy import parse_proxy_header
-from .tls import TlsLink
+
+Layers: TypeAlias = Callable[[Receiver, Callable[[Exception | None], object]], Receiver]
 
 TIMEOUT = 10.0
 MAX_AT_ONCE = 2048
@@ -18,11 +19,9 @@ STALLED = 2.0  # seconds of silence after which a handshake gives way, if anothe
 
 
 class Handshakes:
-    def __init__(
-        self, service: Service, tls: ssl.SSLContext | None, proxies: Sequence[IPv4Network | IPv6Network], spare: int
-    ) -> None:
+    def __init__(self, service: Service, proxies: Sequence[IPv4Network | IPv6Network], spare: int) -> None:
         """They use `spare` descriptors, and those of the places that are free."""
-        self.service, self.tls, self._proxies, self._spare = service, tls, proxies, spare
+        self.service, self._proxies, self._spare = service, proxies, spare
         self.pending: dict[Handshake, float] = {}
         """When each was last heard from. The longest silent is first."""
 
@@ -51,7 +50,8 @@ class Handshake:
 
     _link: Link
 
-    def __init__(self, handshakes: Handshakes, new_connection: Callable[[], Receiver]) -> None:
+    def __init__(self, handshakes: Handshakes, new_connection: Callable[[], Receiver], layers: Layers | None) -> None:
+        self._layers = layers
         self._handshakes, self._service, self._new_connection = handshakes, handshakes.service, new_connection
         self._header = b""
         self._next: Receiver | None = None
@@ -59,8 +59,8 @@ class Handshake:
 
     def opened(self, link: Link) -> None:
         handshakes, self._link = self._handshakes, link
-        self._is_proxied = handshakes.is_proxy(link.address[0])
-        if self._is_proxied or handshakes.tls:
+        self._is_proxied = bool(link.address[1]) and handshakes.is_proxy(link.address[0])
+        if self._is_proxied or self._layers:
             now = handshakes.pending[self] = self._service.clock.time()
             self._service.alarms.set(self, now + TIMEOUT, now)
         else:
@@ -114,15 +114,17 @@ class Handshake:
                 return b""
             data, self._header, link.address = self._header[header.size :], b"", header.client
         self._next = self._new_connection()
-        if tls := self._handshakes.tls:
-            self._next = TlsLink(tls, self._next, self._handshaken)
+        if self._layers:
+            self._next = self._layers(self._next, self._handshaken)
         else:
             self._finish()
         self._next.opened(link)
         return data
 
     def _handshaken(self, error: Exception | None) -> None:
-        if isinstance(error, ssl.SSLError):  # and not just a peer that changed its mind
+        if error and not isinstance(
+            error, ConnectionResetError | BrokenPipeError
+        ):  # and not just a peer that changed its mind
             self.refuse(str(error))
         self._finish()
 

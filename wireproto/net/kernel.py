@@ -40,6 +40,19 @@ else:
         return False
 
 
+def local_address(connection: socket.socket) -> tuple[str, int]:
+    """For a peer with no address of its own."""
+    name = connection.getsockname()
+    return ("0.0.0.0", 0) if isinstance(name, tuple) else (os.fsdecode(name) or "unix", 0)
+
+
+def is_half_closed(connection: socket.socket) -> bool:
+    """A Unix socket has no reset, so only this shows that the peer meant to end where it did."""
+    poller = select.poll()
+    poller.register(connection.fileno(), 0)
+    return not poller.poll(0)
+
+
 def reset_on_close(connection: socket.socket) -> None:
     with suppress(OSError):
         linger = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)

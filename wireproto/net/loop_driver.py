@@ -4,22 +4,23 @@ import asyncio
 import ssl
 from collections import OrderedDict
 from math import inf
-from typing import Any
+from typing import Any, cast
 
 from ..protocol.wire import Wire
 from ..session.client import ClientConnection
-from ..session.link import Receiver
 from ..session.parting import closing
 from ..session.waits import Signal, Waiting
-from .tcp import TransportLink
-from .tls import TlsLink
+from .address import CONNECT_TIMEOUT, Url
+from .loop_dialing import dial
+from .lossy import Port
 
 
 class LoopDriver:
-    def __init__(self, wire: Wire[Any, Any], max_unread: int) -> None:
+    def __init__(self, wire: Wire[Any, Any], max_unread: int, url: Url) -> None:
         self._loop = asyncio.get_running_loop()
         self.time, self.create_future = self._loop.time, self._loop.create_future
-        self.connection = ClientConnection(wire, self, max_unread)
+        self.connection = ClientConnection(wire, self, max_unread, url.traits)
+        self._url, self._port = url, cast(Port | None, None)
         self.is_flush_due = False
         self._waiters: dict[Signal, OrderedDict[asyncio.Future[None], None]] = {
             signal: OrderedDict() for signal in Signal
@@ -27,20 +28,8 @@ class LoopDriver:
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = inf
 
-    async def open(self, address: tuple[str, int], tls: ssl.SSLContext | None, timeout: float) -> None:
-        receiver: Receiver = self.connection
-        outcomes: asyncio.Queue[Exception | None] = asyncio.Queue()
-        if tls:
-            receiver = TlsLink(tls, receiver, outcomes.put_nowait, address[0])
-        async with asyncio.timeout(timeout):
-            transport, link = await self._loop.create_connection(lambda: TransportLink(receiver), *address)
-            transport.set_write_buffer_limits(0)  # so that a send is over when the system has it, as for `Client`
-            try:
-                if tls and (error := await outcomes.get()):
-                    raise error
-            except BaseException:
-                link.reset()
-                raise
+    async def open(self, tls: ssl.SSLContext | None, timeout: float) -> None:
+        self._port = await dial(self._url, tls, self.connection.wire, self.connection, timeout)
 
     async def close(self, timeout: float | None) -> None:
         try:
@@ -49,6 +38,8 @@ class LoopDriver:
             if self._timer:
                 self._timer.cancel()
             await asyncio.sleep(0)  # for the loop to close the socket
+            if self._port:
+                await self._port.wait_closed(timeout or CONNECT_TIMEOUT)  # so that it can be opened again
 
     async def wait(self, waiting: Waiting) -> None:
         try:

@@ -4,7 +4,7 @@ import socket
 from collections import deque
 from time import sleep
 
-from ..session.link import Receiver
+from ..session.link import STREAM, Receiver
 from . import kernel
 from .readiness import READABLE, WRITABLE, Poll
 
@@ -15,10 +15,12 @@ class PolledLink:
     """It is congested whenever anything is unsent, since only polling sends it."""
 
     certificate = None
+    traits = STREAM
 
     def __init__(self, connection: socket.socket, address: tuple[str, int], receiver: Receiver) -> None:
         connection.setblocking(False)
         self._socket, self.address, self._receiver = connection, address, receiver
+        self.fileno = connection.fileno
         self._poll, self._events = Poll(), READABLE
         self._poll.register(connection, self._events)
         self._unsent: deque[memoryview] = deque()
@@ -105,7 +107,7 @@ class PolledLink:
             self._break(hidden)
         else:
             self._has_eof = True
-            self._receiver.input_ended(True)
+            self._receiver.input_ended(bool(self.address[1]) or kernel.is_half_closed(self._socket))
         return bool(data)
 
     def _send(self, data: bytes | memoryview) -> int:

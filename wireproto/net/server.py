@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import ssl
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from functools import partial
@@ -13,6 +13,8 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
+from ..errors import ConnectionLost
+from ..lazy import import_extra
 from ..protocol.wire import Wire
 from ..session.connection import Connection
 from ..session.handler import Handler
@@ -21,11 +23,14 @@ from ..session.log import EventLog, log, log_event
 from ..session.methods import Methods
 from ..session.service import Service
 from ..session.shared import enter_shared, make_shared
-from .acceptor import Acceptor
+from .address import Address, Url, parse_origins, server_address
 from .handshakes import Handshake, Handshakes
+from .layers import stacked
+from .listening import Listener, bound, listen
+from .lossy import Port
 from .side_ports import SidePort
 from .signals import StopSignals
-from .sockets import listen, raise_descriptor_limit, run, tune
+from .sockets import raise_descriptor_limit, run
 
 HANDLER_TIMEOUT = 5.0  # for running async methods to answer, at shutdown
 FLUSH_TIMEOUT = 2.0  # for the last messages to go out at shutdown
@@ -37,16 +42,19 @@ SPARE_DESCRIPTORS = 1024  # for ended connections, handshakes and the handlers' 
 class Server:
     """Serves a handler's protocol: with `run()`, with `async with`, or in a thread of its own with `with`.
 
-    Ports default to the protocol's, and 0 picks a free one. `shared` is the object that handlers share, or a
-    callable that makes it; a context manager is entered while the server runs, and what it yields is shared.
-    `proxies` are the addresses or
-    networks whose connections begin with a PROXY header, `agent_port` answers HAProxy's checks, and
-    `metrics_port` serves Prometheus.
+    Ports default to the protocol's, and 0 picks a free one. In their place, `listen` and `text_listen` take one or
+    more URLs or open sockets; `origins` are the web pages that may open a WebSocket. `shared` is the object that
+    handlers share, or a callable that makes it; a context manager is entered while the server runs, and what it
+    yields is shared. `proxies` are the addresses or networks whose connections begin with a PROXY header,
+    `agent_port` answers HAProxy's checks, and `metrics_port` serves Prometheus.
     """
 
-    address: tuple[str, int]
-    """Where it listens, once it has started. The others are set only if they are served."""
-    text_address: tuple[str, int]
+    address: Any
+    """Where a client can reach it, once it has started: a host and a port for TCP, or else a URL."""
+    urls: list[str]
+    """Everywhere that it serves the protocol."""
+    text_address: Any
+    """This and the next are set only if they are served."""
     agent_address: tuple[str, int]
     metrics_address: tuple[str, int]
     _log: EventLog = staticmethod(log_event)
@@ -58,6 +66,9 @@ class Server:
         host: str = "127.0.0.1",
         port: int | None = None,
         text_port: int | None = None,
+        listen: Address | Sequence[Address] = (),
+        text_listen: Address | Sequence[Address] = (),
+        origins: Iterable[str] = (),
         shared: Any = None,
         limits: Limits | None = None,
         seed: int | None = None,
@@ -68,15 +79,27 @@ class Server:
     ) -> None:
         self._methods = Methods(handler)
         protocol = handler.protocol
-        self._ports = {"address": protocol.port if port is None else port}
-        if protocol.text_framing or text_port is not None:
+        wanted = {"address": _listed(listen), "text_address": _listed(text_listen)}
+        is_default = not any(wanted.values())
+        if is_default or port is not None:
+            wanted["address"].insert(0, (host, protocol.port if port is None else port))
+        if (is_default and protocol.text_framing) or text_port is not None:
             default = 0 if port == 0 else protocol.text_port
-            self._ports["text_address"] = default if text_port is None else text_port
-        self._wires = {name: Wire(protocol, text=name != "address") for name in self._ports}
+            wanted["text_address"].insert(0, (host, default if text_port is None else text_port))
+        self._wanted = [
+            (name, server_address(protocol, address, name != "address", to_listen=True))
+            for name, addresses in wanted.items()
+            for address in addresses
+        ]
+        _check_tls([url for _, url in self._wanted], tls)
+        self._wires = {name: Wire(protocol, text=name != "address") for name, _ in self._wanted}
         for name, number in {"agent_address": agent_port, "metrics_address": metrics_port}.items():
             if number is not None:
-                self._ports[name] = number
-        self._host, self._limits, self._seed, self._tls = host, limits or Limits(), seed, tls
+                self._wanted.append((name, Url("tcp", host, number)))
+        self._limits, self._seed, self._tls = limits or Limits(), seed, tls
+        self._origins = parse_origins(origins)
+        self._losses: list[OSError] = []
+        self._on_last_loss: Callable[[], object] = lambda: None
         self._proxies = [ip_network(proxy, strict=False) for proxy in proxies]
         self._is_hurried = False
         self.shared = self._unentered = make_shared(handler, shared)
@@ -87,6 +110,7 @@ class Server:
         async def serve() -> None:
             stopped = asyncio.Event()
             signals.notify(asyncio.get_running_loop(), first=stopped.set, second=self._hurry)
+            self._on_last_loss = stopped.set
             async with self:
                 ready()
                 await stopped.wait()
@@ -95,25 +119,29 @@ class Server:
 
         with StopSignals() as signals:
             run(serve())
+        if len(self._losses) == len(self.urls):
+            raise ConnectionLost(self._losses[-1].strerror)
 
     async def drain(self, seconds: float) -> None:
         """Stop accepting, and wait up to `seconds` for the running games to end."""
-        for name in self._wires:
-            await self._acceptors[name].close()
+        for name, listener in self._listeners:
+            if name in self._wires:
+                await listener.close()
         self._service.drain()
         log.info("draining: %d connections have up to %g seconds", len(self._service.connections), seconds)
         await self._until(lambda: not self._service.connections or self._is_hurried, seconds)
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
-            listeners = {name: stack.enter_context(listen(self._host, port)) for name, port in self._ports.items()}
+            self.served = [(name, stack.enter_context(bound(url))) for name, url in self._wanted]
+            self.urls = [str(url) for name, url in self.served if name in self._wires]
+            for name, url in reversed(self.served):
+                setattr(self, name, (url.host, url.port) if url.scheme == "tcp" else str(url))
             self.shared = await enter_shared(self._methods.handler, self._unentered, stack)
             self._prepare()
             stack.push_async_callback(self._stop)
-            for name, listener in listeners.items():
-                setattr(self, name, listener.getsockname()[:2])
-                tune(listener, self._limits.keepalive)
-                self._acceptors[name] = self._acceptor(name, listener)
+            for name, url in self.served:
+                self._listeners.append((name, await self._listen(name, url)))
             self._stack = stack.pop_all()
         return self
 
@@ -153,26 +181,33 @@ class Server:
         protocol = self._methods.handler.protocol
         self._service = Service(protocol, self.shared, limits, self._seed, asyncio.get_running_loop(), spare)
         self._service.log = self._log
-        self._handshakes = Handshakes(self._service, self._tls, self._proxies, spare // 8)
-        self._acceptors: dict[str, Acceptor] = {}
+        self._handshakes = Handshakes(self._service, self._proxies, spare // 8)
+        self._listeners: list[tuple[str, Listener]] = []
         self._side_ports: list[SidePort] = []
 
-    def _acceptor(self, name: str, listener: socket.socket) -> Acceptor:
+    async def _listen(self, name: str, url: Url) -> Listener:
+        keepalive = self._limits.keepalive
         if wire := self._wires.get(name):
             _ = wire.from_client.decoder(), wire.from_server.encode  # generate now, not for the first peer
             new_connection = partial(Connection, self._service, self._methods, wire)
-            if self._tls or self._proxies:
-                return Acceptor(
-                    listener, partial(Handshake, self._handshakes, new_connection), self._handshakes.make_room
-                )
-            return Acceptor(listener, new_connection)
+            tls = self._tls if url.takes_tls else None
+            layers = partial(stacked, url=url, tls=tls, wire=wire, is_client=False, origins=self._origins)
+            has_layers = tls or url.scheme == "ws"
+            if has_layers or (self._proxies and url.scheme == "tcp"):
+                handshake = partial(Handshake, self._handshakes, new_connection, layers if has_layers else None)
+                return await listen(url, handshake, self._handshakes.make_room, keepalive)
+            return await listen(url, new_connection, None, keepalive, self._lose)
         answer: Callable[[bytes], bytes | None] = self._answer_agent
         if name == "metrics_address":
-            from .metrics import metrics_page  # an extra
-
-            answer = metrics_page(self._service)
+            answer = import_extra(f"{__package__}.metrics", "a metrics port", "metrics").metrics_page(self._service)
         self._side_ports.append(port := SidePort(self._service.clock, answer))
-        return Acceptor(listener, port.visit)
+        return await listen(url, port.visit, None, keepalive)
+
+    def _lose(self, error: OSError) -> None:
+        log.error("%s", error.strerror)
+        self._losses.append(error)
+        if len(self._losses) == len(self.urls):
+            self._on_last_loss()
 
     def _answer_agent(self, request: bytes) -> bytes:
         """A doubled weight tells HAProxy that someone here is waiting for an opponent."""
@@ -186,8 +221,8 @@ class Server:
 
     async def _stop(self) -> None:
         service = self._service
-        for acceptor in self._acceptors.values():
-            await acceptor.close()
+        for _, listener in self._listeners:
+            await listener.close()
         self._handshakes.stop()
         for port in self._side_ports:
             port.stop()
@@ -205,6 +240,9 @@ class Server:
             await self._until(lambda: not service.tasks, FLUSH_TIMEOUT)
         service.stop()
         await self._until(lambda: not service.lingering, FLUSH_TIMEOUT)
+        for _, listener in self._listeners:
+            if isinstance(listener, Port):
+                await listener.wait_closed(FLUSH_TIMEOUT)
 
     async def _until(self, condition: Callable[[], bool], seconds: float) -> None:
         changed, loop = asyncio.Event(), asyncio.get_running_loop()
@@ -216,3 +254,15 @@ class Server:
                         timeout.reschedule(min(timeout.when() or 0, loop.time() + HURRIED_TIMEOUT))
                     await changed.wait()
                     changed.clear()
+
+
+def _listed(addresses: Any) -> list[Address]:
+    is_one = isinstance(addresses, str | socket.socket) or (len(addresses) == 2 and isinstance(addresses[1], int))
+    return [addresses] if is_one else list(addresses)
+
+
+def _check_tls(urls: list[Url], tls: ssl.SSLContext | None) -> None:
+    if tls is None and any(url.scheme == "wss" for url in urls):
+        raise ValueError("wss:// needs a TLS certificate")
+    if tls and not any(url.takes_tls for url in urls):
+        raise ValueError(f"{urls[0].scheme}:// has no TLS" + ": use wss://" * (urls[0].scheme == "ws"))

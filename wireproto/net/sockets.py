@@ -1,7 +1,6 @@
 """Listening sockets, descriptors and the event loop."""
 
 import asyncio
-import errno
 import os
 import socket
 import sys
@@ -11,8 +10,6 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
-from ..session.log import format_address
-
 if sys.platform != "win32":
     import resource
 
@@ -20,29 +17,11 @@ T = TypeVar("T")
 BACKLOG = 4096
 
 
-class CannotListen(OSError):
-    """A port is taken, or a host is not this machine."""
-
-
 def run(main: Coroutine[Any, Any, T]) -> T:
     """`asyncio.run`, on uvloop where it exists."""
     factory = import_module("uvloop").new_event_loop if find_spec("uvloop") else None
     with asyncio.Runner(loop_factory=factory) as runner:
         return runner.run(main)
-
-
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
-        family, *_, address = min(found, key=lambda entry: entry[0])  # IPv4, if the name has both
-        both = address[0] == "::" and socket.has_dualstack_ipv6()
-        listener = socket.create_server(address, family=family, backlog=BACKLOG, dualstack_ipv6=both)
-    except OSError as error:
-        reason = str(error.strerror).partition(" (while")[0].lower()
-        remedy = "stop what has it, or choose another port" if error.errno == errno.EADDRINUSE else "choose another"
-        raise CannotListen(f"cannot listen on {format_address((host, port))} ({reason}): {remedy}") from error
-    listener.setblocking(False)
-    return listener
 
 
 def tune(listener: socket.socket, keepalive: int) -> None:

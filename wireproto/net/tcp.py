@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from ..session.link import Receiver
+from ..session.link import STREAM, Receiver
 from . import kernel
 
 
@@ -13,6 +13,7 @@ class TransportLink(asyncio.Protocol):
         "transport",
     )  # fmt: skip
     certificate = None
+    traits = STREAM
     transport: asyncio.Transport
 
     def __init__(self, receiver: Receiver) -> None:
@@ -30,7 +31,8 @@ class TransportLink(asyncio.Protocol):
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
-        self.address: tuple[str, int] = (transport.get_extra_info("peername") or ("0.0.0.0", 0))[:2]
+        name = transport.get_extra_info("peername")
+        self.address: tuple[str, int] = name[:2] if type(name) is tuple else kernel.local_address(self._socket)
         self._receiver.opened(self)
 
     def eof_received(self) -> bool:
@@ -39,7 +41,7 @@ class TransportLink(asyncio.Protocol):
             self.transport.abort()
         else:
             self._has_eof = True
-            self._receiver.input_ended(True)
+            self._receiver.input_ended(bool(self.address[1]) or kernel.is_half_closed(self._socket))
         return True
 
     def connection_lost(self, error: Exception | None) -> None:

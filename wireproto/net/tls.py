@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from ..session.link import Link, Receiver
+from ..session.link import STREAM, Link, Receiver
+from .layer import Layer
 
 CHUNK = 64 << 10  # OpenSSL's buffers keep their largest size
 HEADER, MAX_RECORD, RECORD_TYPES = 5, 16 << 10, range(20, 25)
 
 
-class TlsLink:
+class TlsLink(Layer):
     """A receiver to the link below it, and a link to `receiver`, which hears nothing unless the handshake works."""
 
-    _below: Link
+    traits = STREAM
 
     def __init__(
         self,
@@ -92,23 +93,8 @@ class TlsLink:
                 self._tls.write(memoryview(data)[start : start + CHUNK])
                 self._flush()
 
-    def unsent(self) -> int:
-        return self._below.unsent()
-
-    def undelivered(self) -> int:
-        return self._below.undelivered()
-
-    def pause_reading(self) -> None:
-        self._below.pause_reading()
-
-    def resume_reading(self) -> None:
-        self._below.resume_reading()
-
     def has_input(self) -> bool:
         return bool(self._partial) or self._below.has_input()
-
-    def has_hung_up(self) -> bool:
-        return self._below.has_hung_up()
 
     def write_eof(self) -> None:
         self._notify()

@@ -10,7 +10,8 @@ from ..framing.frames import Frames
 from ..lazy import once
 from ..schema.constructs import classes_in
 from ..schema.message import Message
-from .exchanges import Exchange, exchange_for, listed_in
+from .exchanges import Exchange, exchange_for, listed_in, numbers_in
+from .heartbeat import Heartbeat
 from .phases import Phases
 from .states import StateTable
 
@@ -42,18 +43,22 @@ class Protocol(Generic[ClientMessage, ServerMessage]):
     """The field, in header or body, that a reply repeats from its request. Replies may then come in any order."""
     echoed: ClassVar[Sequence[str]] = ()
     """Other fields that a reply repeats from its request, which the server fills in."""
+    sequence: ClassVar[str | None] = None
+    """A field in which each side numbers its messages, from 0 and round again. It is filled in if it is 0."""
     errors: ClassVar[Any] = None
     """The server messages that say no to a client's message."""
     must_refuse: ClassVar[bool] = True
     """Whether a server must answer a bad message with one of `errors`, rather than ignore it."""
     goodbye: ClassVar[Message | None] = None
     """What a client sends to leave politely."""
+    heartbeat: ClassVar[Heartbeat | None] = None
     example: ClassVar[Sequence[Message]] = ()
     """A conversation for the spec to show."""
 
     messages: ClassVar[Mapping[Side, tuple[type[Message], ...]]]
     table: ClassVar[StateTable]
     exchanges: ClassVar[Mapping[type[Message], Exchange]]
+    sequence_size: ClassVar[int]
     error_types: ClassVar[tuple[type[Message], ...]]
 
     def __init_subclass__(cls) -> None:
@@ -75,8 +80,11 @@ class Protocol(Generic[ClientMessage, ServerMessage]):
                 cls.phases_for(side, text)
             cls.error_types = _sent_by(cls, "server", classes_in(cls.errors), "errors") if cls.errors else ()
             cls.exchanges = _exchanges(cls)
+            cls.sequence_size = _sequence_size(cls, cls.sequence) if cls.sequence else 0
             if cls.goodbye is not None:
                 _sent_by(cls, "client", (type(cls.goodbye),), "goodbye")
+            if cls.heartbeat is not None:
+                _check_heartbeat(cls, cls.heartbeat)
         except DeclarationError as error:
             raise DeclarationError(f"{cls.__name__}: {error}") from None
 
@@ -91,6 +99,14 @@ class Protocol(Generic[ClientMessage, ServerMessage]):
     @classmethod
     def phases_for(cls, side: Side, text: bool = False) -> Phases:
         return _phases(cls, side, cls.framing_for(side, text), () if text else tuple(cls.framings.items()))
+
+    @classmethod
+    def heartbeat_of(cls, side: Side) -> Heartbeat | None:
+        kind = type(cls.heartbeat.message) if cls.heartbeat else Message
+        is_the_clients = cls.heartbeat and (
+            cls.heartbeat.field or (kind in cls.exchanges and cls.exchanges[kind].listed)
+        )
+        return cls.heartbeat if kind in cls.messages[side] and not (is_the_clients and side == "server") else None
 
     @classmethod
     def wires(cls) -> tuple[bool, ...]:
@@ -127,6 +143,24 @@ def _check_spelling(protocol: AnyProtocol) -> None:
                 raise DeclarationError(f"a protocol has no attribute {name!r}: did you mean {meant!r}?")
 
 
+def _check_heartbeat(protocol: AnyProtocol, heartbeat: Heartbeat) -> None:
+    if not isinstance(heartbeat, Heartbeat):
+        raise DeclarationError("write `heartbeat = Heartbeat(YourMessage(), every=SECONDS)`")
+    everything = protocol.messages["client"] + protocol.messages["server"]
+    if heartbeat.field or type(heartbeat.message) not in everything:
+        _sent_by(protocol, "client", (type(heartbeat.message),), "heartbeat")
+    if heartbeat.field and not any(heartbeat.field in cls.__struct_fields__ for cls in everything):
+        raise DeclarationError(f"no message has the field {heartbeat.field!r}, which is to announce the heartbeat")
+
+
+def _sequence_size(protocol: AnyProtocol, name: str) -> int:
+    for phases in map(protocol.phases_for, SIDES):
+        for cls in (cls for cls in phases.messages if name in cls.__struct_fields__):
+            if (values := numbers_in(cls, name, phases.framings_of(cls)[0].carrier(cls))) and not values[2]:
+                return values[1] + 1
+    raise DeclarationError(f"`sequence` must name a field that holds a plain number, not {name!r}")
+
+
 def _exchanges(protocol: AnyProtocol) -> dict[type[Message], Exchange]:
     entries = {}
     for key, entry in protocol.replies.items():
@@ -135,7 +169,7 @@ def _exchanges(protocol: AnyProtocol) -> dict[type[Message], Exchange]:
     if isinstance(protocol.echoed, str) or not isinstance(protocol.request_id, str | None):
         raise DeclarationError("`request_id` is the name of one field, and `echoed` is a list of names")
     for name in filter(None, [protocol.request_id, *protocol.echoed]):
-        for side in SIDES:
+        for side in SIDES[name == "type" :]:  # a request's tag is its type
             if not any(name in cls.__struct_fields__ for cls in protocol.messages[side]):
                 raise DeclarationError(
                     f"no {side} message has the field {name!r} that replies repeat: if it is in the frame, "

@@ -11,6 +11,7 @@ from ..schema.message import Message
 from .phases import Course
 
 M = TypeVar("M", bound=Message)
+GAP = 0.5  # seconds of silence on a lossy line, after which to `restart`
 WHOLE = 1 << 62
 
 
@@ -84,9 +85,10 @@ class Decoder(Generic[M]):
         if self.course:
             self.course.follow(type(message))
 
-    def take_datagrams(self) -> None:
-        """From now on, each `feed` holds whole frames, and is never joined to the next."""
-        self._ending = Ending.DATAGRAM
+    def suit(self, is_datagram: bool, is_reliable: bool = True) -> None:
+        """With `is_datagram`, each `feed` holds whole frames, and is never joined to the next."""
+        self._ending, self.is_lossy = Ending.DATAGRAM if is_datagram else self._ending, not is_reliable
+        self.is_strict &= is_reliable and not is_datagram
 
     def record(self) -> list[Span]:
         """From now on, note in this list where everything came from."""
@@ -116,10 +118,8 @@ class Decoder(Generic[M]):
 
     def restart(self) -> list[M | DecodeError]:
         """After a long silence on a lossy line: take the next byte to begin a frame. Gives what this ends."""
-        if self._separator and not self._failure:  # a delimiter will tell, and a person may be typing
-            return []
-        items = [] if self._failure else self._drain(Ending.SILENCE)
-        if not self.backlog:
+        items = self._drain(Ending.GAP)
+        if self._failure:
             self._start_afresh()
         return items
 
@@ -226,6 +226,8 @@ class Decoder(Generic[M]):
         assert isinstance(error, DecodeError)
         error.fatal = not (self.is_lossy or ending is Ending.DATAGRAM)
         self._failure, error.is_noise = error, not error.fatal
+        if self.is_lossy and not ending:
+            error.reason += "; with no checksum, nothing is read until the line falls silent"
         return Step(error, len(data))
 
     def _keep(self, data: bytes, at: int, needed: int, ending: Ending | None) -> None:

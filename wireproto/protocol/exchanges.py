@@ -94,7 +94,7 @@ def unset_values(cls: type[Message], name: str) -> tuple[Any, ...]:
 
 
 def _id_field(cls: type[Message], name: str, framing: Framing) -> IdField:
-    if (values := _id_values(cls, name, framing)) is None:
+    if (values := numbers_in(cls, name, framing)) is None:
         raise DeclarationError(
             f"{cls.__name__}.{name} is the `request_id`, so it must be a plain number, text or bytes"
         )
@@ -107,7 +107,7 @@ def _id_field(cls: type[Message], name: str, framing: Framing) -> IdField:
     return IdField(first, min(high + 1 - first, MAX_IDS) - bool(spell), unset, spell)
 
 
-def _id_values(cls: type[Message], name: str, framing: Framing) -> tuple[int, int, Callable[[int], Any] | None] | None:
+def numbers_in(cls: type[Message], name: str, framing: Framing) -> tuple[int, int, Callable[[int], Any] | None] | None:
     """The lowest and highest number that the field holds, and how to write one in it."""
     body = describe(Nested(cls))
     if isinstance(body, n.Text):

@@ -1,7 +1,7 @@
 """Which framing each message has in each state, and so how one side's bytes are read at each point."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple, TypeAlias
 
@@ -83,10 +83,14 @@ class Phases:
         return self._framers[framing, repertoire]
 
     def _place(self, state: str, framing: Framing) -> Iterator[tuple[type[Message], Framing]]:
+        """A message that may come at any time keeps the usual framing, if the state's own has no room for it."""
+        own = [cls for cls in self.messages if cls in self.table.rows[state]]
+        taken = {framing.key(cls) for cls in own} if framing is not self.usual else set()
         for cls in self.messages:
             if cls in self.table.moves[state]:
-                is_at_home = framing is self.usual or cls in self.table.rows[state] or not framing.objection(cls, False)
-                yield cls, cls.__opening__ or (framing if is_at_home else self.usual)
+                is_usual = framing is self.usual
+                fits = is_usual or cls in own or not (framing.objection(cls, False) or framing.key(cls) in taken)
+                yield cls, cls.__opening__ or (framing if fits else self.usual)
 
     def _check(self, framing: Framing, classes: list[type[Message]]) -> Iterator[tuple[type[Message], type[Message]]]:
         """Raise if `framing` cannot carry them. Yields the pairs that only the state tells apart."""
@@ -155,19 +159,26 @@ class Course:
     def __init__(self, phases: Phases, point: Point) -> None:
         self._phases, self.point = phases, point
         self._sent_ahead: deque[type[Message]] = deque(maxlen=MAX_AHEAD)
-        self.is_told = False
-        """Whether its owner knows the state, and says it by `enter` before each message."""
+        self._tell: Callable[[], str] | None = None
+
+    @property
+    def is_told(self) -> bool:
+        return self._tell is not None
 
     @property
     def framers(self) -> tuple[Framer, ...]:
-        return self._phases.framers(self.point)
+        return self._phases.framers(self._where())
 
     @property
     def is_settled(self) -> bool:
-        return self._phases.is_settled(self.point)
+        return self._phases.is_settled(self._where())
 
-    def enter(self, state: str) -> None:
-        self.point, self.is_told = Point((state,), self.point.has_opened, is_followed=True), True
+    def ask(self, tell: Callable[[], str]) -> None:
+        """For a server, which knows the state: have `tell` say it before each message."""
+        self._tell = tell
+
+    def _where(self) -> Point:
+        return Point((self._tell(),), self.point.has_opened, is_followed=True) if self._tell else self.point
 
     def step(self, cls: type[Any]) -> None:
         """This side has sent a message."""

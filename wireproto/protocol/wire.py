@@ -34,15 +34,17 @@ class Channel(Generic[M]):
         course = None if self.phases.is_plain else Course(self.phases, self._point or self.phases.start)
         return Decoder(self._framers[0], course, max_errors)
 
-    def in_state(self, *states: str) -> "Channel[M]":
+    def in_state(self, state: str) -> "Channel[M]":
         """This channel at a point in the conversation, for a protocol whose framing or tags depend on that."""
-        for state in set(states) - self.phases.table.moves.keys():
+        if state not in self.phases.table.moves:
             raise DeclarationError(f"{self._protocol.name} has no state {state!r}")
-        return self.at(Point(states, has_opened=True, is_followed=True))
+        return self if self.phases.is_plain else self.at(Point((state,), has_opened=True, is_followed=True))
 
     def suiting(self, cls: type[Message]) -> "Channel[M]":
         """This channel at the nearest point where `cls` may come."""
-        return self.at(self.phases.home(cls, self._point.states if self._point else ()))
+        return (
+            self if self.phases.is_plain else self.at(self.phases.home(cls, self._point.states if self._point else ()))
+        )
 
     def at(self, point: Point) -> "Channel[M]":
         if self.phases.is_plain:
@@ -53,7 +55,9 @@ class Channel(Generic[M]):
 
     def framer_for(self, cls: type[Message]) -> Framer:
         if self._point is None and len(self.phases.framings_of(cls)) > 1:
-            reason = "its frame depends on the state: encode it with channel.in_state(name)"
+            reason = (
+                'its frame depends on the state: encode it with channel.in_state(name), or in JSON give its "state"'
+            )
             raise EncodeError(reason, message_type=cls)
         return self.phases.framer_for(cls, self._point.states if self._point else ())
 

@@ -54,6 +54,7 @@ class Answers:
         """The last request that a reply with no id of its own completed, and that reply."""
         self._id, self._blanks = protocol.request_id, _blanks(protocol)
         self._names = [name for name in (self._id, *protocol.echoed) if name]
+        self._echoes_type = "type" in self._names
         self._open: dict[Request, None] = {}
         self._line: dict[Request, None] = {}
         """The requests with no id whose replies others may have to wait for, oldest first."""
@@ -75,6 +76,8 @@ class Answers:
         else:
             repeated = {name: getattr(item, name) for name in self._names if name in item.__struct_fields__}
             exchange = self._protocol.exchanges[type(item)]
+            if self._echoes_type:
+                repeated.setdefault("type", item.__tag__)
         request = Request(self, exchange, repeated)
         if exchange and exchange.listed:
             self._open[request] = None

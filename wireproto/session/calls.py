@@ -38,10 +38,12 @@ class Call(msgspec.Struct, eq=False, gc=False):
     deadline: float = inf
     end: int = 0
     """Where its frame ends in the stream."""
+    opened_at: float = 0
+    is_beat: bool = False
 
     @property
     def is_awaited(self) -> bool:
-        return self.waiter is not None and not self.waiter.done()
+        return self.waiter is not None and not self.waiter.done() and not self.is_beat
 
 
 class Calls:
@@ -76,6 +78,15 @@ class Calls:
         return chain(self.by_id.values(), *self._lines.values())
 
     @property
+    def deadline(self) -> float:
+        """When to `settle`."""
+        return self.doubt.deadline if self.doubt else inf
+
+    def clear_at(self, message: Message, now: float) -> float:
+        """When `message` may be sent without confusing the replies."""
+        return now
+
+    @property
     def is_owed(self) -> bool:
         """Whether a reply is due that somebody still wants."""
         return self.owed > 0 or any(call.is_awaited for call in self)
@@ -94,7 +105,7 @@ class Calls:
         force_setattr(message := message.__copy__(), name, key)  # type: ignore[attr-defined]  # `replace` is slower
         return message, key
 
-    def open(self, exchange: Exchange, key: Any, waiter: Waiter | None) -> Call:
+    def open(self, exchange: Exchange, key: Any, waiter: Waiter | None, message: Message) -> Call:
         self._number += 1
         call = Call(exchange, waiter, self._number, self.notes)
         if waiter is None:

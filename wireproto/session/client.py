@@ -3,23 +3,27 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from math import inf
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import force_setattr
 
 from ..errors import ConnectionClosed, ConnectionLost, DecodeError, StateError, TooManyUnread, UnexpectedMessage, brief
+from ..protocol.decoder import GAP
 from ..protocol.exchanges import Exchange
 from ..protocol.wire import Wire
 from ..schema.message import Message
 from .calls import Call, Calls, Waiter, fail
 from .endpoint import Endpoint
 from .inbox import PartsInbox
-from .link import HIGH_WATER, Link
+from .link import HIGH_WATER, STREAM, DatagramLink, Link, Traits, UnreliableLink
+from .lossy_calls import SHORTEST_GUARD, LossyCalls
 from .mailbox import Mailbox
+from .pulse import Pulse
 from .states import State, unchecked_state
 from .waits import ARRIVAL, FREE_ID, ROOM, Driver, Signal, Waiting
 
 MAX_ABANDONED = 1 << 16  # requests that are remembered in case their replies still come
+TURN_POLL = 0.05
 _NOT_TAKEN = "the server did not take the message in time"
 _NO_TURN = "the server did not take earlier messages in time, so nothing was sent"
 _NO_REPLY = "no reply came in time"
@@ -32,18 +36,24 @@ class GivenUp(ConnectionLost, ConnectionClosed):
 class ClientConnection:
     link: Link
 
-    def __init__(self, wire: Wire[Any, Any], driver: Driver, max_unread: int) -> None:
+    def __init__(self, wire: Wire[Any, Any], driver: Driver, max_unread: int, traits: Traits = STREAM) -> None:
         self.wire, self.driver = wire, driver
         self._protocol, self._exchanges = wire.protocol, wire.protocol.exchanges
         self.endpoint = Endpoint(wire, "client")
-        self.calls = Calls(wire.protocol, driver.time)
+        self.endpoint.suit(traits)
+        self.is_lossy = not traits.is_reliable
+        self.calls = (LossyCalls if self.is_lossy else Calls)(wire.protocol, driver.time)
+        heartbeat = wire.protocol.heartbeat_of("client")
+        self.pulse = Pulse(heartbeat, driver.time()) if heartbeat else None
         self.mailbox = Mailbox(wire.from_server, self.calls, driver, max_unread)
         self.inbox = self.mailbox.inbox
         self._follows_state = wire.protocol.table.declared
         self._seen = self.endpoint.state
         """The state as of the messages that have been received, while there are others in the inbox."""
         self._bare_goodbye = wire.from_client.framing.bare_ending
-        self._is_unusual = bool(self._bare_goodbye)
+        self._is_watchful = bool(self.pulse or self.endpoint.course or self.endpoint.decoder.course)
+        """Whether something needs to see each message."""
+        self._is_unusual = bool(self._bare_goodbye) or self._is_watchful or traits != STREAM
         """Whether a message needs more than encoding and a look at the state table."""
         self.ending: Exception | None = None
         """Why nothing more will arrive, once that is so."""
@@ -67,7 +77,9 @@ class ClientConnection:
             for cls, exchange in self._exchanges.items()
             if not (exchange.listed or self._follows_state or cls is type(wire.protocol.goodbye))
         )
-        self._plain_pushes = frozenset(() if self._follows_state else wire.protocol.messages["server"])
+        self._plain_pushes = frozenset(
+            () if self._follows_state or self._is_watchful else wire.protocol.messages["server"]
+        )
 
     @property
     def state(self) -> str:
@@ -87,6 +99,7 @@ class ClientConnection:
 
     def opened(self, link: Link) -> None:
         self.link = self.mailbox.link = link
+        self.driver.deadline_moved()
 
     def received(self, data: bytes) -> None:
         if self.ending is not None:
@@ -95,6 +108,8 @@ class ClientConnection:
         position, items = decoder.position, decoder.feed(data)
         if decoder.missing:
             self.endpoint.note_unfinished(self.driver.time())
+            if self.pulse:
+                self.pulse.heard()
         if items and type(items[-1]) in self._plain_pushes and not (calls.by_id or calls.in_order or calls.guess):
             self.has_heard, self._last_batch, self._last_word = True, len(items), type(items[-1])
             self.mailbox.store(items, decoder.position - position)
@@ -132,20 +147,45 @@ class ClientConnection:
 
     # Time
 
-    def next_deadline(self) -> float:
+    def next_deadline(self, beats: bool = True) -> float:
+        beat_at = self.pulse.due if self.pulse and beats and self.ending is None else inf
         if self.ending or self.mailbox.is_paused:  # silence says nothing while we are not listening
-            return self._call_deadline
-        doubt = self.calls.doubt
-        return min(self._call_deadline, self.endpoint.next_deadline(), doubt.deadline if doubt else inf)
+            return min(self._call_deadline, beat_at)
+        return min(self._call_deadline, self.endpoint.next_deadline(), self.calls.deadline, beat_at)
 
-    def expire(self, now: float) -> None:
+    def expire(self, now: float, beats: bool = True) -> None:
         if not (self.ending or self.mailbox.is_paused):
             if items := self.endpoint.expire(now):
                 self._deliver(items, 0, now)
-            if self.calls.doubt and min(self.calls.doubt.deadline, self._call_deadline) <= now:
+            if self.calls.deadline != inf and min(self.calls.deadline, self._call_deadline) <= now:
                 self.mailbox.store(self.calls.settle())
         if self._call_deadline <= now:
             self._time_out_calls(now)
+        if self.pulse and beats and self.pulse.due <= now and self.ending is None:
+            self._beat(self.pulse, now)
+
+    def _beat(self, pulse: Pulse, now: float) -> None:
+        message, exchange = pulse.message, self._exchanges[type(pulse.message)]
+        if self.mailbox.is_paused:
+            pulse.heard()
+        if pulse.has_stopped(now):
+            self.end(ConnectionLost(f"the server has answered no heartbeat for {pulse.patience:g} seconds"))
+            self.link.reset()
+            return
+        is_allowed = self.endpoint.state.sends[type(message)] and not (self._is_done_sending or self.is_congested)
+        is_clear = not exchange.listed or (self.calls.clear_at(message, now) <= now and not self.calls.confusion)
+        has_id = not (exchange.listed and exchange.id) or len(self.calls.by_id) < getattr(exchange.id, "count", 0)
+        pulse.beat(now, wants_reply=bool(is_allowed and is_clear and has_id and exchange.listed and not self.is_lossy))
+        if is_allowed and is_clear and has_id:
+            message, key = (
+                self.calls.with_id(message, exchange.id) if exchange.id and exchange.listed else (message, None)
+            )
+            self._queue(message)
+            self._note_sent([message])
+            if exchange.listed:
+                call = self.calls.open(exchange, key, pulse, message)
+                call.is_beat, call.deadline = True, now + SHORTEST_GUARD
+            self.flush()
 
     def _time_out_calls(self, now: float) -> None:
         late = [call for call in self.calls if call.deadline <= now and call.is_awaited]
@@ -176,6 +216,24 @@ class ClientConnection:
         self._written += len(data)
         self.link.write(data)
         return True
+
+    def taking_turn(self, message: Message) -> Waiting:
+        """On a lossy link, wait until the reply to `message` could not be taken for another's."""
+        calls, decoder, time = self.calls, self.endpoint.decoder, self.driver.time
+        position, began = decoder.position, time()
+
+        def is_clear() -> bool:  # a reply must not be joined to stale bytes either
+            is_stale = decoder.missing and decoder.position == position and decoder.patience is None
+            return bool(self.ending) or (
+                calls.clear_at(message, time()) <= time() and not (is_stale and time() < began + 2 * GAP)
+            )
+
+        while not is_clear():
+            with suppress(TimeoutError):
+                yield from self.mailbox.until(is_clear, ARRIVAL, time() + TURN_POLL, "")
+        rested = time() + self.endpoint.traits.turnaround - cast(UnreliableLink, self.link).silence
+        while time() < rested:
+            yield ARRIVAL, rested
 
     def sending(self, messages: Sequence[Message], deadline: float) -> Waiting:
         if self.is_congested or self._protocol.request_id:
@@ -245,7 +303,7 @@ class ClientConnection:
         elif (reply := self._request_with_care(message, exchange)) is not None:
             fail(Call(exchange, waiter, 0, 0), reply)
             return True
-        call = calls.open(exchange, key, waiter)
+        call = calls.open(exchange, key, waiter, message)
         if deadline != inf:
             call.deadline, call.end = deadline, self._written + endpoint.queued
             if deadline < self._call_deadline:
@@ -257,7 +315,8 @@ class ClientConnection:
 
     def requesting(self, message: Message, waiter: Waiter, deadline: float) -> Waiting:
         """As `request`, with the waiting done and the message written."""
-        while not self.request(message, waiter, inf):
+        is_timed = self.is_lossy and type(waiter) is not PartsInbox  # so that it is known when it was given up
+        while not self.request(message, waiter, deadline if is_timed else inf):
             yield from self.making_room([message], deadline)
         self.flush()
         if self.is_congested:
@@ -274,13 +333,20 @@ class ClientConnection:
         def has_ids() -> bool:
             return self.ending is not None or len(calls.by_id) <= spare_ids
 
+        while self.is_lossy and requests and self.driver.time() < deadline:  # ids come free with time, too
+            calls.clear_at(requests[0], self.driver.time())
+            if has_ids():
+                break
+            yield FREE_ID, self.driver.time() + TURN_POLL
         while self.ending is None and (self.is_congested or not has_ids()):
             yield from self.mailbox.until(lambda: self.ending or not self.is_congested, ROOM, deadline, _NO_TURN)
             is_exhausted, answered = not has_ids() and not calls.is_owed, calls.answered
             try:
                 yield from self.mailbox.until(has_ids, FREE_ID, deadline, "every id was in flight, so nothing was sent")
             except TimeoutError:
-                if is_exhausted and calls.answered == answered:  # to use an id again could give a wrong reply
+                if (
+                    is_exhausted and calls.answered == answered and not self.is_lossy
+                ):  # to use an id again could give a wrong reply
                     self.abandon(TimeoutError("every id is held by a request that was never answered"))
                 raise
             finally:
@@ -290,7 +356,10 @@ class ClientConnection:
     def flush(self) -> None:
         if self.endpoint.queued:
             self._written += self.endpoint.queued
-            self.link.write(self.endpoint.data_to_send())
+            if self.endpoint.traits.is_datagram:
+                cast(DatagramLink, self.link).write_each(self.endpoint.data_to_send())
+            else:
+                self.link.write(b"".join(self.endpoint.data_to_send()))
             if self._is_done_sending:
                 self.link.write_eof()
 
@@ -315,6 +384,7 @@ class ClientConnection:
         if self._may_send():
             self.mailbox.read_on()
             self._queue(message)
+            self._note_sent([message])
         reply = None if exchange.listed or exchange.id else self.mailbox.take_stray()
         if reply is None and (self.ending or self.endpoint.state.is_final):
             reply = self._take_refusal(exchange) or self._report()
@@ -325,6 +395,7 @@ class ClientConnection:
         """Queue all of `messages`, or none."""
         calls, endpoint, exchanges = self.calls, self.endpoint, self._exchanges
         before, opened = (len(endpoint.outbox), endpoint.state, self._seen, calls.notes), []
+        point = endpoint.course.point if endpoint.course else None
         queue = self._queue if self._is_unusual or (self.inbox and self._follows_state) else endpoint.send
         try:
             for message in messages:
@@ -335,15 +406,18 @@ class ClientConnection:
                 else:
                     message, key = calls.with_id(message, exchange.id) if exchange.id else (message, None)
                     queue(message)
-                    opened.append((calls.open(exchange, key, None), key))
+                    opened.append((calls.open(exchange, key, None, message), key))
         except BaseException:
             count, state, self._seen, calls.notes = before
             endpoint.unsend(count, state)
             self._is_done_sending = False
+            if endpoint.course and point:
+                endpoint.course.point = point
             for call, key in reversed(opened):
                 calls.withdraw(call, key)
             raise
         self.has_heard = False
+        self._note_sent(messages)
         if messages and type(messages[-1]) is type(self._protocol.goodbye):
             self._has_said_goodbye = True
             calls.notes -= not exchanges[type(messages[-1])].listed  # nothing is lost with it
@@ -360,6 +434,15 @@ class ClientConnection:
         else:
             endpoint.send(message, data)
         self._seen, self._is_done_sending = seen or endpoint.state, is_bare
+        if endpoint.course:
+            endpoint.course.step(cls)
+
+    def _note_sent(self, messages: Sequence[Message]) -> None:
+        for message in messages if self.endpoint.decoder.course else ():
+            self.endpoint.decoder.follow(message)
+        if self.pulse:
+            self.pulse.see(messages, self.driver.time())
+            self.driver.deadline_moved()
 
     def flushing(self, deadline: float) -> Waiting:
         try:
@@ -406,6 +489,8 @@ class ClientConnection:
         self.has_heard, self._last_batch, before = True, count, endpoint.state
         self._last_word = type(items[-1])
         fatal = items.pop() if type(items[-1]) is DecodeError and items[-1].fatal else None
+        if self._is_watchful:
+            self._note_received(items, now)
         if self._follows_state:
             items = [item if endpoint.accept(item) else self._misplaced(item) for item in items]
         unread = calls.sort(items, now) if calls.by_id or calls.in_order or calls.guess else items
@@ -421,7 +506,14 @@ class ClientConnection:
             self.is_told |= not self.inbox
             self._is_unusual = True
             self._fail_calls()
-        if calls.doubt:
+        if calls.doubt or self.is_lossy:
+            self.driver.deadline_moved()
+
+    def _note_received(self, items: list[Any], now: float) -> None:
+        self.endpoint.note_received(items)
+        if self.pulse:
+            self.pulse.heard()
+            self.pulse.see(items, now)
             self.driver.deadline_moved()
 
     def _misplaced(self, item: Any) -> Exception:

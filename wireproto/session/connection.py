@@ -6,7 +6,7 @@ from contextvars import copy_context
 from functools import partial
 from math import inf
 from threading import get_ident
-from typing import Any
+from typing import Any, cast
 
 from ..protocol.wire import Wire
 from ..schema.message import Message
@@ -15,7 +15,7 @@ from .dispatcher import TURN_ERRORS, Dispatcher
 from .endpoint import Endpoint
 from .faults import SHUTTING_DOWN, TURN_TOOK_TOO_LONG, Fault, Reason
 from .handler import Handler
-from .link import Link, Timer
+from .link import STREAM, Link, Timer, UnreliableLink
 from .log import log_crash
 from .methods import Methods, concurrency
 from .output import Output, PeerHasGone
@@ -28,7 +28,7 @@ REVIEW_INTERVAL = 0.25  # seconds between looks at a peer that has closed, or ma
 
 class Connection:
     __slots__ = (
-        "_dispatcher", "_ending", "_has_crashed", "_is_departing", "_is_greeted", "_is_unexplained",
+        "_beat_at", "_dispatcher", "_ending", "_has_crashed", "_is_departing", "_is_greeted", "_is_unexplained",
         "_opened", "_timers", "address", "alarm", "handler", "has_left",
         "output", "received", "runner", "service", "table",
     )  # fmt: skip
@@ -48,7 +48,7 @@ class Connection:
         self.table: Seating | None = None
         self.runner: Runner | None = None
         self._timers: Timers | None = None
-        self.alarm = inf
+        self.alarm = self._beat_at = inf
         self._is_greeted = self._is_departing = self.has_left = self._has_crashed = self._is_unexplained = False
         self._ending = "left"
         """Why it ended, for the log."""
@@ -72,8 +72,10 @@ class Connection:
         service, output = self.service, self.output
         output.link, self.address = link, link.address
         self._opened = output.last_active = now = service.clock.time()
+        if link.traits is not STREAM:
+            output.endpoint.suit(link.traits)
         service.events.begin(output)
-        fault = service.admit(self, self.address[0])
+        fault = service.admit(self, self.address[0] if self.address[1] else "")
         if type(self.handler).__init__ is not object.__init__:
             self.call(self.handler.__init__)  # type: ignore[misc]
         if fault:
@@ -81,6 +83,9 @@ class Connection:
         elif not output.endpoint.state.is_final:
             service.log(logging.INFO, self.address, "connected")
             service.alarms.set(self, now + service.deadlines.first_look, now)
+            if service.heartbeat:
+                self._beat_at = now + service.heartbeat.interval
+                self.wake_at(self._beat_at)
             self._greet()
         service.events.end()
 
@@ -230,27 +235,40 @@ class Connection:
             self._dispatcher.end_if_done()
         self._dispatcher.expire(now)
         if not self._dispatcher.is_stopped:
+            self._beat(now)
             self._check_deadlines(now)
         service.events.end()
+
+    def _beat(self, now: float) -> None:
+        """It is written at once, so that it does not count as activity."""
+        if (heartbeat := self.service.heartbeat) and now >= self._beat_at:
+            self._beat_at, output = now + heartbeat.interval, self.output
+            if output.endpoint.state.sends[type(heartbeat.message)] and not output.is_congested:
+                self.call(output.endpoint.send, heartbeat.message)
+                output.write()
 
     def _check_deadlines(self, now: float) -> None:
         deadlines, table, output, dispatcher = self.service.deadlines, self.table, self.output, self._dispatcher
         is_waiting_for_others = table is not None and (table.turn is not None or not table.started)
         may_idle = self.handler.waiting or self.is_busy or dispatcher.is_stuck or is_waiting_for_others
+        endpoint, last_active = output.endpoint, output.last_active
+        if not endpoint.traits.is_reliable:  # nothing else would show that a peer which only listens has gone
+            last_active, may_idle = now - cast(UnreliableLink, output.link).silence, endpoint.traits.is_permanent
+            may_idle |= table is not None and table.started and is_waiting_for_others
+        is_in_frame = endpoint.decoder.missing and not (dispatcher.is_held or endpoint.traits.is_permanent)
         at, fault = deadlines.soonest(
-            frame_began=output.endpoint.frame_began
-            if output.endpoint.decoder.missing and not dispatcher.is_held
-            else None,
+            frame_began=endpoint.frame_began if is_in_frame else None,
             turn_began=table.turn_began if table is not None and table.turn is self.handler else None,
             opened=None if output.handling else self._opened,
-            last_active=None if may_idle else output.last_active,
+            last_active=None if may_idle else last_active,
         )
         if at <= now and table is not None and fault is TURN_TOOK_TOO_LONG:
             table.turn_began = now
             self.call(self.handler.turn_expired)
         elif at <= now and fault:
             self.fail(fault)
-        self.wake_at(min(at, inf if dispatcher.is_held else output.endpoint.next_deadline(), now + deadlines.interval))
+        quiet_at = inf if dispatcher.is_held else endpoint.next_deadline()
+        self.wake_at(min(at, quiet_at, self._beat_at, now + deadlines.interval))
 
     def _review(self, runner: Runner, now: float) -> None:
         """See that a method which never ends cannot keep a peer that has closed from leaving."""
@@ -304,7 +322,8 @@ class Connection:
         # With no word from the handler, only a reset tells the peer that we did not take all that it sent.
         reset = self._is_unexplained and (
             any(isinstance(item, Message) and type(item) is not goodbye for item in dispatcher.unhandled())
-            or (not self._is_greeted and output.link.has_input())
+            or ((not self._is_greeted or output.endpoint.traits.is_datagram) and output.link.has_input())
+            or self._has_crashed
         )
         reset |= self.runner is not None and self.runner.has_lost_work
         dispatcher.stop()

@@ -7,6 +7,7 @@ from types import CoroutineType
 from typing import Any, Protocol
 
 from ..errors import DecodeError
+from ..schema.message import Message
 from .answers import Request, current_request
 from .backlog import Backlog
 from .faults import Fault, Reason
@@ -81,7 +82,9 @@ class Dispatcher:
             if not output.is_touched:
                 output.is_touched = True
                 events.touched.append(output)
-            if (method := self._dispatch(iter(items))) is not None or self.is_careful:
+            if (
+                method := self._dispatch(self._in_turn(items) if decoder.backlog else iter(items))
+            ) is not None or self.is_careful:
                 self._stopped_at(method)
         if decoder.missing or decoder.backlog:
             output.endpoint.note_unfinished(events.clock.time())
@@ -225,7 +228,7 @@ class Dispatcher:
             fail(Fault(Reason.MISPLACED, f"{type(item).__name__} is not allowed now", item))
         if self._request:
             self._request.answers.forget(self._request)
-        self._bad_run += 1
+        self._bad_run += not self._output.endpoint.traits.is_permanent
         if isinstance(item, DecodeError) and item.fatal:
             fail(Fault(Reason.BAD_INPUT, item.reason))
         elif 0 < self._service.limits.max_bad_messages < self._bad_run:
@@ -252,7 +255,16 @@ class Dispatcher:
 
     def _take_in(self, items: list[Any]) -> None:
         self._service.received += len(items)
-        self._items = iter(items)
+        self._items = self._in_turn(items) if self._output.endpoint.decoder.backlog else iter(items)
+
+    def _in_turn(self, items: list[Any]) -> Iterator[Any]:
+        """While its reading depends on the state, each message is decoded only once the last has been handled."""
+        endpoint = self._output.endpoint
+        yield from items
+        while endpoint.decoder.backlog and endpoint.decoder.course and items and isinstance(items[-1], Message):
+            items = endpoint.receive(b"", self._service.clock.time())
+            self._service.received += len(items)
+            yield from items
 
     def _decode(self, now: float) -> list[Any]:
         endpoint = self._output.endpoint

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from random import Random
 from typing import Any, TypeVar, overload
 
-from ..errors import DeclarationError
+from ..errors import DeclarationError, DecodeError
 from ..protocol.declaration import Companion, Declared, Protocol, ServerMessage
 from .deadlines import Seating
 from .faults import TURN_TOOK_TOO_LONG, Fault
@@ -50,8 +50,10 @@ class Handler(Companion[Declared]):
         """Called once, however the connection ended. The player is already off its table."""
 
     def refuse(self, fault: Fault) -> None:
-        """Tell the peer, in the protocol's own words, what was wrong. By default, just close."""
-        self.close()
+        """Tell the peer, in the protocol's own words, what was wrong. By default close, unless it may be the link."""
+        is_noise = isinstance(fault.cause, DecodeError) and fault.cause.is_noise
+        if self._connection.output.endpoint.traits.is_reliable and not is_noise:
+            self.close()
 
     def turn_expired(self) -> None:
         """Called when this player's turn has taken too long. By default, the connection times out."""
@@ -87,7 +89,7 @@ class Handler(Companion[Declared]):
 
     @property
     def address(self) -> tuple[str, int]:
-        """The peer's host and port."""
+        """The peer's host and port; or a Unix socket's or a serial port's path, and 0."""
         return self._connection.address
 
     @property

@@ -1,16 +1,47 @@
 """What a conversation needs from the world: a link that carries bytes, and a clock."""
 
-from collections.abc import Callable, Coroutine
-from typing import Any, Protocol
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any, NamedTuple, Protocol
 
 HIGH_WATER = 64 << 10  # a link with more than this unsent is congested
+
+
+class Traits(NamedTuple):
+    is_datagram: bool = False
+    """Whether each write arrives as one read. The link then has `write_each`."""
+    is_reliable: bool = True
+    """Whether all arrives, or else the link breaks. If not, it has `silence`."""
+    is_permanent: bool = False
+    """Whether its peer is always the same, so that to drop it would free nothing."""
+    max_write: int | None = None
+    turnaround: float = 0
+    """Seconds that the line must rest between a reply and the next request."""
+
+
+STREAM = Traits()
+MESSAGES = Traits(is_datagram=True)
+DATAGRAMS = Traits(is_datagram=True, is_reliable=False, max_write=65_507)
+SERIAL = Traits(is_reliable=False, is_permanent=True)
+
+
+class DatagramLink(Protocol):
+    def write_each(self, frames: Iterable[bytes], /) -> None: ...
+
+
+class UnreliableLink(Protocol):
+    @property
+    def silence(self) -> float:
+        """Seconds since the peer was last heard."""
 
 
 class Link(Protocol):
     """One connection. No method blocks or raises, and once the link has closed they do nothing."""
 
     address: tuple[str, int]
-    """The peer's."""
+    """The peer's. A Unix socket or a serial port has its path, and the port 0."""
+
+    @property
+    def traits(self) -> Traits: ...
 
     @property
     def certificate(self) -> dict[str, Any] | None:

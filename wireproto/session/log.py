@@ -13,11 +13,14 @@ log = logging.getLogger("wireproto")
 EventLog: TypeAlias = Callable[[int, tuple[str, int], str], None]
 """Takes a level, the peer's address, and what happened."""
 
-_LIBRARY = (*(str(PurePath(__file__).parents[1] / layer) for layer in ("session", "codec", "schema")), "<wireproto")
+_LAYERS = ("session", "protocol", "framing", "codec", "schema")
+_LIBRARY = (*(str(PurePath(__file__).parents[1] / layer) for layer in _LAYERS), "<wireproto")
 
 
 def format_address(address: tuple[str, int]) -> str:
     host, port = address[:2]
+    if not port and ("/" in host or host.isalnum()):  # a path, or a port's name
+        return host
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 

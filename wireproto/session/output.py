@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from threading import Semaphore, get_ident
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from ..errors import ConnectionClosed
 from ..protocol.declaration import AnyProtocol
@@ -11,7 +11,7 @@ from .answers import Answers, current_request
 from .endpoint import Endpoint
 from .events import Events
 from .flow import Flow
-from .link import HIGH_WATER, Link
+from .link import HIGH_WATER, DatagramLink, Link
 
 MAX_HANDED_OVER = 64  # messages from other threads that have not yet gone out; past this, a thread waits
 
@@ -80,7 +80,7 @@ class Output:
 
     def _send_with_care(self, message: Message) -> None:
         if get_ident() != self.events.thread:
-            self.endpoint.encode(message)  # so that the thread gets the error
+            self.endpoint.check(message)  # so that the thread gets the error
             self.hand_over(self.send, message)
         elif self.answers and not self.endpoint.state.is_final:
             self.answers.send(message)
@@ -103,7 +103,10 @@ class Output:
             self.discarded += 1
         else:
             self.events.sent += len(outbox)
-            self.link.write(b"".join(outbox))
+            if endpoint.traits.is_datagram:
+                cast(DatagramLink, self.link).write_each(outbox)
+            else:
+                self.link.write(b"".join(outbox))
             if self.is_congested:
                 self._flow.wrote(self, endpoint.queued, self.events.source)
         outbox.clear()

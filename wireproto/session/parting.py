@@ -18,11 +18,13 @@ def closing(connection: ClientConnection, timeout: float | None) -> Waiting:
     """Say goodbye, and wait until the server is known to have all that was sent. Raises if it is not."""
     link, endpoint = connection.link, connection.endpoint
     connection.mailbox.discards = True
+
+    def is_over() -> bool:  # on a lossy link, nothing would confirm more than that all has left
+        return endpoint.state.is_final or (connection.is_lossy and not link.unsent())
+
     try:
         yield from finishing(connection, connection.wire.protocol.goodbye)
-        yield from _while_progressing(
-            connection, lambda: endpoint.state.is_final, lambda: _patience(connection, timeout)
-        )
+        yield from _while_progressing(connection, is_over, lambda: _patience(connection, timeout))
         if endpoint.state.is_final:
             connection.end(ConnectionClosed("the server has ended the conversation"))
         if connection.ending is None and (connection.calls.owed or link.undelivered()):
@@ -69,7 +71,7 @@ def loss(connection: ClientConnection, last_word: object) -> ConnectionLost | No
 
 def _patience(connection: ClientConnection, timeout: float | None) -> float:
     calls = connection.calls
-    if calls.is_owed or connection.link.undelivered():
+    if (calls.is_owed and not connection.is_lossy) or connection.link.undelivered():
         return timeout or OWED_WAIT
     if calls.notes - calls.notes_confirmed > connection.has_heard:  # one note, as a subscription is, is no backlog
         return min(timeout or inf, UNCONFIRMED_WAIT)

@@ -49,7 +49,7 @@ class Service:
     ) -> None:
         """`spare` is how many links may be open beyond those of the connections."""
         self.protocol, self.shared, self.limits, self.clock = protocol, shared, limits, clock
-        self.random = Random(seed)
+        self.random, self.heartbeat = Random(seed), protocol.heartbeat_of("server")
         self.closed = server_states(protocol)[CLOSED]
         self.log: EventLog = log_event
         self.events, self.alarms = Events(clock), Alarms(clock)

@@ -16,7 +16,7 @@ from ..session.client import ClientConnection
 from ..session.connection import Connection
 from ..session.handler import Handler
 from ..session.limits import Limits
-from ..session.link import Receiver
+from ..session.link import MESSAGES, STREAM, Receiver, Traits
 from ..session.mailbox import MAX_UNREAD
 from ..session.methods import Methods
 from ..session.service import Service
@@ -26,6 +26,10 @@ from .clock import FakeClock
 from .pipes import Pipe
 
 LONGEST_WAIT = 3600.0  # on the fake clock, for a call with no timeout
+
+
+def traits_for(wire: Wire[Any, Any]) -> Traits:
+    return MESSAGES if wire.from_client.framing.needs_datagrams else STREAM
 
 
 class MemoryServer(Generic[ClientMessage, ServerMessage]):
@@ -64,7 +68,7 @@ class MemoryServer(Generic[ClientMessage, ServerMessage]):
         """Connect `receiver`, and give its end of the connection."""
         self.service.events.thread = get_ident()
         ours = self.pipe(self.clock, Connection(self.service, self._methods, wire))
-        ours.address = host, next(self._ports)
+        ours.address, ours.traits = (host, next(self._ports)), traits_for(wire)
         ours.join(pipe := self.pipe(self.clock, receiver))
         self.advance(0)
         return pipe
@@ -110,8 +114,8 @@ class _MemoryPoller(Poller):
             self._has_news = False
             self.catch_up()
             is_quiet = not self._has_news and clock.next_sleeper() == inf and deadline in (inf, clock.now)
-            if is_quiet and (at := self.connection.next_deadline()) != inf:
-                self.connection.expire(at)  # nothing more is on its way
+            if is_quiet and (at := self.connection.next_deadline(beats=False)) != inf:
+                self.connection.expire(at, beats=False)  # nothing more is on its way
             if self._has_news:
                 continue
             if deadline != inf:
@@ -120,6 +124,12 @@ class _MemoryPoller(Poller):
                 yield signal, until
             else:
                 waiting.throw(TimeoutError("nothing came"))
+
+    def keep_beating(self) -> None:
+        """On the server's clock, whoever moves it."""
+        if (pulse := self.connection.pulse) and self.connection.ending is None:
+            self.connection.expire(self.time())
+            self._server.clock.call_later(min(pulse.due - self.time(), 0.5), self.keep_beating)
 
     def signal(self, signal: object, count: int | None = None) -> None:
         self._has_news = True
@@ -196,6 +206,8 @@ class MemoryClient(BlockingClient[ClientMessage, ServerMessage]):
 
     def _open(self, timeout: float) -> Poller:
         poller = _MemoryPoller(self._server)
-        poller.connection = ClientConnection(self._wire, poller, self._max_unread)
+        poller.connection = ClientConnection(self._wire, poller, self._max_unread, traits_for(self._wire))
         self._server.open_pipe(self._wire, poller.connection, self._host)
+        if poller.connection.pulse:
+            poller.keep_beating()
         return poller

@@ -1,14 +1,16 @@
 """A connection in memory: two links, each of which delivers to the other on a clock."""
 
 from collections import deque
+from collections.abc import Iterable
 
-from ..session.link import HIGH_WATER, Clock, Receiver
+from ..session.link import HIGH_WATER, STREAM, Clock, Receiver
 
 
 class Pipe:
     """One end. What it writes stays with it for as long as the other end is not reading."""
 
     certificate = None
+    traits = STREAM
     address = ("127.0.0.1", 0)
     peer: "Pipe"
 
@@ -33,6 +35,10 @@ class Pipe:
             if self._size > HIGH_WATER and not self._is_congested:
                 self._is_congested = True
                 self._receiver.congested(True)
+
+    def write_each(self, frames: Iterable[bytes]) -> None:
+        for frame in frames:
+            self.write(frame)
 
     def unsent(self) -> int:
         return self._size

@@ -127,6 +127,8 @@ class Capture:
         wire = channel(self.protocol, side, is_text)
         self._finished.pop(key, None)
         self._streams[key] = Stream(f"{client} > {server}", side, wire, sequence, from_start=bool(flags & SYN))
+        if flags & SYN and (opposite := self._streams.get(key[2:] + key[:2])):
+            opposite.transcript.pair(self._streams[key].transcript)
         return self._streams[key]
 
     def _end(self, key: Any) -> Iterator[Heard]:

@@ -19,6 +19,8 @@ class Line(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, kw_on
     time: float | None = None
     connection: str | None = None
     sender: Literal["client", "server"] | None = msgspec.field(default=None, name="from")
+    state: str | None = None
+    """Needed only to encode a message whose frame depends on it."""
     message: str
     fields: Any = {}
     raw: str | None = None
@@ -73,11 +75,16 @@ def from_line(text: str, protocol: AnyProtocol, is_text: bool, sender: Side | No
     channels = [channel for channel in (wire.from_client, wire.from_server) if sender in (None, channel.side)]
     cls = class_named(line.message, [cls for channel in channels for cls in channel.messages])
     channel = next(channel for channel in channels if cls in channel.messages)
+    if line.state not in (None, *protocol.table.moves):
+        raise ValueError(f"{protocol.name} has no state {line.state!r}")
+    channel = channel.in_state(line.state) if line.state else channel
     if not isinstance(line.fields, dict):
         raise ValueError('"fields" must be an object')
     if line.raw is not None:
         try:
-            original = channel.decode(raw := bytes.fromhex(line.raw))
+            original = (channel if len(channel.phases.framings_of(cls)) > 1 else channel.suiting(cls)).decode(
+                raw := bytes.fromhex(line.raw)
+            )
             if type(original) is cls and to_json(original) == line.fields:
                 return raw
         except DecodeError:

@@ -1,14 +1,17 @@
 """Relay a connection, and decode it as it passes."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
-from ..errors import DecodeError
+from ..errors import DecodeError, printable
 from ..protocol.wire import Channel
 from ..session.linger import Lingering
-from ..session.link import Clock, Link, Timer
+from ..session.link import Clock, Link, Timer, UnreliableLink
 from .notation import format_message
 from .transcript import Entry, Transcript, Verbatim, explain
+
+IDLE = 600.0
+LAST_WAIT = 1.0  # for replies, from a link that cannot be told that its peer has closed
 
 
 def describe_entry(entry: Entry) -> str:
@@ -30,8 +33,15 @@ class RelayEnd:
         """What is to be done to our link, once it has opened."""
         self._quiet: Timer | None = None
 
+    def pair(self, other: "RelayEnd") -> None:
+        self.other, other.other = other, self
+        self._transcript.pair(other._transcript)
+
     def opened(self, link: Link) -> None:
         self.link = link
+        self._transcript.decoder.suit(link.traits.is_datagram, link.traits.is_reliable)
+        if not (link.traits.is_reliable or link.traits.is_permanent):
+            self._end_if_idle()
         for action in self._early:
             action(link)
         if self._early and self.other.link:
@@ -42,16 +52,35 @@ class RelayEnd:
         if self.link and not self.other.link:
             self.link.pause_reading()
         self._print(self._transcript.feed(data))
-        if patience := self._transcript.decoder.patience:
-            self._quiet = self._clock.call_later(patience, lambda: self._print(self._transcript.flush()))
+        if patience := self._transcript.patience:
+            self._quiet = self._clock.call_later(patience, self._fall_silent)
+
+    def _fall_silent(self) -> None:
+        self._print(self._transcript.fall_silent())
+        if patience := self._transcript.patience:
+            self._quiet = self._clock.call_later(patience, self._fall_silent)
+
+    def _end_if_idle(self) -> None:
+        """Nothing else ends a relay of datagrams."""
+        links = [end.link for end in (self, self.other) if end.link]
+        if all(link.traits.is_reliable or cast(UnreliableLink, link).silence > IDLE for link in links):
+            self._close_both()
+        else:
+            self._clock.call_later(IDLE / 4, self._end_if_idle)
+
+    def _close_both(self) -> None:
+        for end in (self, self.other):
+            end.act(lambda link: link.close())
 
     def input_ended(self, cleanly: bool) -> None:
         self.has_ended = True
         self._print(self._transcript.finish())
         self._show("(closed)")
         self.other.act(lambda link: link.write_eof())
-        for end in (self, self.other) if self.other.has_ended else ():
-            end.act(lambda link: link.close())
+        if self.other.has_ended:
+            self._close_both()
+        elif self.other.link is None or not self.other.link.traits.is_reliable:
+            self.other.act(lambda link: link.traits.is_reliable or self._clock.call_later(LAST_WAIT, self._close_both))
 
     def congested(self, is_congested: bool) -> None:
         self.other.act(lambda link: link.pause_reading() if is_congested else link.resume_reading())
@@ -61,7 +90,7 @@ class RelayEnd:
         if self.link:
             self._closing.discard(self.link)
         if error:
-            self._show("(reset)")
+            self._show("(reset)" if self.link and self.link.traits.is_reliable else f"({printable(str(error))})")
             self.other.act(lambda link: self._closing.add(link, peer_has_closed=False, reset=True))
 
     def act(self, action: Callable[[Link], object]) -> None:

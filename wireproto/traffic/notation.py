@@ -4,12 +4,14 @@ import enum
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import msgspec
 
 from ..errors import DecodeError, EncodeError, printable
+from ..framing.envelope import parts_of
+from ..framing.text import template_of
 from ..lazy import once
 from ..protocol.wire import Channel
 from ..schema import nodes as n
@@ -24,7 +26,6 @@ _PLAIN = (
     n.Bits,
     n.Varint,
     n.Boolean,
-    n.Text,
     n.Bitwise,
     n.Prefixed,
     n.Repeat,
@@ -32,14 +33,18 @@ _PLAIN = (
     n.Default,
     n.Nothing,
 )
+Tagged: TypeAlias = Mapping[str, type[Message]]
 _AS_THEY_ARE = frozenset({int, str, bool, type(None)})
 _KEY = re.compile(r"""\s*(?:([^\s="'\[{]+)\s*=\s*)?""")
 _WORD = re.compile(r"'[^']*'|\S+")
 _CUSTOM = (n.Adapted, n.Opaque, n.Until, n.Raw, n.Select, n.Branch)
 
 
-def to_json(value: Any) -> Any:
-    """Enums are their values, bytes are `{"hex": ...}`, and a NaN or an infinity is `{"float": ...}`."""
+def to_json(value: Any, tagged: Tagged | None = None) -> Any:
+    """Enums are their values, bytes are `{"hex": ...}`, and a NaN or an infinity is `{"float": ...}`.
+
+    A message in a `Tagged` field is `{"message": ..., "fields": ...}`.
+    """
     if type(value) in _AS_THEY_ARE:
         return value
     if type(value) is tuple and _AS_THEY_ARE.issuperset(map(type, value)):
@@ -54,23 +59,35 @@ def to_json(value: Any) -> Any:
         return {"hex": value.hex()}
     if isinstance(value, Frozen | dict):
         fields = editable_fields(value) if isinstance(value, Frozen) else value
-        return {str(name): to_json(item) for name, item in dict.items(fields)}
+        members = (_tagged_in(type(value)) if isinstance(value, Message) else {}) if tagged is None else tagged
+        plain = {str(name): to_json(item, members) for name, item in dict.items(fields)}
+        return (
+            {"message": type(value).__name__, "fields": plain} if tagged and type(value) in tagged.values() else plain
+        )
     if isinstance(value, tuple | list):
-        return [to_json(item) for item in value]
+        return [to_json(item, tagged) for item in value]
     return str(value)
 
 
-def from_json(value: Any) -> Any:
+def from_json(value: Any, tagged: Tagged) -> Any:
     match value:
+        case {"message": str(name), "fields": dict(fields)} if len(value) == 2 and name in tagged:
+            return build(tagged[name], fields)
         case {"hex": str(digits)} if len(value) == 1:
             return bytes.fromhex(digits)
         case {"float": str(word)} if len(value) == 1:
             return float(word)
         case dict():
-            return {name: from_json(item) for name, item in value.items()}
+            return {name: from_json(item, tagged) for name, item in value.items()}
         case list():
-            return tuple(map(from_json, value))
+            return tuple(from_json(item, tagged) for item in value)
     return value
+
+
+@once
+def _tagged_in(cls: type[Message]) -> Tagged:
+    variants = [part.construct for part in parts_of([cls]) if isinstance(part, n.Variant)]
+    return {member.__name__: member for variant in variants for member in variant.members}
 
 
 @once
@@ -80,6 +97,8 @@ def is_plain(cls: type[Message]) -> bool:
     def check(node: n.Node) -> bool:
         if isinstance(node, n.String) or (isinstance(node, n.Labelled) and node.members):
             return True
+        if isinstance(node, n.Text):
+            return not any(field.python_type is bytes for field in node.template.fields.values())
         is_record = type(node) is n.Group and node.record is not None
         return (is_record or isinstance(node, _PLAIN)) and all(map(check, n.children(node)))
 
@@ -106,7 +125,7 @@ def build(cls: type[Message], fields: dict[str, Any]) -> Message:
     if unknown := fields.keys() - set(cls.__struct_fields__):
         known = ", ".join(cls.__struct_fields__) or "none"
         raise ValueError(f"{cls.__name__} has no field {min(unknown)!r} (its fields: {known})")
-    values = from_json(fields)
+    values = {name: from_json(value, _tagged_in(cls)) for name, value in fields.items()}
     for name, field in getattr(cls.__layout__.body, "fields", {}).items():
         if isinstance(field, Choice) and values.get(name) is not None:
             values[name] = field.read(str(values[name]))
@@ -128,11 +147,11 @@ def _shown(message: Message) -> Iterable[tuple[str, Any]]:
         if is_grid and all(isinstance(cell, enum.StrEnum) and len(cell) == 1 for row in value for cell in row):
             yield name, ["".join(row) for row in value]
         else:
-            yield name, to_json(value)
+            yield name, to_json(value, _tagged_in(type(message)))
 
 
-def parse_message(line: str, channel: Channel[Any]) -> bytes:
-    """The frame for a typed line: a name and values, named or in order; or a text message as it is sent."""
+def parse_message(line: str, channel: Channel[Any]) -> Any:
+    """The message for a typed line: a name and values, named or in order; or a text message as it is sent."""
     name, _, rest = " ".join(line.split(None, 1)).partition(" ")
     try:
         cls = class_named(name, channel.messages)
@@ -142,12 +161,17 @@ def parse_message(line: str, channel: Channel[Any]) -> bytes:
             if not (key or free):
                 raise ValueError(f"too many values for {cls.__name__}: put text with blanks in quotes")
             fields[key or free[0]] = _typed_value(word, cls, key or free[0])
-        return channel.encode(build(cls, fields))
+        return _as_sent(build(cls, fields), channel)
     except (ValueError, EncodeError) as error:
         for cls in channel.messages:
             if (message := _as_wire_text(line, cls)) is not None:
-                return channel.encode(message)
+                return _as_sent(message, channel)
         raise ValueError(str(error)) from None
+
+
+def _as_sent(message: Message, channel: Channel[Any]) -> Any:
+    channel = channel.suiting(type(message))
+    return channel.decode(channel.encode(message))
 
 
 def _words(text: str) -> Iterator[tuple[str, str]]:
@@ -164,7 +188,7 @@ def _words(text: str) -> Iterator[tuple[str, str]]:
 
 def _as_wire_text(line: str, cls: type[Message]) -> Any:
     try:
-        return cls(**cls.__layout__.body.read(line)) if isinstance(describe(Nested(cls)), n.Text) else None
+        return cls(**template.read(line)) if (template := template_of(cls)) else None
     except (ValueError, DecodeError):
         return None
 
@@ -174,8 +198,13 @@ def _typed_value(word: str, cls: type[Message], name: str) -> Any:
     field = next((part.named.get(name) for part in n.walk(node) if isinstance(part, n.Group)), None)
     parts = list(n.walk(field)) if field else []
     main = next((p for p in parts if isinstance(p, (n.String, n.Blob, n.Group, n.Repeat, n.Adapted, n.Select))), None)
-    is_text = isinstance(node, n.Text) and getattr(node.template.fields.get(name), "python_type", None) is str
-    is_bytes = isinstance(main, n.Blob) and not word.startswith("{") and (cls is not Unknown or name == "payload")
+    spelled = getattr(node.template.fields.get(name), "python_type", None) if isinstance(node, n.Text) else None
+    is_text = spelled is str
+    is_bytes = (
+        (spelled is bytes or isinstance(main, n.Blob))
+        and not word.startswith("{")
+        and (cls is not Unknown or name == "payload")
+    )
     if word[0] in "\"'":
         text = msgspec.json.decode(word) if word[0] == '"' else word[1:-1]
         return {"hex": text.encode().hex()} if is_bytes else text

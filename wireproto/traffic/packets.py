@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 from ..errors import WireError
+from ..lazy import import_extra
 
 PCAPNG = b"\n\r\r\n"
 MAGICS = (PCAPNG, b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d")
@@ -38,10 +39,7 @@ class CutOff(Exception):
 
 
 def read_segments(file: BinaryIO, magic: bytes) -> Iterator[Segment]:
-    try:
-        import dpkt
-    except ImportError:
-        raise WireError("reading a capture needs dpkt, from the `capture` extra: pip install dpkt") from None
+    dpkt = import_extra("dpkt", "reading a capture", "capture")
     is_damaged = False
     try:
         reader: Any = (dpkt.pcapng if magic == PCAPNG else dpkt.pcap).Reader(file)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ..errors import DecodeError, EncodeError
 from ..framing.base import Ending
-from ..protocol.decoder import Span
+from ..protocol.decoder import GAP, Span
 from ..protocol.wire import Channel
 from ..schema.message import Message
 
@@ -29,7 +29,7 @@ class Transcript:
         self.is_lost = False
         self._spans = self.decoder.record()
         self._opposite: Transcript | None = None
-        self._skipped = self._skipped_until = 0
+        self._skipped = self._skipped_until = self._silences = 0
         self._is_explained = False
         """Whether an error stands for the bytes that are being skipped."""
 
@@ -41,13 +41,23 @@ class Transcript:
                 one.decoder.course.follow()
 
     def feed(self, data: bytes) -> list[Entry]:
+        self._silences = 0
         return [] if self.is_lost else self._account(self.decoder.feed(data))
 
     def flush(self) -> list[Entry]:
         return self._account(self.decoder.flush())
 
-    def restart(self) -> list[Entry]:
-        return self._account(self.decoder.restart())
+    @property
+    def patience(self) -> float | None:
+        """On a live link: the seconds of silence, after the last read or call, for which to call `fall_silent`."""
+        if not self.decoder.missing or self._silences > 1:
+            return None
+        return (not self._silences and self.decoder.patience) or (GAP if self.decoder.is_lossy else None)
+
+    def fall_silent(self) -> list[Entry]:
+        is_short = not self._silences and self.decoder.patience
+        self._silences = 1 if is_short else 2
+        return self._account(self.decoder.flush() if is_short else self.decoder.restart())
 
     def finish(self) -> list[Entry]:
         return [*self._account(self.decoder.finish()), *self._garbage()]

@@ -1,12 +1,10 @@
 """Framings and the streaming decoder: the cases that users of other tools report."""
 
-import binascii
-from typing import Annotated, Never
+from typing import Annotated
 
 import pytest
 from construct import (
     Bytes,
-    Checksum,
     Const,
     ExprAdapter,
     GreedyBytes,
@@ -16,7 +14,6 @@ from construct import (
     Int32ul,
     Padded,
     Prefixed,
-    RawCopy,
     Rebuild,
     Struct,
     VarInt,
@@ -28,9 +25,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from examples import modbus, mqtt, postgres
-from wireproto import FRAME, DecodeError, EncodeError, Frames, Lines, Message, Protocol, Unknown, Wire
+from wireproto import FRAME, DecodeError, EncodeError, Frames, Lines, Message, Unknown, Wire
 
 from ..helpers import bytewise, decode_all
+from . import samples
+from .samples import checked
 
 hex = bytes.fromhex
 
@@ -44,19 +43,7 @@ class Empty(Message, tag=2):
 
 
 def channel(framing, messages=Data | Empty):
-    class Example(Protocol[messages, Never]):
-        pass
-
-    Example.framing = framing
-    return Wire(Example).from_client
-
-
-def crc(data):
-    return binascii.crc_hqx(data, 0xFFFF)
-
-
-def checked(*sync):
-    return Struct(*sync, "body" / RawCopy(FRAME), "crc" / Checksum(Int16ub, crc, this.body.data))
+    return samples.channel(framing, messages)
 
 
 SELF_COUNTING = Struct("payload" / Prefixed(Int8ub, GreedyBytes, includelength=True))
@@ -265,5 +252,5 @@ def test_between_binary_delimiters_a_blank_is_data():
 
 
 def test_a_value_under_a_false_condition_is_not_dropped():
-    with pytest.raises(EncodeError, match=r"Connect\.user: its condition is false"):
-        Wire(mqtt.Mqtt).from_client.encode(mqtt.Connect(client_id="a", user="ana"))
+    with pytest.raises(EncodeError, match=r"Publish\.packet_id: its condition is false"):
+        Wire(mqtt.Mqtt).from_client.encode(mqtt.Publish(topic="a", data=b"", packet_id=1))
