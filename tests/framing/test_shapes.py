@@ -126,7 +126,7 @@ def test_with_no_length_one_byte_a_read_is_scanned_only_a_few_times(sender, mess
 @pytest.mark.parametrize(
     "data, reason",
     [
-        (b"*1\r\n" * 70 + b":1\r\n", "nested more than 64"),
+        (b"*1\r\n" * 70 + b":1\r\n", "nested"),
         (b"$999999999999\r\n", "over the limit"),
         (b":1_0\r\n", "not a decimal"),
     ],

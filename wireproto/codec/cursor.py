@@ -83,6 +83,8 @@ class Cursor:
             return
         if run.codes == "B":
             self.source.fill(run.place, f"{run.names[0]} = data[{run.start}]")
+        elif run.codes == "1s":
+            self.source.fill(run.place, f"{run.names[0]} = BYTE[data[{run.start}]]")
         else:
             unpack = self.source.bind(run.format.unpack_from, "unpack")
             self.source.fill(run.place, f"{', '.join(run.names)}, = {unpack}(data, {run.start})")
@@ -121,6 +123,8 @@ class Cursor:
             name = self.source.name("window")
             if self.end == ALL:  # a slice for each frame would copy the rest of the read each time
                 self.source.fill(place, f"{name} = Window(data, None, -{self.origin})")
+            elif self.end == "end":  # in a subroutine, which runs for each item
+                self.source.fill(place, f"{name} = Window(data[:end], None, -origin)")
             else:
                 offset = f"{self.start} - {self.origin}"
                 self.source.fill(place, f"{name} = Window(data[{self.start}:{self.end}], None, {offset})")

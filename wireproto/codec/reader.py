@@ -4,6 +4,7 @@ Each method takes `watched`, the paths into the value that an adapter or an expr
 """
 
 import codecs
+from functools import cache
 from typing import Any
 
 from construct.core import EnumInteger
@@ -17,7 +18,8 @@ from .cursor import GROWING, Cursor
 from .generator import Generator, Subroutines, fails_below, is_rest, number_format, pieces
 from .guards import MAX_NESTING, guarded
 from .read_arrays import read_array, read_until
-from .scope import NONE, Value, dict_of, narrow
+from .runtime import ShortNumbers
+from .scope import NONE, Scope, Value, dict_of, narrow
 from .source import Source, as_tuple, plus
 from .text import instantiate, text_codec
 
@@ -116,10 +118,7 @@ class Reader(Generator):
         return Value(f"({name} >> 1 ^ -({name} & 1))" if node.zigzag else name)
 
     def _decimal(self, node: n.Decimal, watched: list[Steps]) -> Value:
-        return self._number_in(self._rest())
-
-    def _number_in(self, code: str) -> Value:
-        digits = self.source.assign(code, "chunk")
+        digits = self.source.assign(self._rest(), "chunk")
         return self._local(f"int({digits}) if {digits}.isdigit() else read_digits({digits})")
 
     # Bytes and text
@@ -188,6 +187,19 @@ class Reader(Generator):
         return self._within(self.extent(node, self.count(node.length)), inner, watched, exactly=False)
 
     def _terminated(self, node: n.Terminated, watched: list[Steps]) -> Value:
+        source, cursor = self.source, self.cursor
+        if not (node.is_line and isinstance(node.inner, n.Decimal)) or cursor.is_growing or source.is_too_deep:
+            return self._up_to_terminator(node, watched)
+        cursor.settle()
+        table, number, size = _short_numbers(node.end), source.name(), source.name("count")
+        source.add(f"{number}, {size} = {source.bind(table, 'numbers')}[data[at : at + {table.reach}]]")
+        source.add(f"if {size}: at += {size}")
+        with source.block("else:"):
+            source.add(f"{number} = {self._up_to_terminator(node, watched).code}")
+            cursor.settle()
+        return Value(number)
+
+    def _up_to_terminator(self, node: n.Terminated, watched: list[Steps]) -> Value:
         end, cursor = self.source.bind(node.end, "terminator"), self.cursor
         if cursor.waits:
             stop = self.source.assign(self._awaited(await_end, "data", end, cursor.here, node.is_line), "stop")
@@ -196,10 +208,7 @@ class Reader(Generator):
         else:
             stop = self.source.assign(f"find_end(data, {end}, {cursor.here}, {cursor.end})", "stop")
             self.source.reject_if(f"{stop} < 0")
-        if isinstance(node.inner, n.Decimal):  # it needs no region of its own
-            value = self._number_in(self._slice(stop))
-        else:
-            value = self._within(stop, node.inner, watched, exactly=node.is_line)
+        value = self._within(stop, node.inner, watched, exactly=node.is_line)
         self.cursor.move_to(stop, len(node.end))
         return value
 
@@ -243,8 +252,11 @@ class Reader(Generator):
 
     def _computed(self, node: n.Computed, watched: list[Steps]) -> Value:
         known = self.scope.field_at(node.value)
-        if known and known.code == known.seen and known.code.isidentifier() and known.code not in self.source.constants:
+        is_settled = known and (known.code.isidentifier() or known.code.isdigit())
+        if known and is_settled and known.code == known.seen and known.code not in self.source.constants:
             return known
+        if type(node.value) is int:
+            return Value(self.source.bind(node.value))
         return self._made_by_user(self.evaluate(node.value))
 
     def _check(self, node: n.Check, watched: list[Steps]) -> Value:
@@ -341,11 +353,20 @@ class Reader(Generator):
         cursor, name = self.cursor, self.source.name()
         if cursor.is_growing and not cursor.waits:  # its subroutine would slice a bytearray
             return self._interpreted(node)
+        if self.nesting == "0" and not cursor.waits and not self.source.is_too_deep:
+            return self._outermost_variant(node)
         read = self.source.bind(_VARIANT_READERS[node.construct, cursor.waits], "read")
-        call = f"{read}[0](data, {cursor.here}, {cursor.end}, {self.nesting})"
+        call = f"{read}[0](data, {cursor.here}, {cursor.end}, {cursor.origin}, {self.nesting})"
         self.source.add(f"{name}, at = {'yield from ' * cursor.waits}{call}")
         cursor.move_to("at")
         return Value(name)
+
+    def _outermost_variant(self, node: n.Variant) -> Value:
+        """Most values nest no further, so this one is read in place, which saves a call for each."""
+        outer, self.scope, self.nesting = self.scope, Scope(self.source, building=False), "1"
+        value = self.read(describe(node.construct.body), [])
+        self.scope, self.nesting = outer, "0"
+        return value
 
     def _alternative(self, name: str, node: n.Node, watched: list[Steps]) -> bool:
         """Read one of several ways into the local `name`. Say whether that still needs freezing."""
@@ -380,10 +401,10 @@ class Reader(Generator):
 
 def _variant_reader(key: tuple[Any, bool]) -> Any:
     (tagged, waits), source = key, Source()
-    with source.block("def read_variant(data, first, end, nesting):"):
+    with source.block("def read_variant(data, first, end, origin, nesting):"):
         source.defer_if(f"nesting >= {MAX_NESTING}")
         reader = Reader(source, "first", GROWING if waits else "end", {})
-        reader.nesting = "nesting + 1"
+        reader.nesting, reader.cursor.origin = "nesting + 1", "origin"
         value = reader.read(describe(tagged.body), [])
         reader.cursor.flush()
         reader.cursor.check_bounds()
@@ -392,3 +413,4 @@ def _variant_reader(key: tuple[Any, bool]) -> Any:
 
 
 _VARIANT_READERS = Subroutines(_variant_reader)
+_short_numbers = cache(ShortNumbers)

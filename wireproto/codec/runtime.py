@@ -62,6 +62,23 @@ class Formats(dict[int, Struct]):
         return packer
 
 
+class ShortNumbers(dict[bytes, tuple[int, int]]):
+    """From the next few bytes of a line: its number and its size, ending included; or a size of 0, if it is longer.
+
+    Looking a number up takes a third of the time of finding, checking and converting it.
+    """
+
+    def __init__(self, end: bytes) -> None:
+        self.end, self.reach = end, len(end) + 2
+
+    def __missing__(self, head: bytes) -> tuple[int, int]:
+        digits, end, _ = head.partition(self.end)
+        found = (read_digits(digits), len(digits + end)) if end else (0, 0)
+        if len(self) < 1 << 14:
+            self[head] = found
+        return found
+
+
 class Context(Container):  # type: ignore[misc]
     """A copy of the context that the interpreter would have. Whatever a copy cannot do is left to it."""
 

@@ -6,9 +6,9 @@ from math import prod
 from typing import Any
 
 from ..schema.template import BEFORE_BODY, BLANKS, Template
-from ..schema.text import Body, TextField
+from ..schema.text import Body, Choice, OrEmpty, Real, TextField
 from ..schema.values import Frozen, is_plain_name
-from .source import Source
+from .source import Source, as_tuple
 
 MAX_LISTED = 512  # a message with no more values than this is looked up whole
 
@@ -44,11 +44,11 @@ class TextCodec:
                 matcher = source.bind(spelling.regex.fullmatch, "match")
                 with source.block(f"if match := {matcher}({'line' if spelling.loose else 'text'}):"):
                     codes = {name: source.bind(value) for name, value in spelling.fixed.items()}
-                    for group, (name, field) in enumerate(zip(spelling.names, spelling.fields, strict=True), 1):
-                        is_verbatim = type(field).read is TextField.read
-                        codes[name] = f"{'' if is_verbatim else source.bind(field.read, 'read')}(match[{group}])"
-                        if isinstance(field, Body):
-                            codes[name] = f"{source.bind(field.check, 'check')}(match[{group}], body)"
+                    words = [source.name("word") for _ in spelling.names]
+                    if words:
+                        source.add(f"{as_tuple(words)} = match.groups()")
+                    for word, name, field in zip(words, spelling.names, spelling.fields, strict=True):
+                        codes[name] = _reading(source, field, word)
                     source.add(f"return {instantiate(source, self.record, codes)}")
         return source.compile("read_text")
 
@@ -88,6 +88,21 @@ class TextCodec:
 
 
 text_codec = cache(TextCodec)
+
+
+def _reading(source: Source, field: TextField, word: str) -> str:
+    if isinstance(field, Body):
+        return f"{source.bind(field.check, 'check')}({word}, body)"
+    if isinstance(field, OrEmpty):
+        return f"({_reading(source, field.field, word)} if {word} else None)"
+    if type(field).read is TextField.read:
+        return word
+    read = f"{source.bind(field.read, 'read')}({word})"
+    if type(field) is Choice:
+        return f"({source.bind(field.by_word.get, 'known')}({word}) or {read})"
+    if type(field) is Real:
+        return f"(number if (number := float({word})) - number == 0 else {read})"  # which says why it is not finite
+    return read
 
 
 def attribute(source: Source, value: str, name: str) -> str:

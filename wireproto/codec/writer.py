@@ -334,9 +334,8 @@ class Writer(Generator):
         return write_array(self, node, value, bool(watched))
 
     def _variant(self, node: n.Variant, value: Value, watched: list[Steps]) -> Value:
-        self.output.add(
-            f"{self.source.bind(_VARIANT_WRITERS[node.construct], 'write')}[0]({value.code}, {self.nesting})"
-        )
+        write = self.source.bind(_VARIANT_WRITERS[node.construct], "write")
+        self.output.add(f"{write}[0]({value.code}, {self.output.position}, {self.nesting})")
         return value
 
     def _branch(self, node: n.Branch, value: Value, watched: list[Steps]) -> Value:
@@ -376,10 +375,10 @@ class Writer(Generator):
 
 def _variant_writer(tagged: Any) -> Any:
     source = Source()
-    with source.block("def write_variant(value, nesting):"):
+    with source.block("def write_variant(value, before, nesting):"):
         source.defer_if(f"nesting >= {MAX_NESTING}")
         writer = Writer(source, {})
-        writer.nesting = "nesting + 1"
+        writer.nesting, writer.output = "nesting + 1", Output(source, "before")
         writer.write_all(describe(tagged.body), Value("value"), [])
         source.add(f"return {writer.output.joined()}")
     return source.compile("write_variant")

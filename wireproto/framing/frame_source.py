@@ -29,6 +29,8 @@ def generate_scan(envelope: Envelope, repertoire: Repertoire, recovers: bool, on
     with source.block("def scan(data, frame, found):"):
         source.add(f"{ALL} = len(data)")
         with source.block("try:"), source.block(f"while frame + {lead} <= {ALL}:"):
+            if envelope.sync:  # on a mixed wire this is common, and an exception would cost more than a frame
+                source.add(f"if data[frame] != {envelope.sync[0]}: break")
             reader = _FrameReader(source, envelope, repertoire, "frame")
             reader.too_large = f"return frame, {TOO_LARGE}"
             reader.too_short = f"return frame, {UNDECIDED if recovers else '{end}'}"
@@ -150,9 +152,8 @@ class _FrameReader(Reader):
 
     def read_frame(self) -> str:
         """Generate code that finds the header's values and the payload. Gives code for where the frame ends."""
-        if self.envelope.is_inline and not self.cursor.waits and self._could_misread_a_cut():
-            measure = self.source.bind(generate_measure(self.envelope, self.repertoire), "measure")
-            self.source.defer_if(f"next({measure}(data, {self.frame}), 0)")
+        if self.envelope.is_inline and any(type(p) in (n.Select, n.Opaque) for p in parts_of(self.repertoire.messages)):
+            self._defer_if_cut()
         self.read(self.envelope.node, [])
         self.cursor.flush()
         if self.cursor.here != self._extent_stop:
@@ -162,12 +163,11 @@ class _FrameReader(Reader):
             self.source.reject_if(f"len({payload.code}) > {self.envelope.max_size}")
         return self.cursor.mark("stop")
 
-    def _could_misread_a_cut(self) -> bool:
-        """Whether running out of bytes could pass for a reason to try something else."""
-        tagged, wildcards = by_tag(self.envelope, self.repertoire)
-        has_options = any(len(classes + wildcards) > 1 for classes in [[], *tagged.values()])
-        parts = parts_of(self.repertoire.messages)
-        return has_options or any(type(part) in (n.Select, n.Opaque) for part in parts)
+    def _defer_if_cut(self) -> None:
+        """With no length, running out of bytes must not pass for a reason to try something else."""
+        if self.envelope.is_inline and self.cursor.end != GROWING:
+            measure = self.source.bind(generate_measure(self.envelope, self.repertoire), "measure")
+            self.source.defer_if(f"next({measure}(data, {self.frame}), 0)")
 
     def read_messages(self) -> Iterator[tuple[type[Message] | None, str]]:
         """Code for each message, and its class if that is known, with the source in the block that has it."""
@@ -202,6 +202,8 @@ class _FrameReader(Reader):
                 source.add(f"message = {read(cls, True)}")
             source.add("except Exception:")
             source.depth += 1
+            if cls is candidates[0]:
+                self._defer_if_cut()
         source.add("raise Rejected" if is_known else "raise Unsure")
         source.depth = depth
 
@@ -241,7 +243,7 @@ class _FrameReader(Reader):
                 cursor.check_bounds()
                 stop = cursor.end
             start = cursor.mark()
-        if envelope.extent is None:
+        if envelope.extent is None and not cursor.waits:
             self.source.reject_if(f"{stop} - ({start}) > {envelope.max_size}")
         self.payload_span = start, stop
         cursor.move_to(stop)

@@ -97,8 +97,8 @@ class _LineFramer(Framer):
     # Reading
 
     def _scan(self, once: bool, data: bytes, start: int, found: list[Any]) -> tuple[int, int]:
-        separator, known, reach = self._separator, self._known, self._reach
-        while (stop := data.find(separator, start, start + reach)) >= 0:
+        separator, known, reach, word = self._separator, self._known, self._reach, self._start
+        while (not word or data.startswith(word, start)) and (stop := data.find(separator, start, start + reach)) >= 0:
             after = stop + len(separator)
             if (message := known.get(data[start:stop])) is None:
                 line = data[start:stop].removesuffix(self._return)
@@ -149,7 +149,8 @@ class _LineFramer(Framer):
         payload = line[len(self._start) : stop]
         if stop < len(self._start) or not line.startswith(self._start):
             return None
-        return None if self._checksum and self._checksum(payload).upper() != line[stop:].upper() else payload
+        is_sound = not self._checksum or (digest := self._checksum(payload)) == line[stop:]
+        return payload if is_sound or digest.upper() == line[stop:].upper() else None
 
     def _with_body(self, line: bytes, data: bytes, start: int, first: int, ending: Ending | None) -> Step | None:
         """If `line` announces a body, which begins at `first`: the verdict on the two."""

@@ -62,6 +62,9 @@ class _MixedFramer(Framer):
             carried = tuple(cls for cls in self.messages if mixed.carrier(cls) is part)
             self._framers[part] = part.framer(repertoire._replace(messages=carried))
         self._marked = [(part.start, framer) for part, framer in self._framers.items() if part.start]
+        self._by_first_byte = {
+            word[0]: [each for each in self._marked if each[0][0] == word[0]] for word, _ in self._marked
+        }
         self._bare = next((framer for part, framer in self._framers.items() if not part.start), None)
         starts = [re.escape(word) for word, _ in self._marked]
         cut_starts = [re.escape(word[:size]) + rb"\Z" for word, _ in self._marked for size in range(1, len(word))]
@@ -74,8 +77,8 @@ class _MixedFramer(Framer):
         self.scan, self.scan_one = partial(self._scan, False), partial(self._scan, True)
 
     def _framer_at(self, data: bytes, start: int) -> Framer | None:
-        for word, framer in self._marked:
-            if word.startswith(data[start : start + len(word)]):
+        for word, framer in self._by_first_byte.get(data[start], ()) if start < len(data) else ():
+            if data.startswith(word, start) or word.startswith(data[start : start + len(word)]):
                 return framer
         return self._bare
 

@@ -134,7 +134,7 @@ class Decoder(Generic[M]):
         if self._failure:
             self.position, self.skipped = self.position + len(data), self.skipped + len(data)
             return [self._failure] if self._failure.fatal else []
-        if len(data) >= self.missing and self._measuring is None:
+        if len(data) >= self.missing and (self._measuring is None or len(data) >= len(buffer)):  # which stays linear
             return self._decode(b"".join((buffer, data)), 0, None, [], self._ending)
         buffer += data
         self.missing -= len(data)

@@ -171,11 +171,11 @@ class Tagged(c.LazyBound):  # type: ignore[misc]
                 raise ValueError(f"expected {' or '.join(cls.__name__ for cls in tags)}, not {kind.__name__}")
             return tags[kind]
 
-        cases = c.Switch(c.this.tag, {tag: Nested(cls) for cls, tag in tags.items()}, default=_NoSuchTag())
+        cases = c.Switch(c.this.tag, {tag: Nested(cls) for cls, tag in tags.items()}, default=NoSuchTag())
         return c.FocusedSeq("value", "tag" / c.Rebuild(self.tag, tag_of), "value" / cases)
 
 
-class _NoSuchTag(Construct):  # type: ignore[misc]
+class NoSuchTag(Construct):  # type: ignore[misc]
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
         raise MappingError(f"unknown tag {context.tag!r}")
 

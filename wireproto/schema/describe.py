@@ -9,7 +9,7 @@ from typing import Any
 import construct as c
 
 from . import nodes as n
-from .constructs import MAX_VARINT_BYTES, Absent, BoundedVarInt, Digits, Line, Members, Nested, Tagged
+from .constructs import MAX_VARINT_BYTES, Absent, BoundedVarInt, Digits, Line, Members, Nested, NoSuchTag, Tagged
 from .template import Template
 
 _ROAMERS = (c.Pointer, c.Seek, c.Union, c.OffsettedEnd)
@@ -215,6 +215,7 @@ _READERS: dict[type, Callable[[Any], n.Node | None]] = {
     c.NullStripped: _wrapper(n.Stripped, "pad"),
     c.NullTerminated: _terminated,
     Line: lambda f: n.Terminated(f, describe(f.subcon), f.end, is_line=True),
+    NoSuchTag: lambda f: n.Check(f, False),
     type(Digits): n.Decimal,
     Tagged: lambda f: n.Variant(f, roams=False, size=n.min_size(describe(f.tag))),
     c.Prefixed: lambda f: n.Prefixed(f, describe(f.subcon), describe(f.lengthfield), bool(f.includelength)),

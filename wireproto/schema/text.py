@@ -60,7 +60,7 @@ class Real(TextField):
     """A decimal number, written with at least `places` digits after the point, and zeros before it up to `width`."""
 
     python_type = float
-    pattern = r"[-+]?(?:[0-9]{1,400}+(?:\.[0-9]{0,400}+)?|\.[0-9]{1,400}+)(?:[eE][-+]?[0-9]{1,3})?"
+    pattern = r"[-+]?[0-9.]{1,400}+(?:[eE][-+]?[0-9]{1,3})?"
 
     def __init__(self, places: int = 1, *, width: int = 0) -> None:
         self.places, self.width = places, width
