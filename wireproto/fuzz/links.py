@@ -46,6 +46,7 @@ class _DialedLink(Collector):
 class LinkTarget(RemoteTarget):
     def __init__(self, url: Url, wire: Wire[Any, Any]) -> None:
         self.url, self._wire, self.traits = url, wire, url.traits
+        self._last: _DialedLink | None = None
 
     def start(self) -> None:
         if self.url.scheme != "udp":
@@ -57,7 +58,10 @@ class LinkTarget(RemoteTarget):
             probe.recv(1)
 
     def connect(self, timeout: float) -> Link:
-        return _DialedLink(self.url, self._wire, timeout)
+        if self._last and self.traits.is_permanent:  # a serial port has room for one
+            self._last.reset()
+        self._last = _DialedLink(self.url, self._wire, timeout)
+        return self._last
 
     def poll(self, links: Collection[_DialedLink], timeout: float) -> list[tuple[Link, bytes]]:
         deadline = time.monotonic() + timeout

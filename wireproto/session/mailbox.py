@@ -11,6 +11,7 @@ from ..schema.message import Message
 from .calls import Calls, fail
 from .inbox import Inbox, PartsInbox
 from .link import Link
+from .lossy_calls import LossyCalls
 from .waits import ARRIVAL, FREE_ID, ROOM, Driver, Signal, Waiting
 
 MAX_UNREAD = 64 << 20
@@ -32,11 +33,13 @@ class Mailbox:
         self.is_paused = False
         self.discards = False
         """Whether to make room by dropping what is unread, since the client is closing."""
-        self._has_strays = False
+        self._has_strays, self._drops_noise = False, isinstance(calls, LossyCalls)
 
     def store(self, unread: list[Any], size: float | None = None, size_of_part: float = 0) -> None:
         """Put `unread` in the inbox, and in each stream its new parts."""
         is_large = False
+        if self._drops_noise and len(unread) == 1 and _is_noise(unread[0]) and _is_noise(self.last):
+            unread = []  # or a client that only makes requests would fill up with them
         if unread:
             is_large = self.inbox.put(unread, self._weigh(unread) if size is None else size) > self._read_ahead
             self._has_strays = True
@@ -158,3 +161,7 @@ class Mailbox:
         return TooManyUnread(
             f"{count:,} messages are unread, which is over max_unread={self._max_unread:,} bytes: receive some first"
         )
+
+
+def _is_noise(item: object) -> bool:
+    return isinstance(item, DecodeError) and item.is_noise
