@@ -18,6 +18,7 @@ from .errors import (
 )
 from .framing.base import Duplex
 from .framing.envelope import FRAME, MESSAGE
+from .framing.escaped import Escaped
 from .framing.frames import Frames
 from .framing.lines import Lines
 from .framing.mixed import Mixed
@@ -65,8 +66,8 @@ __all__ = [
     "ANY", "CLOSED", "COBS", "FRAME", "HDLC", "HEADER", "MESSAGE", "SAME", "SLIP", "AsyncClient", "Body",
     "BoundedVarInt", "Channel", "Characters", "Choice", "Client", "Codec", "ConnectionClosed", "ConnectionLost",
     "Datagrams", "DeclarationError", "DecodeError", "Decoder", "Delimited", "Digits", "Duplex", "EncodeError",
-    "Escaping", "Fault", "Form", "Frames", "Grid", "Handler", "Heartbeat", "Letter", "Limits", "Line", "Lines", "Lobby",
-    "Members", "Message", "Mixed", "Nested", "Number", "Parts", "Prose", "Protocol", "Real", "Reason", "Record",
-    "Refused", "Run", "Server", "StateError", "Stuffing", "Table", "Tagged", "Text", "TextField", "TooManyUnread",
-    "UnexpectedMessage", "Unknown", "Wire", "WireError", "Word", "concurrent", "printable", "to_plain",
+    "Escaped", "Escaping", "Fault", "Form", "Frames", "Grid", "Handler", "Heartbeat", "Letter", "Limits", "Line",
+    "Lines", "Lobby", "Members", "Message", "Mixed", "Nested", "Number", "Parts", "Prose", "Protocol", "Real", "Reason",
+    "Record", "Refused", "Run", "Server", "StateError", "Stuffing", "Table", "Tagged", "Text", "TextField",
+    "TooManyUnread", "UnexpectedMessage", "Unknown", "Wire", "WireError", "Word", "concurrent", "printable", "to_plain",
 ]  # fmt: skip

@@ -3,14 +3,22 @@
 from random import Random
 
 import pytest
-from construct import Bytes, Const, Int8ub, Int16ub, Rebuild, Struct, len_, this
+from construct import Bytes, Checksum, Const, If, Int8ub, Int16ub, RawCopy, Rebuild, Struct, len_, this
 
-from wireproto import COBS, FRAME, HDLC, SLIP, DecodeError, Delimited, Frames, Lines, Message, Mixed, Unknown
+from wireproto import COBS, FRAME, HDLC, SLIP, DecodeError, Delimited, Escaped, Frames, Lines, Message, Mixed, Unknown
 
 from ..helpers import bytewise, decode_all
 from .samples import BARE, Blob, Reading, channel, checked, crc
 
 SYNC = Const(b"\xaa\x55")
+
+
+def checked_unless_empty(*sync):
+    return Struct(
+        *sync, "body" / RawCopy(FRAME), "crc" / If(this.body.length > 3, Checksum(Int16ub, crc, this.body.data))
+    )
+
+
 CHECKED = {
     "sync": Frames(checked(SYNC)),
     "no sync": Frames(checked()),
@@ -18,6 +26,8 @@ CHECKED = {
     "no length, sync": Frames(checked(SYNC, body=BARE)),
     "slip": Delimited(checked(body=BARE), SLIP),
     "hdlc": Delimited(checked(body=BARE), HDLC),
+    "escaped": Escaped(Frames(checked()), HDLC),
+    "checksum if not empty": Frames(checked_unless_empty(SYNC)),
     "mixed": Mixed(Frames(checked(SYNC)), Lines(start=b"$")),
 }
 each_framing = pytest.mark.parametrize("framing", CHECKED.values(), ids=CHECKED)

@@ -1,19 +1,21 @@
 """Frames that are stuffed, have no length, are whole datagrams, or are transformed; and lines with more to them."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import pytest
 from construct import ByteSwapped as Swapped
-from construct import Const as Fixed
 from construct import (
+    Checksum,
     CString,
     ExprAdapter,
+    FixedSized,
     GreedyBytes,
     Int8ub,
     Int16ub,
     Prefixed,
     PrefixedArray,
     ProcessXor,
+    RawCopy,
     RepeatUntil,
     Select,
     Struct,
@@ -21,18 +23,21 @@ from construct import (
     obj_,
     this,
 )
+from construct import Const as Fixed
 
 from examples.resp import Array, Bulk, Integer, Resp
 from wireproto import (
     COBS,
     FRAME,
     HDLC,
+    MESSAGE,
     SLIP,
     Body,
     Datagrams,
     DeclarationError,
     Delimited,
     EncodeError,
+    Escaped,
     Frames,
     Lines,
     Message,
@@ -64,6 +69,8 @@ GOLDEN = {
     "slip": (Delimited(BARE, SLIP), 0xC0DB0001, "c0 01 dbdc dbdd 0001 c0"),
     "hdlc": (Delimited(BARE, HDLC), 0x7E7D0001, "7e 01 7d5e 7d5d 0001 7e"),
     "cobs": (Delimited(BARE, COBS), 0x11000022, "03 0111 01 0222 00"),
+    "escaped": (Escaped(Frames(FRAME), HDLC), 0x7E00007D, "7e 01 0004 7d5e 0000 7d5d"),
+    "padded": (Frames(Struct(type=Int8ub, payload=FixedSized(6, MESSAGE))), 7, "01 00000007 0000"),
     "no length": (Frames(BARE), 7, "01 00000007"),
     "trimmed": (Frames(FRAME, trim_zeros=True), 0x01020000, "01 0002 0102"),
     "all trimmed": (Frames(FRAME, trim_zeros=True), 0, "01 0001 00"),
@@ -208,3 +215,50 @@ def test_a_payload_masked_by_its_header():
     frame = Struct(type=Int8ub, key=Fixed(3, Int8ub), payload=Prefixed(Int8ub, ProcessXor(this.key, GreedyBytes)))
     sender = channel(Frames(frame), Reading)
     assert both_ways(sender, hex("01 03 04 03030302")) == [sender.decode(sender.encode(Reading(1)))] == [Reading(1)]
+
+
+class Rest(Message, tag=1):
+    data: Annotated[bytes, GreedyBytes]
+
+
+def test_padding_is_never_read_as_data():
+    sender = channel(Frames(Struct(type=Int8ub, payload=FixedSized(4, GreedyBytes))), Rest)
+    assert sender.decode(sender.encode(Rest(b"abcd"))) == Rest(b"abcd")
+    with pytest.raises(EncodeError, match="must fill the frame's 4 bytes"):
+        sender.encode(Rest(b"a"))
+
+
+@pytest.mark.parametrize(
+    "declare, reason",
+    [
+        (lambda: Datagrams(Struct(payload=MESSAGE, end=Fixed(300, VarInt))), "must have a fixed size"),
+        (lambda: Frames(Struct(sum=Checksum(Int8ub, sum, this.body.data), body=RawCopy(FRAME))), "must come after"),
+        (lambda: channel(Lines(start=b"$", checksum=bytes), Put), "would not cover"),
+    ],
+)
+def test_frames_that_could_not_read_back_are_refused(declare, reason):
+    with pytest.raises(DeclarationError, match=reason):
+        declare()
+
+
+class Store(Message, text="{command} {key} {value}"):
+    command: Literal["set", "add"]
+    key: Annotated[str, Word()]
+    value: Annotated[bytes, Body()]
+
+
+class Other(Message, text="{text}"):
+    text: str
+
+
+def test_only_a_line_that_could_announce_a_body_is_fatal():
+    error, after = channel(Lines(), Store | Quit).decoder().feed(b"delete a b\r\nquit\r\n")
+    assert (error.fatal, after) == (False, Quit())
+    for stream in b"add a 4 noreply\r\nquit\r\n", b"add a 4\r\nabc\r\nquit\r\n":
+        (error,) = channel(Lines(), Store | Quit | Other).decoder().feed(stream)
+        assert error.fatal
+
+
+def test_a_body_may_hold_the_start_of_a_frame():
+    sender = channel(Mixed(Frames(checked(Fixed(b"~"))), Lines()), Blob | Put)
+    assert both_ways(sender, sender.encode(Put("a", b"~b"))) == [Put("a", b"~b")]

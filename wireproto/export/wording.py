@@ -38,7 +38,11 @@ def words(node: n.Node, bits: bool = False) -> str:
             members = ", ".join(f"{cls.__tag__!r} {cls.__name__}" for cls in node.construct.members)
             return f"a tag ({words(describe(node.construct.tag))}), then the fields of its message: {members}"
         case n.Blob():
-            return "bytes, to the end" if node.length is None else f"{expression(node.length)} bytes"
+            return (
+                "bytes, to the end"
+                if node.length is None
+                else f"{expression(node.length)} byte{'s' * (n.fixed_size(node) != 1)}"
+            )
         case n.String():
             return f"{node.encoding} text: {inner}"
         case n.Stripped():
@@ -65,7 +69,9 @@ def words(node: n.Node, bits: bool = False) -> str:
                 else f"{inner}, derived"
             )
         case n.Checksum():
-            return f"{inner}, the checksum `{getattr(node.function, '__name__', '')}` of {expression(node.subject)}"
+            name = getattr(node.function, "__name__", "")
+            covered = expression(node.subject) if isinstance(node.subject, ExprMixin) else "the frame"
+            return f"{inner}, {f'the checksum `{name}`' if name.isidentifier() else 'a checksum'} of {covered}"
         case n.Labelled():
             labels = ", ".join(f"{code!r} {getattr(label, 'name', label)}" for code, label in node.by_code.items())
             return f"{inner}: {labels}"
@@ -130,7 +136,7 @@ def rows(node: n.Node, prefix: str = "", bits: bool = False) -> Iterator[tuple[s
             elif isinstance(field.node, n.Check):
                 yield "", f"only if {_condition(field.node.condition)}", note
             elif not isinstance(field.node, n.Computed | n.Position):
-                yield prefix + name, words(field.node, bits), note
+                yield prefix + name if name else "", words(field.node, bits), note
                 yield from rows(field.node, f"{prefix}{name}.", bits)
     elif isinstance(node, n.Branch) and not node.by_truth:
         for key, case in [*node.cases.items(), *([("else", node.default)] if node.default else [])]:

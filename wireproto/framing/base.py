@@ -129,7 +129,8 @@ class Framer:
     """Noise of fewer bytes than this cannot have been a frame."""
 
     def __init__(self, framing: Framing, repertoire: Repertoire) -> None:
-        self.framing, self.repertoire = framing, repertoire
+        is_padded = framing.envelope is not None and framing.envelope.room is not None
+        self.framing, self.repertoire = framing, repertoire._replace(extensible=repertoire.extensible or is_padded)
         self.max_size, self.needs_datagrams = framing.max_size, framing.needs_datagrams
         self.messages, self.delivers_unknown = repertoire.messages, repertoire.delivers_unknown
 

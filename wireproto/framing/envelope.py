@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from construct import Construct, GreedyBytes, Int8ub, Int16ub, Prefixed, Struct
@@ -12,6 +12,7 @@ from ..schema import nodes as n
 from ..schema.constructs import Nested
 from ..schema.describe import describe
 from ..schema.message import ANY, Message
+from ..schema.reads import reads
 
 FRAME = Struct("type" / Int8ub, "payload" / Prefixed(Int16ub, GreedyBytes))
 """The default frame."""
@@ -53,6 +54,11 @@ class Envelope:
         """The fewest bytes that come before the length is known, and that follow what it counts."""
         self.after_payload = _margins(path[path.index(sized[-1]) if sized else 0 :])[1]
         """How many bytes follow the payload in its own region."""
+        self.has_varying_trail = _varies_after(path[: path.index(self.extent) + 1] if self.extent else path)
+        self._varies_after_payload = _varies_after(path[path.index(sized[-1]) if sized else 0 :])
+        box = sized[-1] if sized and isinstance(sized[-1], n.Sized) and type(sized[-1].length) is int else None
+        self.room = box.length - n.min_size(box.inner) if isinstance(box, n.Sized) else None
+        """If each payload is padded to one size: that size."""
         self.is_checked = any(isinstance(node, n.Checksum) for node in n.walk(self.node))
         self.sync = _sync_word(self.node)
         self.can_state = _length_check(self.extent)
@@ -98,11 +104,15 @@ class Envelope:
             return f"the frame trims zeros, so {name} must have a fixed size"
         return None
 
+    def size_needed(self, cls: type[Message]) -> int | None:
+        """The one size that a payload of `cls` may have, if padding would be read as part of it."""
+        return None if self.room is None or _delimits_itself(describe(Nested(cls))) else self.room
+
     def clash(self, first: type[Message], second: type[Message]) -> str | None:
         first, second = sorted((first, second), key=vagueness)
         (least, is_fixed), (other_least, is_other_fixed) = (n.size_range(describe(Nested(c))) for c in (first, second))
         takes_its_sizes = (is_other_fixed and least == other_least) if is_fixed else least <= other_least
-        if _can_refuse(first) or not (takes_its_sizes or self.is_inline or self.trim_zeros):
+        if _can_refuse(first) or not (takes_its_sizes or self.is_inline or self.trim_zeros or self.room):
             return None
         names = f"{first.__name__} and {second.__name__}"
         if "type" not in self.fields:
@@ -118,6 +128,14 @@ class Envelope:
             )
         if not (is_message or _has_length(self.payload)) and self.after_payload:
             raise DeclarationError('a greedy payload would take the fields after it too: write "payload" / MESSAGE')
+        if is_message and self._varies_after_payload and not self.is_inline:
+            raise DeclarationError("MESSAGE is all but the fields after it, so those must have a fixed size")
+        names = list(self.fields)
+        for index, name in enumerate(names):
+            node = self.fields[name].node
+            read = [steps[0] for steps in reads([node], False) if steps] if isinstance(node, n.Checksum) else []
+            if later := set(read) & set(names[index + 1 :]):
+                raise DeclarationError(f"the checksum {name!r} must come after {min(later)!r}, which it covers")
         inside = {id(node) for node in n.walk(self.extent or self.payload)}
         if any(_is_open_ended(node) for node in n.walk(self.node) if id(node) not in inside):
             raise DeclarationError("an optional or greedy field of a frame must be inside what its length counts")
@@ -201,6 +219,16 @@ def _margins(path: list[n.Node]) -> tuple[int, int]:
     return lead + (n.min_size(path[-1].prefix) if isinstance(path[-1], n.Prefixed) else 0), trail
 
 
+def _varies_after(path: list[n.Node]) -> bool:
+    """Whether what follows the last of `path`, inside the first, has no fixed size."""
+    later = (
+        part
+        for node, inner in pairwise(path)
+        for part in takewhile(lambda part, inner=inner: part is not inner, reversed(n.children(node)))  # type: ignore[misc]
+    )
+    return any(n.fixed_size(part) is None for part in later)
+
+
 def _length_check(extent: n.Node | None) -> Callable[[int], bool] | None:
     if not (isinstance(extent, n.Prefixed) and any(isinstance(part, n.Adapted) for part in n.walk(extent.prefix))):
         return None
@@ -260,4 +288,6 @@ def _tag_problem(field: n.Node, cls: type[Message]) -> str | None:
     except Exception:
         remedy = ": with tag=ANY, declare `type: Annotated[int, HEADER]`" if tag == ANY else ""
         return f"the frame's 'type' cannot hold the tag of {name}, {tag!r}{remedy}"
+    if decoded is None:
+        return f"the frame's 'type' cannot hold the tag of {name}, {tag!r}: it must be a field that is written too"
     return None if decoded == tag else f"the frame's 'type' decodes {tag!r} as {str(decoded)!r}: use that as the tag"

@@ -101,7 +101,7 @@ def generate_check(envelope: Envelope) -> Callable[[bytes, int], None]:
 
 @cache
 def generate_measure(envelope: Envelope, repertoire: Repertoire) -> Any:
-    """A generator that reads a frame with no length as its bytes come, each once, and gives where it ends."""
+    """A generator that reads a frame as its bytes come, each once, and gives where it ends."""
     source = Source()
     with source.block("def measure(data, frame):"):
         reader = _Measurer(source, envelope, repertoire._replace(rivals=frozenset()), "frame", GROWING)
@@ -271,6 +271,9 @@ class _FrameReader(Reader):
 class _Measurer(_FrameReader):
     def _checksum(self, node: n.Checksum, watched: list[Steps]) -> Value:
         return self.read(node.inner, watched)
+
+    def _check_length(self, length: str, end: str) -> None:
+        """Its bytes have been waited for."""
 
 
 class _Skimmer(_FrameReader):

@@ -16,6 +16,8 @@ from ..schema.text import Body
 from .base import SHOWN, UNDECIDED, Ending, Framer, Framing, Repertoire, Step, choose, find_start, lost
 from .text import codecs_for, objection_to, shape_of, template_of, unrecognised
 
+_HEX = re.compile(rb"\W?[0-9A-Fa-f]{2,}")
+
 
 class Lines(Framing):
     """One message on each line of at most `max_size` bytes.
@@ -47,6 +49,8 @@ class Lines(Framing):
         return _LineFramer(self, repertoire)
 
     def objection(self, cls: type[Message], is_alone: bool) -> str | None:
+        if self.checksum and _counted_spellings(cls):
+            return f"{cls.__name__} has a Body, which a line's checksum would not cover"
         return objection_to(cls, needs_template=not is_alone)
 
     def key(self, cls: type[Message]) -> Hashable:
@@ -150,7 +154,7 @@ class _LineFramer(Framer):
         if stop < len(self._start) or not line.startswith(self._start):
             return None
         is_sound = not self._checksum or (digest := self._checksum(payload)) == line[stop:]
-        return payload if is_sound or digest.upper() == line[stop:].upper() else None
+        return payload if is_sound or (_HEX.fullmatch(digest) and digest.upper() == line[stop:].upper()) else None
 
     def _with_body(self, line: bytes, data: bytes, start: int, first: int, ending: Ending | None) -> Step | None:
         """If `line` announces a body, which begins at `first`: the verdict on the two."""
@@ -161,14 +165,17 @@ class _LineFramer(Framer):
             cls, size = next((each.cls, size) for each in announced if (size := each.size(text)) is not None)
         except StopIteration:
             reason = f"expected {announced[0].spelling.text!r}, so the size of the body is not known"
-            return None if self._read_quickly(line) else lost(DecodeError(reason, line), start)
+            is_another = (other := self._read_quickly(line)) is not None and _has_keyword(type(other))
+            return None if is_another else lost(DecodeError(reason, line), start)
         except ValueError as error:
             return lost(DecodeError(str(error), line), start)
         stop = first + size
-        after = stop + data.startswith(self._return, stop) * len(self._return) + len(self._separator)
+        has_return = data.startswith(self._return, stop) or data.endswith(self._return + self._separator, start, first)
+        ending_bytes = self._return * has_return + self._separator  # or a count one too large would take in the return
+        after = stop + len(ending_bytes)
         if after > len(data) and not ending:
             return Step(None, start, after)
-        if not data.startswith(self._separator, after - len(self._separator)):
+        if not data.startswith(ending_bytes, stop):
             reason = (
                 f"{ending.value} inside a body"
                 if ending and after > len(data)
@@ -275,7 +282,7 @@ class _Counted:
 
     def __init__(self, cls: type[Message], spelling: Spelling) -> None:
         self.cls, self.spelling = cls, spelling
-        self.opening = re.compile(spelling.literal_pattern(spelling.literals[0]), re.IGNORECASE)
+        self.opening = re.compile(spelling.keyword_pattern or "", re.IGNORECASE)
         self._index, self._body = next((i, f) for i, f in enumerate(spelling.fields, 1) if isinstance(f, Body))
 
     def size(self, text: str) -> int | None:
@@ -285,6 +292,11 @@ class _Counted:
 
 def _counted_spellings(cls: type[Message]) -> list[Spelling]:
     return template.spellings if (template := template_of(cls)) and template.counted else []
+
+
+def _has_keyword(cls: type[Message]) -> bool:
+    template = template_of(cls)
+    return template is not None and all(spelling.keyword_pattern for spelling in template.spellings)
 
 
 def _quoted(data: bytes) -> str:

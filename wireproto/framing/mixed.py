@@ -139,7 +139,7 @@ class _MixedFramer(Framer):
 
     def wrap(self, payload: bytes, message: Message) -> bytes:
         frame = (framer := self._framer_for(message)).wrap(payload, message)
-        if framer is self._bare and self._find_start(frame):
+        if framer is self._bare and (self._interruption(frame, 0) or self._framer_at(frame, 0) is not framer):
             raise EncodeError("the line holds the start of a frame", message, message_type=type(message))
         return frame
 

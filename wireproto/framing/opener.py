@@ -123,6 +123,9 @@ class Opener:
             payload = _trimmed(payload)
         if envelope.can_state and not envelope.can_state(len(payload)):
             raise EncodeError(f"the frame's length cannot say {len(payload)} bytes", message, "", type(message))
+        if tag is None and (size := envelope.size_needed(type(message))) not in (None, len(payload)):
+            reason = f"it does not show where it ends, so it must fill the frame's {size} bytes, not {len(payload)}"
+            raise EncodeError(reason, message, "", type(message))
         try:
             fields = {**header, "type": own_tag if tag is None else tag, "payload": payload}
             return self._builder.encode(envelope.nest(fields), {})
@@ -141,6 +144,8 @@ class Opener:
         size = output.measure()
         if not (always_fits(envelope) or (size.isdigit() and int(size) <= envelope.max_size)):
             source.reject_if(f"{size} > {envelope.max_size}")
+        if (needed := envelope.size_needed(cls)) is not None:
+            source.reject_if(f"{size} != {needed}")
         if can_state := envelope.can_state:
             source.reject_if(f"not {source.bind(can_state, 'can_state')}({size})")
         tag = {} if is_wildcard(cls) else {"type": Value(source.bind(cls.__tag__, "tag"))}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+from ..errors import DeclarationError
 from ..lazy import import_extra
 
 
@@ -26,6 +27,12 @@ class Stuffing:
         return f"stuffed by {type(self).__name__}"
 
 
+class BadEscape(ValueError):
+    def __init__(self, match: re.Match[bytes]) -> None:
+        super().__init__(f"{match[0].hex(' ')} stands for no byte")
+        self.offset = match.start()
+
+
 class Escaping(Stuffing):
     """The delimiter, the `escape` byte and any others in `codes` are sent as `escape` and then their code.
 
@@ -36,7 +43,9 @@ class Escaping(Stuffing):
         self.delimiter, self._escape = bytes([delimiter]), bytes([escape])
         sent = {escape: escape ^ xor, delimiter: delimiter ^ xor, **(codes or {})}
         if {delimiter, escape} & set(sent.values()) or len(set(sent.values())) < len(sent):
-            raise ValueError("each code must differ from the others, the delimiter and the escape")
+            raise DeclarationError(
+                "give the delimiter and the escape each a code, or give `xor`; no two bytes may be alike"
+            )
         self._pairs = {bytes([byte]): bytes([escape, code]) for byte, code in sent.items()}
         read = {byte: byte ^ xor for byte in range(256) if xor} | sent
         self._bytes = {bytes([escape, code]): bytes([byte]) for byte, code in read.items()}
@@ -49,10 +58,12 @@ class Escaping(Stuffing):
     def unstuff(self, data: bytes) -> bytes:
         if self._escape not in data:
             return data
-        try:
-            return self._escaped.sub(lambda match: self._bytes[match[0]], data)
-        except KeyError as error:
-            raise ValueError(f"{error.args[0].hex(' ')} stands for no byte") from None
+        return self._escaped.sub(self._read_pair, data)
+
+    def _read_pair(self, match: re.Match[bytes]) -> bytes:
+        if (byte := self._bytes.get(match[0])) is None:
+            raise BadEscape(match)
+        return byte
 
     def __str__(self) -> str:
         return "sent with " + ", ".join(f"{byte.hex()} as {pair.hex(' ')}" for byte, pair in self._pairs.items())

@@ -67,7 +67,7 @@ class _WholeFramer(Framer):
 
     def __init__(self, framing: _Whole, repertoire: Repertoire) -> None:
         super().__init__(framing, repertoire)
-        self.opener, self.is_checked = Opener(framing.envelope, repertoire), framing.envelope.is_checked
+        self.opener, self.is_checked = Opener(framing.envelope, self.repertoire), framing.envelope.is_checked
         self.scan = self.scan_one = self._scan
 
     @cached_property

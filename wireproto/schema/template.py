@@ -9,7 +9,7 @@ from typing import Any
 from construct import Construct, Container, stream_read_entire, stream_write
 
 from ..errors import DeclarationError
-from .text import Body, OrEmpty, TextField, escape
+from .text import Body, Choice, OrEmpty, TextField, escape
 
 BLANKS = " \t\r\n\ufeff"  # what is stripped from both ends of a typed line
 BEFORE_BODY = b"\r\n"
@@ -68,9 +68,9 @@ class Spelling:
     @cached_property
     def regex(self) -> re.Pattern[str]:
         """One group for each field."""
-        source = self.literal_pattern(self.literals[0])
+        source = self._literal(self.literals[0])
         for index, (field, following) in enumerate(zip(self.fields, self.literals[1:], strict=True)):
-            after = self.literal_pattern(following)
+            after = self._literal(following)
             if field.open_ended and following and index < len(self.fields) - 1:
                 # Never reconsidered, so that matching stays linear whatever a peer sends.
                 source += f"(?>({field.pattern}?){after})"
@@ -81,13 +81,25 @@ class Spelling:
     @cached_property
     def whole_lines(self) -> re.Pattern[str]:
         """Matches as many complete lines of this form as stand at the start of a text."""
-        parts = [self.literal_pattern(self.literals[0])]
+        parts = [self._literal(self.literals[0])]
         for field, following in zip(self.fields, self.literals[1:], strict=True):
-            parts += [field.pattern, self.literal_pattern(following)]
+            parts += [field.pattern, self._literal(following)]
         *lines, _ = "".join(parts).split("\n")
         return re.compile("".join(f"(?:{line}\n" for line in lines) + ")?" * len(lines))
 
-    def literal_pattern(self, literal: str) -> str:
+    @cached_property
+    def keyword_pattern(self) -> str | None:
+        """Matches up to the first literal or choice that sets this form apart, if it has one."""
+        source = self._literal(self.literals[0])
+        if self.literals[0].strip():
+            return source
+        for field, following in zip(self.fields, self.literals[1:], strict=True):
+            source += (f"(?:{field.pattern})" if isinstance(field, Choice) else ".*?") + self._literal(following)
+            if isinstance(field, Choice) or following.strip():
+                return source
+        return None
+
+    def _literal(self, literal: str) -> str:
         if self.loose:
             return r"(?<![ \t])[ \t]++".join(map(escape, re.split(" +", literal)))
         return "\n".join(map(escape, literal.split("\n")))

@@ -1,0 +1,101 @@
+"""`Escaped`: frames that begin at a delimiter, and end where their own length says."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from ..codec.source import Source
+from ..errors import DecodeError
+from ..schema import nodes as n
+from ..schema.message import Message
+from .base import SHOWN, UNDECIDED, Ending, Framer, Framing, Repertoire, Step, find_start, lost
+from .frames import Frames
+from .plain import PlainFramer
+from .stuffing import Stuffing
+
+
+class Escaped(Framing):
+    """`frames`, each stuffed, with the delimiter before it and none after it."""
+
+    def __init__(self, frames: Frames, stuffing: Stuffing) -> None:
+        self.frames, self.stuffing, self.start = frames, stuffing, stuffing.delimiter
+        self.max_size, self.fields, self.envelope = frames.max_size, frames.fields, frames.envelope
+
+    def framer(self, repertoire: Repertoire) -> Framer:
+        return _EscapedFramer(self, repertoire)
+
+    def describe(self) -> Iterator[str | n.Node]:
+        yield from self.frames.describe()
+        yield f"Each frame is {self.stuffing}, and has the byte {self.start.hex()} before it."
+
+
+class _EscapedFramer(Framer):
+    recovers = True
+
+    def __init__(self, framing: Escaped, repertoire: Repertoire) -> None:
+        super().__init__(framing, repertoire)
+        self._inner, self._stuffing = PlainFramer(framing, framing.frames.envelope, repertoire), framing.stuffing
+        self._start, self._reach = framing.start, 2 * self._inner.longest
+        self.is_checked, self.smallest = framing.frames.envelope.is_checked, n.min_size(framing.frames.envelope.node)
+        self.scan, self.scan_one = partial(self._scan, False), partial(self._scan, True)
+
+    def _scan(self, once: bool, data: bytes, start: int, found: list[Any]) -> tuple[int, int]:
+        while start < len(data) and isinstance((step := self.judge(data, start, UNDECIDED, None)).item, Message):
+            found.append(step.item)
+            start = step.stop
+            if once:
+                break
+        return start, UNDECIDED
+
+    def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
+        if not self._start.startswith(data[start : start + len(self._start)]):
+            return lost(None, start)
+        first = start + len(self._start)
+        next_start = data.find(self._start, first, first + self._reach)
+        stuffed = data[first : next_start if next_start >= 0 else first + self._reach]
+        frame, is_all = self._unstuffed(stuffed)
+        step = self._inner.step(frame, 0, None) if frame else Step(None, 0, needed=1)
+        if step.needed and next_start < 0 and is_all and not ending:
+            return Step(None, start, len(data) + step.needed - len(frame))
+        if step.needed:
+            return lost(DecodeError("the frame is cut short", frame[: 16 * SHOWN], len(frame)), start)
+        if step.is_lost:
+            return step._replace(stop=start + 1)
+        size = step.stop
+        while (short := step.stop - len(self._unstuffed(stuffed[:size])[0])) > 0:
+            size += short
+        return Step(step.item, first + size)
+
+    def _unstuffed(self, stuffed: bytes) -> tuple[bytes, bool]:
+        """As much as can be read, and whether that is all but a last escape."""
+        size = len(stuffed)
+        while True:
+            try:
+                return self._stuffing.unstuff(stuffed[:size]), size >= len(stuffed) - 1
+            except ValueError as error:
+                size = min(getattr(error, "offset", size - 1), size - 1)
+
+    def separator_at(self, data: bytes, start: int) -> bytes | None:
+        return self._start
+
+    def candidate(self, data: bytes, start: int) -> int:
+        return find_start(data, self._start, start)
+
+    def probe(self, data: bytes, start: int) -> int:
+        step = self.judge(data, start, UNDECIDED, None)
+        return 0 if step.is_lost else step.needed or step.stop
+
+    def verify(self, data: bytes, start: int, stop: int) -> Step | None:
+        return self.judge(data, start, UNDECIDED, None)
+
+    def generate_encoder(self, source: Source, cls: type[Message]) -> str:
+        return f"{source.bind(self._escape, 'escape')}({self._inner.generate_encoder(source, cls)})"
+
+    def wrap(self, payload: bytes, message: Message) -> bytes:
+        return self._escape(self._inner.wrap(payload, message))
+
+    def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
+        return self._escape(self._inner.enclose(payload, message, tag))
+
+    def _escape(self, frame: bytes) -> bytes:
+        return self._start + self._stuffing.stuff(frame)

@@ -1,0 +1,179 @@
+"""The framer of `Frames` that can be found again after noise."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from math import inf
+from typing import Any
+
+from construct.core import BytesIOWithOffsets as Window
+
+from ..codec.runtime import Unsure
+from ..errors import DecodeError
+from ..schema import nodes as n
+from ..schema.constructs import Nested
+from ..schema.describe import describe
+from ..schema.message import Unknown
+from .base import SHOWN, TOO_LARGE, UNDECIDED, Ending, Framing, Repertoire, Step, find_start, lost
+from .envelope import Envelope
+from .frame_source import generate_check, generate_skim, length_limit
+from .opener import unknown_type
+from .plain import PlainFramer
+from .recovery import ends_in_a_frame
+
+QUIET = 0.05  # seconds of silence, after which a false start is looked past
+WATCHED = 512  # bytes for which a frame of unknown type is watched for a true one that begins in its header
+
+
+class NoisyFramer(PlainFramer):
+    """Before it waits for a frame or blames one, it asks whether that is a frame at all."""
+
+    recovers, quiet = True, QUIET
+
+    def __init__(self, frames: Framing, envelope: Envelope, repertoire: Repertoire) -> None:
+        super().__init__(frames, envelope, repertoire)
+        self.is_checked, self._sync = self.envelope.is_checked, self.envelope.sync
+        self.smallest = n.min_size(self.envelope.node) if self._sync else 1
+
+    def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
+        if not self._sync.startswith(data[start : start + len(self._sync)]):
+            return lost(None, start)
+        if (header := self._header(data, start)) is None:
+            return super().judge(data, start, why, ending)
+        stop, tag, length = header
+        if tag is not None and not self.opener.knows(tag):
+            return self._judge_unknown(data, start, stop, tag, length, ending)
+        if length > length_limit(self.envelope):
+            return super().judge(data, start, TOO_LARGE, ending)
+        low, high = self._lengths(tag)
+        if low <= length <= high and stop > len(data) and not self.envelope.is_inline:
+            return self._incomplete(data, start, stop, ending)
+        if low <= length <= high or (stop <= len(data) and self._is_sound(data, start)):
+            return super().judge(data, start, UNDECIDED, ending)
+        return lost(
+            DecodeError(f"no message of this type has a length of {length}", data[start : start + SHOWN]), start
+        )
+
+    def candidate(self, data: bytes, start: int) -> int:
+        return find_start(data, self._sync, start) if self._sync else start
+
+    def probe(self, data: bytes, start: int) -> int:
+        if (header := self._header(data, start)) is None:
+            return len(data) + 1 if self._may_be_cut(data, start) else 0
+        stop, tag, length = header
+        if not (tag is None or self.opener.knows(tag) or (self.delivers_unknown and not self.envelope.is_inline)):
+            return 0
+        if self.envelope.is_inline:
+            stop = self._measured(data, start)
+            return stop if stop - start <= self.longest else 0
+        low, high = self._lengths(tag)
+        return stop if low <= length <= high else 0
+
+    def verify(self, data: bytes, start: int, stop: int) -> Step | None:
+        found: list[Any] = []
+        if not (self.envelope.is_inline or self._is_sound(data, start)):
+            return None
+        end, _ = self.scan_one(data, start, found)
+        if found or self.envelope.is_inline:
+            return Step(found[0], end) if found else None
+        step = super().judge(data, start, UNDECIDED, Ending.EOF)
+        return None if step.is_lost else step
+
+    def is_settled(self, data: bytes) -> bool:
+        return self._is_whole_unknown(data) or ends_in_a_frame(self, data)
+
+    def _judge_unknown(self, data: bytes, start: int, stop: int, tag: Any, length: int, ending: Ending | None) -> Step:
+        if self.envelope.is_inline:  # only a silence can show where it ends
+            if ending and (step := self._to_the_end(data, start)):
+                return step
+            is_noise = ending or len(data) - start > WATCHED or self._holds_a_frame(data, start, len(data))
+            return lost(None, start) if is_noise else Step(None, start, len(data) + 1)
+        if length > length_limit(self.envelope):
+            return lost(None, start)
+        if stop > len(data):
+            is_watched = not self.delivers_unknown and len(data) - start < WATCHED
+            if ending or (is_watched and self._holds_a_frame(data, start, start + self.envelope.lead + 1)):
+                return lost(None, start)
+            return Step(None, start, len(data) + 1 if is_watched else stop)
+        if is_sound := self._is_sound(data, start):
+            return super().judge(data, start, UNDECIDED, ending)
+        if is_sound is False or not self._sync or not self._sync.startswith(data[stop : stop + len(self._sync)]):
+            return lost(None, start)
+        if stop + len(self._sync) > len(data) and not ending:  # it cannot be checked, so see that another follows
+            return Step(None, start, stop + len(self._sync))
+        payload = data[stop - self.envelope.trail - length : stop - self.envelope.trail]
+        item = Unknown(tag, payload) if self.delivers_unknown else unknown_type(tag)
+        if isinstance(item, DecodeError):
+            item.data = data[start:stop]
+        return Step(item, stop)
+
+    def _is_whole_unknown(self, data: bytes) -> bool:
+        header = self._header(data, 0)
+        if header is None or header[1] is None or self.opener.knows(header[1]):
+            return False
+        return bool(self._to_the_end(data, 0)) if self.envelope.is_inline else header[0] == len(data)
+
+    def _to_the_end(self, data: bytes, start: int) -> Step | None:
+        with suppress(Exception):
+            if self.is_checked and len(data) - start <= WATCHED:
+                fields = self.opener.parse(Window(data[start:], None, 0), to_the_end=True)
+                return Step(self.opener.open(data[start:], fields), len(data))
+        return None
+
+    def _holds_a_frame(self, data: bytes, start: int, before: int) -> bool:
+        stops = ((at, self.probe(data, at)) for at in range(start + 1, min(before, len(data))))
+        return any(0 < stop <= len(data) and stop - at <= WATCHED and self.verify(data, at, stop) for at, stop in stops)
+
+    def _header(self, data: bytes, start: int) -> tuple[int, Any, int] | None:
+        try:
+            stop, tag, length = self._skim(data, start)
+        except (Exception, Unsure):
+            return None
+        if self.envelope.has_varying_trail and not self.envelope.is_inline and stop <= len(data):
+            stop = self._measured(data, start) or stop
+        return stop, tag, length
+
+    def _may_be_cut(self, data: bytes, start: int) -> bool:
+        """Whether a header that cannot be read may only be unfinished."""
+        if len(data) - start > self.envelope.lead + SHOWN or not self._sync.startswith(
+            data[start : start + len(self._sync)]
+        ):
+            return False
+        return bool(super().judge(data, start, UNDECIDED, None).needed)
+
+    def _is_sound(self, data: bytes, start: int) -> bool | None:
+        """None if its checksum depends on its type, and that is not known."""
+        try:
+            self._check(data, start)
+        except LookupError:
+            return None
+        except (Exception, Unsure):
+            return False
+        return True
+
+    def _lengths(self, tag: Any) -> tuple[float, float]:
+        return self._lengths_by_tag.get(tag) or (0, length_limit(self.envelope))
+
+    @cached_property
+    def _lengths_by_tag(self) -> dict[Any, tuple[float, float]]:
+        """What a frame of each type may state. A false length is then seen at once, and not waited for."""
+        envelope, limit, lengths = self.envelope, length_limit(self.envelope), dict[Any, tuple[float, float]]()
+        if envelope.is_inline or self.opener.wildcards or (envelope.is_transformed and not envelope.trim_zeros):
+            return {}
+        inner = envelope.extent.inner if isinstance(envelope.extent, n.Wrapper) else envelope.payload
+        if any(isinstance(part, n.Aligned | n.Padded | n.Branch | n.Varint | n.Sized) for part in n.walk(inner)):
+            return {}
+        for tag, classes in self.opener.tagged.items():
+            sizes = [n.size_range(describe(Nested(cls))) for cls in classes]
+            low = 0 if envelope.trim_zeros else min(size for size, _ in sizes)
+            high = max(size if is_fixed and not self.repertoire.extensible else inf for size, is_fixed in sizes)
+            lengths[tag] = low + n.min_size(inner), min(high + n.min_size(inner), limit)
+        return lengths if "type" in envelope.fields or len(lengths) == 1 else {}
+
+    @cached_property
+    def _skim(self) -> Callable[[bytes, int], tuple[int, Any, int]]:
+        return generate_skim(self.envelope)
+
+    @cached_property
+    def _check(self) -> Callable[[bytes, int], None]:
+        return generate_check(self.envelope)

@@ -1,0 +1,93 @@
+"""The framer of `Frames` on a stream that is taken to be whole."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from ..codec.arriving import Arriving, Incomplete
+from ..codec.interpreter import decode_error
+from ..codec.runtime import Unsure
+from ..codec.source import Source
+from ..errors import DecodeError
+from ..schema.message import Message
+from .base import SHOWN, TOO_LARGE, Ending, Framer, Framing, Repertoire, Scan, Step, lost
+from .envelope import Envelope
+from .frame_source import generate_measure, generate_scan
+from .opener import Opener
+
+MAX_OVERHEAD = 65_535  # bytes of a frame that are not payload
+
+
+class PlainFramer(Framer):
+    def __init__(self, frames: Framing, envelope: Envelope, repertoire: Repertoire) -> None:
+        super().__init__(frames, repertoire)
+        self.envelope, self.opener = envelope, Opener(envelope, self.repertoire)
+        overhead = self.envelope.lead + self.envelope.trail if self.envelope.is_inline else MAX_OVERHEAD
+        self.longest = self.max_size + overhead
+
+    @cached_property
+    def scan(self) -> Scan:  # type: ignore[override]
+        return generate_scan(self.envelope, self.repertoire, self.recovers, once=False)
+
+    @cached_property
+    def scan_one(self) -> Scan:  # type: ignore[override]
+        return generate_scan(self.envelope, self.repertoire, self.recovers, once=True)
+
+    @cached_property
+    def measure(self) -> Any:  # type: ignore[override]
+        return generate_measure(self.envelope, self.repertoire) if self.envelope.is_inline else None
+
+    def decoding(self, otherwise: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        return self.opener.decoding(otherwise)
+
+    def generate_encoder(self, source: Source, cls: type[Message]) -> str:
+        return self.opener.generate_encoder(source, cls)
+
+    def wrap(self, payload: bytes, message: Message) -> bytes:
+        self.check_size(payload, message)
+        return self.opener.wrap(payload, message)
+
+    def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
+        return self.opener.wrap(payload, message, tag)
+
+    def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
+        if not self.envelope.sync.startswith(found := data[start : start + len(self.envelope.sync)]):
+            return lost(
+                DecodeError(f"a frame begins with {self.envelope.sync.hex(' ')}, not {found.hex(' ')}", found), start
+            )
+        if why == TOO_LARGE:
+            return lost(self.opener.too_large(data[start : start + self.envelope.lead]), start)
+        if self.measure and (needed := self._measured(data, start)) > min(len(data), start + self.longest):
+            return self._incomplete(data, start, needed, ending)
+        stream = Arriving(data, start)
+        try:
+            fields = self.opener.parse(stream)
+        except Incomplete as incomplete:
+            return self._incomplete(data, start, max(why, start + incomplete.needed), ending)
+        except Exception as cause:
+            frame = data[start : start + min(stream.tell(), 16 * SHOWN)]
+            error = cause if isinstance(cause, DecodeError) else decode_error(cause, frame)
+            error.data = frame
+            return lost(error, start)
+        frame = data[start : start + stream.tell()]
+        if len(fields["payload"]) > self.max_size and not self.envelope.is_transformed:
+            return lost(self.opener.too_large(frame[:SHOWN]), start)
+        return Step(self.opener.open(frame, fields), start + len(frame))
+
+    def _measured(self, data: bytes, start: int) -> int:
+        """How far a frame is known to reach, or 0 if it is none."""
+        try:
+            return next(generate_measure(self.envelope, self.repertoire)(data, start))  # type: ignore[no-any-return]
+        except StopIteration as whole:
+            return whole.value  # type: ignore[no-any-return]
+        except (Exception, Unsure):
+            return 0
+
+    def _incomplete(self, data: bytes, start: int, needed: int, ending: Ending | None) -> Step:
+        if needed - start > self.longest:
+            return lost(self.opener.too_large(data[start : start + SHOWN]), start)
+        if not ending:
+            return Step(None, start, needed)
+        have = len(data) - start
+        reason = f"{ending.value} inside a frame, after {have} of its {needed - start} or more bytes"
+        return lost(DecodeError(reason, data[start : start + 16 * SHOWN], have), start)
