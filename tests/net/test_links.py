@@ -45,6 +45,7 @@ each_client = pytest.mark.parametrize("kind", CLIENTS)
 @pytest.fixture(autouse=True)
 def brief_guards(monkeypatch):
     monkeypatch.setattr(lossy_calls, "SHORTEST_GUARD", 0.05)
+    monkeypatch.setattr(lossy_calls, "LONGEST_GUARD", 0.05)
 
 
 class Radio(socket.socket):
@@ -93,7 +94,7 @@ def test_a_reply_that_goes_astray_shifts_no_other(kind, protocol, far_end, fate,
             for request in requests[0 if fate == "very late" and len(requests) == 2 else -1 :]:
                 peer.write(answer(Value(request.number, id=request.id)))
 
-    monkeypatch.setattr(lossy_calls, "HOLD", TIMEOUT if fate == "very late" else 0.01)
+    monkeypatch.setattr(lossy_calls, "LONGEST_GUARD", TIMEOUT if fate == "very late" else 0.05)
     monkeypatch.setattr("wireproto.session.endpoint.GAP", 0.02)
     with far_end() as peer, Rig(kind, "udp") as rig:
         client, device = rig.connect(protocol, peer.url), Thread(target=play)

@@ -15,6 +15,7 @@ from ..net.address import CONNECT_TIMEOUT
 from ..net.loop_driver import LoopDriver
 from ..protocol.wire import Wire
 from ..registry import Found
+from ..session.lossy_calls import LossyCalls
 from ..session.mailbox import MAX_UNREAD
 from ..session.parting import finishing, loss
 from ..terminal.keyboard import is_live_terminal, stdin_lines
@@ -75,6 +76,8 @@ class _Session:
             await listening
             if lost := loss(self.connection, self.last_heard):
                 raise lost
+            if isinstance(calls := self.connection.calls, LossyCalls) and calls.unanswered and not self.is_live:
+                self._complain(f"{calls.unanswered:,} of the requests that were sent got no reply")
         except BrokenPipeError:
             raise
         except OSError as error:

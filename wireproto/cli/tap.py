@@ -12,7 +12,7 @@ from ..net.layers import stacked
 from ..net.listening import bound, listen
 from ..net.loop_dialing import dial
 from ..net.signals import StopSignals
-from ..net.sockets import run
+from ..net.sockets import raise_descriptor_limit, run
 from ..protocol.wire import Wire
 from ..registry import Found
 from ..session.limits import Limits
@@ -22,6 +22,7 @@ from ..session.log import format_address
 from ..traffic.live import RelayEnd
 from . import options
 
+MAX_SENDERS, SPARE = 1024, 64
 _LIKE = {"udp": "udp", "ws": "ws", "wss": "ws"}  # how clients reach us by default, if not by TCP
 
 
@@ -63,17 +64,27 @@ def tap(
     async def serve(url: Url) -> None:
         loop, connecting = asyncio.get_running_loop(), set[asyncio.Task[None]]()
         closing, endings = Lingering(loop, Limits().send_timeout, most=512), asyncio.Queue[OSError | None]()
+        senders, most_senders = dict[str, RelayEnd](), raise_descriptor_limit(MAX_SENDERS + SPARE) - SPARE
 
         def begin(name: str, server: RelayEnd, peer: tuple[str, int]) -> None:
             click.echo(f"{name} connected from {format_address(peer)}")
             connecting.add(task := loop.create_task(connect(name, server)))
             task.add_done_callback(connecting.discard)
 
+        def make_room(name: str, client: RelayEnd) -> None:
+            """A datagram's sender never says that it has gone, and each holds a descriptor."""
+            if len(senders) >= most_senders:
+                senders.pop(quietest := max(senders, key=lambda other: senders[other].silence)).close_both()
+                click.echo(f"{quietest} is the longest silent of {most_senders:,} clients, and is forgotten")
+            senders[name] = client
+
         def relay() -> Receiver:
             name = f"#{next(numbers)}"
             client = RelayEnd(wire.from_client, partial(_show, click.style(f"{name} client:", "cyan")), loop, closing)
             server = RelayEnd(wire.from_server, partial(_show, click.style(f"{name} server:", "yellow")), loop, closing)
             client.pair(server)
+            if url.scheme == "udp":
+                make_room(name, client)
             client.act(lambda link: begin(name, server, link.address))
             return stacked(client, partial(_handshaken, name), url, None, wire, is_client=False, origins=allowed)
 

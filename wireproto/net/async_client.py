@@ -188,6 +188,7 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
 
     async def _connect(self, timeout: float) -> None:
         driver, fresh, reconnects = LoopDriver(self._wire, self._max_unread, self._url), copy(self), self._reconnects
+        self._prepare(driver.connection)
         await driver.open(self._tls, timeout)
         fresh._driver, fresh._connection, fresh._reconnects = driver, driver.connection, False
         fresh._turn = asyncio.Lock()

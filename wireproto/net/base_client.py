@@ -55,6 +55,11 @@ class BaseClient(Generic[ClientMessage, ServerMessage]):
         """How many messages have arrived that `receive` has not yet given."""
         return len(self._connection.inbox)
 
+    def _prepare(self, connection: ClientConnection) -> None:
+        """Before anything is sent on a new connection."""
+        if isinstance(getattr(self, "_connection", None), ClientConnection):
+            connection.inherit(self._connection)
+
     def _adopt(self, connection: ClientConnection, now: float) -> None:
         """Go on with a new connection. What the old one left unread is still there to receive."""
         if isinstance(getattr(self, "_connection", None), ClientConnection):

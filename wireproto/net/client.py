@@ -201,6 +201,7 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
 
     def _connect(self, timeout: float) -> None:
         poller, fresh = self._open(timeout), copy(self)
+        poller.exclusively(self._prepare, poller.connection)
         fresh._poller, fresh._connection, fresh._reconnects = poller, poller.connection, False
         try:
             if self._on_connect:

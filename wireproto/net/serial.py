@@ -30,7 +30,7 @@ def _opening(url: Url) -> Iterator[dict[str, Any]]:
         yield {name: kinds[name](value) if name in kinds else value for name, value in settings.items()}
     except Exception as error:
         number = getattr(error, "errno", None) or errno.EINVAL
-        reason = "another program has it" if number in (errno.EBUSY, errno.EAGAIN) else _reason(error)
+        reason = "it is in use" if number in (errno.EBUSY, errno.EAGAIN) else _reason(error)
         raise OSError(number, f"cannot open the serial port {url.path} ({reason})") from error
 
 

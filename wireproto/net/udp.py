@@ -5,6 +5,8 @@ import errno
 import logging
 import os
 import socket
+import sys
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -16,6 +18,7 @@ from .readiness import READABLE, WRITABLE, Poll
 
 RECEIVE_BUFFER = 4 << 20  # the system may allow less
 READ_SIZE = 1 << 16
+IP_PKTINFO = 8  # Linux's; Python names it only from 3.12
 
 
 class _UdpPort(Port):
@@ -76,6 +79,76 @@ class UdpPort(_UdpPort, asyncio.DatagramProtocol):
 
     def shut(self, at_once: bool) -> None:
         self._transport.abort() if at_once else self._transport.close()
+
+
+class WildcardUdpPort(_UdpPort):
+    """On every address of this machine. A peer takes a reply only from the address that it wrote to.
+
+    asyncio's datagram transport neither reports that address nor sends from it. Here a peer is its own address,
+    and the control message that names ours.
+    """
+
+    def __init__(self, opened: socket.socket, new_receiver: Callable[[], Receiver]) -> None:
+        self._loop = asyncio.get_running_loop()
+        super().__init__(opened, new_receiver, self._loop.call_soon)
+        self._unsent, self._size, self._is_closing = deque[tuple[bytes, Any]](), 0, False
+        opened.setsockopt(socket.IPPROTO_IP, IP_PKTINFO, 1)
+        if opened.family == socket.AF_INET6:
+            opened.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1)
+        self._loop.add_reader(opened.fileno(), self._read)
+
+    @staticmethod
+    def suits(opened: socket.socket) -> bool:
+        return sys.platform == "linux" and opened.getsockname()[:1] in (("0.0.0.0",), ("::",))
+
+    def address_of(self, peer: Any) -> tuple[str, int]:
+        return super().address_of(peer[0] if isinstance(peer[0], tuple) else peer)
+
+    def send(self, data: bytes, peer: Any) -> None:
+        self._unsent.append((data, peer))
+        self._size += len(data)
+        if not self.is_congested:
+            self._send_more()
+
+    def unsent(self) -> int:
+        return self._size
+
+    def shut(self, at_once: bool) -> None:
+        self._is_closing = True
+        if (at_once or not self._unsent) and not self.has_shut.is_set():
+            self._loop.remove_reader(self._socket.fileno())
+            self._loop.remove_writer(self._socket.fileno())
+            self._socket.close()
+            self.has_shut.set()
+
+    def _read(self) -> None:
+        with suppress(BlockingIOError):
+            data, controls, _, address = self._socket.recvmsg(READ_SIZE, 128)
+            self.datagram_received(data, (address, _source(*min(controls))))
+
+    def _send_more(self) -> None:
+        while self._unsent:
+            data, (address, source) = self._unsent[0]
+            try:
+                self._socket.sendmsg([data], [source], 0, address)
+            except BlockingIOError:
+                break
+            except OSError as error:
+                self.error_received(error)
+            self._size -= len(self._unsent.popleft()[0])
+        if self._unsent and not self.is_congested:
+            self._loop.add_writer(self._socket.fileno(), self._send_more)
+            self.congest(True)
+        elif self.is_congested and not self._unsent:
+            self._loop.remove_writer(self._socket.fileno())
+            self.shut(at_once=False) if self._is_closing else self.congest(False)
+
+
+def _source(level: int, kind: int, info: bytes) -> tuple[int, int, bytes]:
+    """From a datagram's `in_pktinfo` or `in6_pktinfo`, the one for its reply."""
+    if level == socket.IPPROTO_IP:
+        return level, kind, bytes(4) + info[4:8] + bytes(4)
+    return level, kind, bytes(16) + info[16:] if info[0] == 0xFF else info  # no reply comes from a multicast address
 
 
 class PolledUdp(_UdpPort):

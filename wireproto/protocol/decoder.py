@@ -123,6 +123,14 @@ class Decoder(Generic[M]):
             self._start_afresh()
         return items
 
+    def discard(self) -> list[DecodeError]:
+        """Give up the message under way, even if it is a line that could be slow in coming."""
+        rest = bytes(self._buffer or b"")
+        self._locate(error := DecodeError("the rest of this message never came", rest[:SHOWN]), 0)
+        self.position, error.is_noise = self.position + len(rest), True
+        self._start_afresh()
+        return [error] if rest else []
+
     def _start_afresh(self) -> None:
         self._failure = self._buffer = self._recovery = None
         self.missing = 0

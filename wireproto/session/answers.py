@@ -92,6 +92,8 @@ class Answers:
         """Its method has returned. It may yet be answered."""
         if request and request.answers is self:
             request.is_running = False
+            if not self._endpoint.traits.is_reliable:  # here a client expects some replies never to come
+                self._step_aside(request)
 
     def forget(self, request: Request) -> None:
         """It was refused, and will get nothing more."""
@@ -208,7 +210,7 @@ class Answers:
                 message, data = request.held.popleft()
                 self.held_size -= len(data)
                 self._send(message, data)
-            if request.held or request in self._open:
+            if request.held or (request in self._open and (request.is_running or self._endpoint.traits.is_reliable)):
                 owed.update(self._could_get(request))
             else:
                 del self._line[request]

@@ -40,6 +40,7 @@ class Call(msgspec.Struct, eq=False, gc=False):
     """Where its frame ends in the stream."""
     opened_at: float = 0
     is_beat: bool = False
+    key: Any = None
 
     @property
     def is_awaited(self) -> bool:

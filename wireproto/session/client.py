@@ -42,7 +42,11 @@ class ClientConnection:
         self.endpoint = Endpoint(wire, "client")
         self.endpoint.suit(traits)
         self.is_lossy = not traits.is_reliable
-        self.calls = (LossyCalls if self.is_lossy else Calls)(wire.protocol, driver.time)
+        self.calls = (
+            LossyCalls(wire.protocol, driver.time, may_duplicate=traits.is_datagram)
+            if self.is_lossy
+            else Calls(wire.protocol, driver.time)
+        )
         heartbeat = wire.protocol.heartbeat_of("client")
         self.pulse = Pulse(heartbeat, driver.time()) if heartbeat else None
         self.mailbox = Mailbox(wire.from_server, self.calls, driver, max_unread)
@@ -90,6 +94,10 @@ class ClientConnection:
         if owed := self.calls.owed:
             return f"{owed:,} of the requests that were sent got no reply"
         return "the server may not have all that was sent"
+
+    def inherit(self, earlier: "ClientConnection") -> None:
+        if self.endpoint.traits.is_permanent:
+            cast(LossyCalls, self.calls).inherit(cast(LossyCalls, earlier.calls))
 
     def is_alone(self) -> bool:
         """Whether requests seem to come one at a time."""
@@ -220,18 +228,22 @@ class ClientConnection:
     def taking_turn(self, message: Message) -> Waiting:
         """On a lossy link, wait until the reply to `message` could not be taken for another's."""
         calls, decoder, time = self.calls, self.endpoint.decoder, self.driver.time
-        position, began = decoder.position, time()
+        link, position, began = cast(UnreliableLink, self.link), decoder.position, time()
 
-        def is_clear() -> bool:  # a reply must not be joined to stale bytes either
-            is_stale = decoder.missing and decoder.position == position and decoder.patience is None
+        def is_stale() -> bool:  # a reply must not be joined to the rest of an earlier one either
+            return bool(decoder.missing) and decoder.position == position and decoder.patience is None
+
+        def is_clear() -> bool:
             return bool(self.ending) or (
-                calls.clear_at(message, time()) <= time() and not (is_stale and time() < began + 2 * GAP)
+                calls.clear_at(message, time()) <= time() and not (is_stale() and time() < began + 2 * GAP)
             )
 
         while not is_clear():
             with suppress(TimeoutError):
                 yield from self.mailbox.until(is_clear, ARRIVAL, time() + TURN_POLL, "")
-        rested = time() + self.endpoint.traits.turnaround - cast(UnreliableLink, self.link).silence
+        if decoder.missing and link.silence >= GAP:
+            self.mailbox.store(decoder.discard())
+        rested = time() + self.endpoint.traits.turnaround - link.silence
         while time() < rested:
             yield ARRIVAL, rested
 

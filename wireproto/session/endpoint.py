@@ -21,15 +21,15 @@ class Endpoint:
     """What a client's connection and a server's have in common: the state, the decoder and the send buffer."""
 
     __slots__ = (
-        "_channel", "_frame_position", "_quiet_at", "_restart_at", "course", "decoder", "encode", "frame_began",
-        "outbox", "queued", "role", "state", "traits",
+        "_channel", "_frame_position", "_protocol", "_quiet_at", "_restart_at", "course", "decoder", "encode",
+        "frame_began", "outbox", "queued", "role", "state", "traits",
     )  # fmt: skip
 
     def __init__(self, wire: Wire[Any, Any], role: Side, max_errors: int | None = None) -> None:
         ours, theirs = (
             (wire.from_client, wire.from_server) if role == "client" else (wire.from_server, wire.from_client)
         )
-        self.role, self.traits, self._channel = role, STREAM, ours
+        self.role, self.traits, self._channel, self._protocol = role, STREAM, ours, wire.protocol
         self.state = first_state(wire.protocol, role)
         self.encode: Callable[[Any], bytes] = ours.encode if ours.phases.is_plain else self._encode_here
         if name := wire.protocol.sequence:
@@ -56,6 +56,7 @@ class Endpoint:
         """Make ready for a link that is no plain stream."""
         self.traits = traits
         self.decoder.suit(traits.is_datagram, traits.is_reliable)
+        self.state = first_state(self._protocol, self.role, not traits.is_reliable)
         if traits.max_write:
             self.encode = partial(_encode_within, self.encode, traits.max_write)
 

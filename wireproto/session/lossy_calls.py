@@ -1,11 +1,12 @@
 """A client's requests on a link that may lose them, or their replies.
 
 With no id, order says nothing once a reply may be missing. So requests take turns, and one that got no reply keeps
-out those that could be given its reply, for a while. If that comes later still, it is followed at once by the
-true one: so the first reply after a loss is held briefly, to see whether a second comes. So is an error
-that could refuse an earlier note.
+out those that could be given its reply, for a while. If that comes later still, the true one follows it: so the
+first reply after a loss is held until its request's deadline, to see whether a second comes. So is an error that
+could refuse an earlier note.
 """
 
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from itertools import chain
 from math import inf
@@ -15,13 +16,12 @@ import msgspec
 
 from ..errors import DecodeError, UnexpectedMessage
 from ..protocol.declaration import AnyProtocol
-from ..protocol.exchanges import Exchange
+from ..protocol.exchanges import Exchange, IdField
 from ..schema.message import Message
 from .calls import Call, Calls, Waiter
 
 TIMEOUT = 5.0  # for a request that is given none
 SHORTEST_GUARD, LONGEST_GUARD = 1.0, 5.0  # seconds more that a reply is waited for, before a like request may go
-HOLD = 0.3
 MEMORY = 60.0  # seconds after which a reply is taken never to come
 MAX_REMEMBERED = 1024
 
@@ -29,17 +29,28 @@ MAX_REMEMBERED = 1024
 class _Turn(msgspec.Struct, eq=False):
     call: Call
     echoed: dict[str, Any]
-    sent_at: float
     guarded_until: float | None = None
     """Set once nobody waits for it."""
+    forgotten_at: float = inf
+    has_seen_late_reply: bool = False
+
+    def guard(self, since: float) -> None:
+        timeout = self.call.deadline - self.call.opened_at
+        self.guarded_until = since + min(max(timeout, SHORTEST_GUARD), LONGEST_GUARD)
+        self.forgotten_at = self.guarded_until + MEMORY
 
 
 class LossyCalls(Calls):
-    def __init__(self, protocol: AnyProtocol, time: Callable[[], float]) -> None:
+    def __init__(self, protocol: AnyProtocol, time: Callable[[], float], may_duplicate: bool) -> None:
         super().__init__(protocol, time)
         self._turns: list[_Turn] = []
         self._held: tuple[_Turn, Any] | None = None
         self._hold_until = inf
+        self._may_duplicate = may_duplicate
+        self._resting: OrderedDict[Any, float] = OrderedDict()
+        """Ids whose replies could yet come a second time, and until when."""
+        self.unanswered = 0
+        """How many of the requests that `send` sent have had no reply."""
 
     def __iter__(self) -> Iterator[Call]:
         return chain(self.by_id.values(), (turn.call for turn in self._turns))
@@ -53,6 +64,13 @@ class LossyCalls(Calls):
         now = self._time()
         return any(call.is_awaited or (call.waiter is None and now < call.opened_at + TIMEOUT) for call in self)
 
+    def inherit(self, earlier: "LossyCalls") -> None:
+        """The line is the same as before, so the replies to an earlier connection may still come."""
+        self._turns, self.by_id, self.ids, self._number = earlier._turns, earlier.by_id, earlier.ids, earlier._number
+        self.in_order = len(self._turns)
+        for call in self:
+            call.notes = 0
+
     def clear_at(self, message: Message, now: float) -> float:
         """When `message` may be sent, as far as is known."""
         exchange = self._protocol.exchanges.get(type(message))
@@ -61,36 +79,58 @@ class LossyCalls(Calls):
             return now
         if exchange.id:
             self._forget_ids(exchange.id.count, now)
-            return now
-        if any(turn.guarded_until is None for turn in self._turns):
+            return now if self._has_rested(exchange.id) else next(iter(self._resting.values()), now)
+        if self._held or any(turn.guarded_until is None for turn in self._turns):
             return inf
         return max((turn.guarded_until or now for turn in self._like(exchange, self._echoed(message))), default=now)
 
+    def with_id(self, message: Message, field: IdField) -> tuple[Message, Any]:
+        while True:
+            filled, key = super().with_id(message, field)
+            if filled is message or not self._has_rested(field) or key not in self._resting:
+                return filled, key
+
     def open(self, exchange: Exchange, key: Any, waiter: Waiter | None, message: Message) -> Call:
         now, self._number = self._time(), self._number + 1
-        call = Call(exchange, waiter, self._number, self.notes, opened_at=now)
+        call = Call(exchange, waiter, self._number, self.notes, opened_at=now, key=key)
+        self.unanswered += waiter is None
         if key is None:
-            self._turns.append(_Turn(call, self._echoed(message), now))
-            self._review(now)
+            self._turns.append(_Turn(call, self._echoed(message)))
+            self.in_order += 1
         else:
             self.by_id[key] = call
+            self._resting.pop(key, None)
+        if waiter is None:
+            self._review(now)
         return call
 
     def withdraw(self, call: Call, key: Any) -> None:
+        self.unanswered -= call.waiter is None
         self.by_id.pop(key, None)
         self._remove([turn for turn in self._turns if turn.call is call])
 
     def settle(self, is_last_chance: bool = False) -> list[Any]:
         unread: list[Any] = []
-        if self._held:
-            (turn, item), self._held, self._hold_until = self._held, None, inf
-            self._remove(self._like(turn.call.exchange, turn.echoed))  # the earlier replies were lost, then
-            self._answer(turn.call, item, unread)
-            self.notes_confirmed = max(self.notes_confirmed, turn.call.notes)
+        if not self._held:
+            return unread
+        (turn, item), self._held, self._hold_until = self._held, None, inf
+        call, now = turn.call, self._time()
+        earlier = [other for other in self._like(call.exchange, turn.echoed) if other.call.number < call.number]
+        if turn.has_seen_late_reply:  # the peer is behind, so this is likely another
+            self._take_unwanted(earlier or [turn], item, now, unread)
+            return unread
+        self._answer(call, item, unread)
+        self.notes_confirmed = max(self.notes_confirmed, call.notes)
+        self._remove(earlier[:1])
+        for other in (*earlier[1:], turn):  # if this guess is wrong, more replies follow, and they must shift no other
+            other.guarded_until = other.forgotten_at = now + min(call.deadline - call.opened_at, SHORTEST_GUARD)
         return unread
 
     def _answer(self, call: Call, item: Any, unread: list[Any] | None) -> bool:
         is_whole, self.owed = super()._answer(call, item, unread), 0  # nothing can be owed here
+        self.unanswered -= is_whole and call.waiter is None
+        if is_whole and call.key is not None and self._may_duplicate:
+            self._resting[call.key] = self._time() + SHORTEST_GUARD
         return is_whole
 
     def _fail_those_answered_by(self, cls: type[Any], error: DecodeError) -> None:
@@ -101,18 +141,30 @@ class LossyCalls(Calls):
         if not (turns := [turn for turn in self._turns if self._fits(turn, item, cls)]):
             unread.append(item)
             return
-        live = next((turn for turn in turns if turn.guarded_until is None), None)
-        if live and self._held and self._held[0] is live:  # so the one before was a late one
+        if (live := next((turn for turn in turns if turn.guarded_until is None), None)) is None:
+            self._take_unwanted(turns, item, now, unread)
+            return
+        if self._held and self._held[0] is live:  # so the one before was a late one
             unread.append((self._held[1],))
             self._held, self._hold_until = None, inf
             if turns[0] is live:
                 self.notes_confirmed += 1
             else:
                 self._remove([turns.pop(0)])
-        may_refuse_a_note = live and cls in self._protocol.error_types and live.call.notes > self.notes_confirmed
-        if live and (may_refuse_a_note or (turns[0] is not live and not live.call.exchange.parts)):
-            self._held, self._hold_until = (live, item), now + HOLD
-        elif self._answer((turn := live or turns[0]).call, item, unread):
+                live.has_seen_late_reply = turns[0] is not live
+        may_refuse_a_note = cls in self._protocol.error_types and live.call.notes > self.notes_confirmed
+        if may_refuse_a_note or (turns[0] is not live and not live.call.exchange.parts):
+            self._held, self._hold_until = (live, item), min(live.call.deadline, now + LONGEST_GUARD)
+        elif self._answer(live.call, item, unread):
+            self._remove([live])
+
+    def _take_unwanted(self, turns: list[_Turn], item: Any, now: float, unread: list[Any]) -> None:
+        """A reply that nobody waits for shows that the peer is still at work, so more may follow."""
+        guarded = [turn for turn in turns if now < (turn.guarded_until or now)]
+        turn = (guarded or turns)[0]
+        for waiting in {turn, *guarded}:
+            waiting.guard(now)
+        if self._answer(turn.call, item, unread):
             self._remove([turn])
 
     def _fits(self, turn: _Turn, item: Any, cls: type[Any]) -> bool:
@@ -137,15 +189,21 @@ class LossyCalls(Calls):
 
     def _review(self, now: float) -> None:
         for turn in self._turns:
-            if turn.guarded_until is None and (not turn.call.is_awaited or now > turn.call.deadline + HOLD):
-                given_up = min(now, turn.call.deadline)
-                turn.guarded_until = given_up + min(max(given_up - turn.sent_at, SHORTEST_GUARD), LONGEST_GUARD)
-        self._turns = [turn for turn in self._turns[-MAX_REMEMBERED:] if now < (turn.guarded_until or now) + MEMORY]
+            if turn.guarded_until is None and not turn.call.is_awaited:
+                turn.guard(turn.call.opened_at if turn.call.is_beat else min(now, turn.call.deadline))
+        self._turns = [turn for turn in self._turns[-MAX_REMEMBERED:] if now < turn.forgotten_at]
         self.in_order = len(self._turns)
 
     def _remove(self, turns: list[_Turn]) -> None:
         self._turns = [turn for turn in self._turns if turn not in turns]
         self.in_order = len(self._turns)
+
+    def _has_rested(self, field: IdField) -> bool:
+        """Whether some id is neither in flight nor resting."""
+        now = self._time()
+        while self._resting and next(iter(self._resting.values())) <= now:
+            self._resting.popitem(last=False)
+        return len(self.by_id) + len(self._resting) < field.count
 
     def _forget_ids(self, count: int, now: float) -> None:
         """Free the oldest ids that nobody waits on: sooner, if they run short."""

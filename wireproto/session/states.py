@@ -31,11 +31,11 @@ class _LazyMoves(Moves):
 
 
 @once
-def first_state(protocol: AnyProtocol, role: Side, /) -> State:
+def first_state(protocol: AnyProtocol, role: Side, is_lossy: bool = False, /) -> State:
     start = protocol.table.start
     if role == "server":
         return server_states(protocol)[start]
-    return _client_state(protocol, frozenset([start]), frozenset([start]), frozenset())
+    return _client_state(protocol, frozenset([start]), frozenset([start]), frozenset(), is_lossy)
 
 
 @once
@@ -60,11 +60,14 @@ def unchecked_state(protocol: AnyProtocol, /) -> State:
 
 
 @once
-def _client_state(protocol: AnyProtocol, ours: frozenset[str], theirs: frozenset[str], sent: frozenset[Any]) -> State:
+def _client_state(
+    protocol: AnyProtocol, ours: frozenset[str], theirs: frozenset[str], sent: frozenset[Any], is_lossy: bool
+) -> State:
     """Messages cross in flight, so a client's state is a set of rows.
 
     `ours` follows the order in which we saw things. `theirs` is every row that the server may be in, since it
-    may not have read what we `sent`, or may have refused it.
+    may not have read what we `sent`, or may have refused it. On a lossy link, a request may have to be sent again,
+    and the server may have moved on unheard.
     """
     table = protocol.table
 
@@ -73,16 +76,20 @@ def _client_state(protocol: AnyProtocol, ours: frozenset[str], theirs: frozenset
 
     def sending(cls: type[Any]) -> State | None:
         ahead = table.reachable(ours, protocol.messages["server"])  # a request may go ahead of earlier replies
-        if cls not in protocol.messages["client"] or not (next_ours := step(ours, cls) or step(ahead, cls)):
+        next_ours = step(ours, cls) or step(ahead, cls) or (step(theirs, cls) if is_lossy else None)
+        if cls not in protocol.messages["client"] or not next_ours:
             return None
         moves_on = any(row.get(cls, state) != state for state, row in table.moves.items())
         next_sent = sent | {cls} if moves_on else sent
-        return _client_state(protocol, next_ours, table.reachable(theirs, next_sent), next_sent)
+        return _client_state(protocol, next_ours, table.reachable(theirs, next_sent), next_sent, is_lossy)
 
     def receiving(cls: type[Any]) -> State | None:
-        if not (stepped := step(theirs, cls)):
+        unheard = table.reachable(theirs, {*sent, *protocol.messages["server"]}) if is_lossy else theirs
+        if not (stepped := step(theirs, cls) or step(unheard, cls)):
             return None
         next_theirs = table.reachable(stepped, sent)
-        return _client_state(protocol, (step(ours, cls) or ours) & next_theirs or next_theirs, next_theirs, sent)
+        return _client_state(
+            protocol, (step(ours, cls) or ours) & next_theirs or next_theirs, next_theirs, sent, is_lossy
+        )
 
     return State(" or ".join(sorted(ours)), _LazyMoves(sending), _LazyMoves(receiving), theirs == {CLOSED})

@@ -32,6 +32,7 @@ class RelayEnd:
         self._early: list[Callable[[Link], object]] = []
         """What is to be done to our link, once it has opened."""
         self._quiet: Timer | None = None
+        self._idle: Timer | None = None
 
     def pair(self, other: "RelayEnd") -> None:
         self.other, other.other = other, self
@@ -60,15 +61,20 @@ class RelayEnd:
         if patience := self._transcript.patience:
             self._quiet = self._clock.call_later(patience, self._fall_silent)
 
+    @property
+    def silence(self) -> float:
+        """Seconds since a datagram was relayed, either way."""
+        links = [end.link for end in (self, self.other) if end.link and not end.link.traits.is_reliable]
+        return min((cast(UnreliableLink, link).silence for link in links), default=0)
+
     def _end_if_idle(self) -> None:
         """Nothing else ends a relay of datagrams."""
-        links = [end.link for end in (self, self.other) if end.link]
-        if all(link.traits.is_reliable or cast(UnreliableLink, link).silence > IDLE for link in links):
-            self._close_both()
+        if self.silence > IDLE:
+            self.close_both()
         else:
-            self._clock.call_later(IDLE / 4, self._end_if_idle)
+            self._idle = self._clock.call_later(IDLE / 4, self._end_if_idle)
 
-    def _close_both(self) -> None:
+    def close_both(self) -> None:
         for end in (self, self.other):
             end.act(lambda link: link.close())
 
@@ -78,15 +84,17 @@ class RelayEnd:
         self._show("(closed)")
         self.other.act(lambda link: link.write_eof())
         if self.other.has_ended:
-            self._close_both()
+            self.close_both()
         elif self.other.link is None or not self.other.link.traits.is_reliable:
-            self.other.act(lambda link: link.traits.is_reliable or self._clock.call_later(LAST_WAIT, self._close_both))
+            self.other.act(lambda link: link.traits.is_reliable or self._clock.call_later(LAST_WAIT, self.close_both))
 
     def congested(self, is_congested: bool) -> None:
         self.other.act(lambda link: link.pause_reading() if is_congested else link.resume_reading())
 
     def closed(self, error: Exception | None) -> None:
         self._print([])
+        if self._idle:
+            self._idle.cancel()
         if self.link:
             self._closing.discard(self.link)
         if error:
