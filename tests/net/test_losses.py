@@ -109,14 +109,22 @@ def asked(client, numbers):
     return [client.request(Ask(n)).n for n in numbers]
 
 
-@pytest.mark.parametrize("lateness", [1.2, 2.2, 2.5, 2.9, 3.5, 20, 21, 22])
+@pytest.mark.parametrize("lateness", [1.2 + tenths / 10 for tenths in range(0, 60, 3)] + [20, 21])
 def test_a_late_reply_shifts_no_other_however_slow_the_device(connect, lateness):
     client, results = connect(lambda words: [(lateness if words[1] == "0" else 0.4, f"{words[1]}\n")]), {}
     for n in range(30):
         with suppress(TimeoutError):
             results[n] = client.request(Ask(n)).n
     assert (0 in results, 29 in results) == (False, True)
-    assert sum(n != value for n, value in results.items()) <= (lateness == 2.9)  # it and the next are both late
+    assert list(results) == list(results.values())
+
+
+def test_a_slow_device_is_heard_again_after_a_loss(connect):
+    client = connect(lambda words: [(0.8, f"{words[1]}\n")] * (words[1] != "0"))
+    for n in range(2):
+        with pytest.raises(TimeoutError):
+            client.request(Ask(n))
+    assert asked(client, [2, 3]) == [2, 3]
 
 
 def test_the_rest_of_an_abandoned_stream_is_not_the_next_one(connect):

@@ -33,6 +33,7 @@ class _Turn(msgspec.Struct, eq=False):
     """Set once nobody waits for it."""
     forgotten_at: float = inf
     has_seen_late_reply: bool = False
+    is_answered_slowly: bool = False
 
     def guard(self, since: float) -> None:
         timeout = self.call.deadline - self.call.opened_at
@@ -45,7 +46,7 @@ class LossyCalls(Calls):
         super().__init__(protocol, time)
         self._turns: list[_Turn] = []
         self._held: tuple[_Turn, Any] | None = None
-        self._hold_until = inf
+        self._hold_until, self._has_doubted = inf, False
         self._may_duplicate = may_duplicate
         self._resting: OrderedDict[Any, float] = OrderedDict()
         """Ids whose replies could yet come a second time, and until when."""
@@ -116,7 +117,9 @@ class LossyCalls(Calls):
         (turn, item), self._held, self._hold_until = self._held, None, inf
         call, now = turn.call, self._time()
         earlier = [other for other in self._like(call.exchange, turn.echoed) if other.call.number < call.number]
-        if turn.has_seen_late_reply:  # the peer is behind, so this is likely another
+        # If the peer is behind, this is likely another late one. If it came at the last moment, no second had time to.
+        self._has_doubted = bool(earlier) and turn.is_answered_slowly and not self._has_doubted
+        if turn.has_seen_late_reply or self._has_doubted:
             self._take_unwanted(earlier or [turn], item, now, unread)
             return unread
         self._answer(call, item, unread)
@@ -155,6 +158,7 @@ class LossyCalls(Calls):
         may_refuse_a_note = cls in self._protocol.error_types and live.call.notes > self.notes_confirmed
         if may_refuse_a_note or (turns[0] is not live and not live.call.exchange.parts):
             self._held, self._hold_until = (live, item), min(live.call.deadline, now + LONGEST_GUARD)
+            live.is_answered_slowly = now - live.call.opened_at > self._hold_until - now
         elif self._answer(live.call, item, unread):
             self._remove([live])
 
