@@ -32,8 +32,9 @@ class Decoder(Generic[M]):
     """
 
     __slots__ = (
-        "_buffer", "_ending", "_failure", "_flushed", "_framer", "_max_errors", "_measuring", "_recovery", "_scan",
-        "_separator", "_spans", "backlog", "course", "is_lossy", "is_strict", "missing", "position", "skipped",
+        "_buffer", "_ending", "_failure", "_flushed", "_framer", "_is_counting", "_max_errors", "_measuring",
+        "_recovery", "_scan", "_separator", "_spans", "backlog", "course", "is_lossy", "is_strict", "missing",
+        "position", "skipped",
     )  # fmt: skip
 
     def __init__(self, framer: Framer, course: Course | None = None, max_errors: int | None = None) -> None:
@@ -49,6 +50,8 @@ class Decoder(Generic[M]):
         self._separator: bytes | None = None
         self._ending = Ending.DATAGRAM if framer.needs_datagrams else None
         self._flushed = 0
+        self._is_counting = False
+        """Whether the frame under way needs only `missing` more bytes, and nothing else is afoot."""
         self.is_strict = False
         """Whether to give up on a line that people could have typed, once it is too long."""
         self.is_lossy = False
@@ -64,14 +67,23 @@ class Decoder(Generic[M]):
 
     def feed(self, data: bytes | bytearray | memoryview) -> list[M | DecodeError]:
         """All that `data` completes."""
-        if self._buffer is not None:
-            return self._continue(self._buffer, data)
-        if type(data) is not bytes:
+        if (buffer := self._buffer) is not None:
+            if not self._is_counting:
+                return self._continue(buffer, data)
+            if len(data) < self.missing:
+                buffer += data
+                self.missing -= len(data)
+                return []
+            data, self._buffer, self.missing = b"".join((buffer, data)), None, 0
+        elif type(data) is not bytes:
             data = memoryview(data).tobytes()
         items: list[Any] = []
         stop, why = self._scan(data, 0, items)
         if stop == len(data):
             self.position += stop
+            return items
+        if why > 0 and not (self._ending or self._recovery or self._scan is no_scan):
+            self._keep(data, stop, why, None)
             return items
         return self._decode(data, stop, None if self._scan is no_scan else why, items, self._ending)
 
@@ -247,6 +259,7 @@ class Decoder(Generic[M]):
         self.missing = needed - len(data) if needed else int(in_burst or bool(self._failure and self.is_lossy))
         self._separator = framer.separator_at(data, at) if self.missing else None
         self._measuring = framer.measure(self._buffer, 0) if needed and framer.measure and self._buffer else None
+        self._is_counting = bool(needed) and not (self._separator or self._measuring or self._recovery or self._failure)
         if self.backlog:
             self.missing = 0
         elif ending is Ending.DATAGRAM or (ending and at == len(data) and not self._failure):
