@@ -37,6 +37,7 @@ from .schema.layout import HEADER
 from .schema.message import ANY, Message, Record, Unknown
 from .schema.template import Form
 from .schema.text import Body, Characters, Choice, Grid, Letter, Number, Real, Run, Text, TextField, Word
+from .schema.valid import Valid
 from .schema.values import to_plain
 
 if TYPE_CHECKING:
@@ -69,5 +70,6 @@ __all__ = [
     "Escaped", "Escaping", "Fault", "Form", "Frames", "Grid", "Handler", "Heartbeat", "Letter", "Limits", "Line",
     "Lines", "Lobby", "Members", "Message", "Mixed", "Nested", "Number", "Parts", "Prose", "Protocol", "Real", "Reason",
     "Record", "Refused", "Run", "Server", "StateError", "Stuffing", "Table", "Tagged", "Text", "TextField",
-    "TooManyUnread", "UnexpectedMessage", "Unknown", "Wire", "WireError", "Word", "concurrent", "printable", "to_plain",
+    "TooManyUnread", "UnexpectedMessage", "Unknown", "Valid", "Wire", "WireError", "Word", "concurrent", "printable",
+    "to_plain",
 ]  # fmt: skip

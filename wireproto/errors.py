@@ -52,6 +52,8 @@ class DecodeError(WireError):
         """Whether the rest of the stream is unreadable too."""
         self.is_noise = False
         """Whether no sound frame was found here, so that the peer may have sent nothing at all."""
+        self.is_oversized = False
+        """Whether all that is known to be wrong is that it passes `max_size`."""
         self.position = 0
         """Where `data` begins in the stream."""
         self.fields: dict[str, Any] = {}

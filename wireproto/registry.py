@@ -53,6 +53,12 @@ def registered(group: str) -> dict[str, Any]:
     return {entry.name: entry for entry in entry_points(group=f"wireproto.{group}")}
 
 
+def is_registered(reference: str) -> bool:
+    """Whether `find` takes it for a registered name, and not for a place to load code from."""
+    is_place = ":" in reference or reference.strip().endswith(".py")
+    return not is_place and not {reference.strip(), reference.strip().lower()}.isdisjoint(registered("protocols"))
+
+
 def registered_for(protocol: AnyProtocol, group: str) -> Any:
     entry = registered(group).get(protocol.name)
     cls = entry.load() if entry else None

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from wireproto import Unknown
-from wireproto.fuzz.mischief import MISCHIEF, Victim
+from wireproto.fuzz.mutations import MUTATIONS, Specimen
 from wireproto.protocol.wire import channel
 from wireproto.registry import find
 from wireproto.terminal import View
@@ -23,7 +23,7 @@ def hostile_session(game, seed):
     for _ in range(30):
         message = invent_message(sender, random.choice(classes), Dice(random))
         is_spoiled = random.random() < 0.3
-        data = random.choice(MISCHIEF)(Victim(sender, message, random)) if is_spoiled else sender.encode(message)
+        data = random.choice(MUTATIONS)(Specimen(sender, message, random)) if is_spoiled else sender.encode(message)
         cut = random.randint(0, len(data))
         for item in decoder.feed(data[:cut]) + decoder.feed(data[cut:]):
             take_in(view, item)

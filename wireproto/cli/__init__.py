@@ -12,7 +12,7 @@ from ..errors import WireError, printable
 COMMANDS = {
     "serve": "Run a protocol's server.",
     "play": "Play a game in the terminal.",
-    "fuzz": "Test a server against its protocol.",
+    "fuzz": "Test a server or a client against its protocol.",
     "replay": "Run a saved finding again.",
     "decode": "Turn bytes, hex or a capture into JSON lines.",
     "encode": "Turn JSON lines into bytes.",

@@ -75,8 +75,11 @@ def pick(values: dict[str, Any], cls: type[Any] | None) -> dict[str, Any]:
     return {option.name: values[option.name] for option in options_for(cls) if option.name and option.name in values}
 
 
-def with_options_of(*finders: Callable[[Found], type[Any] | None]) -> type[click.Command]:
-    """A kind of command that also takes the keywords of some classes, which depend on its PROTOCOL."""
+def with_options_of(*finders: Callable[[Found], type[Any] | None], named_by: str = "") -> type[click.Command]:
+    """A kind of command that also takes the keywords of some classes, which depend on its PROTOCOL.
+
+    That is its first argument, or the value of the option `named_by`.
+    """
 
     class Command(click.Command):
         def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
@@ -90,7 +93,7 @@ def with_options_of(*finders: Callable[[Found], type[Any] | None]) -> type[click
             flags = ["-h", "--help", *(name for p in self.params if getattr(p, "is_flag", False) for name in p.opts)]
             for before, argument in zip(["", *arguments], arguments, strict=False):
                 is_value = before.startswith("-") and "=" not in before and before not in flags
-                if not (argument.startswith("-") or is_value):
+                if before == named_by if named_by else not (argument.startswith("-") or is_value):
                     return argument
             return None
 

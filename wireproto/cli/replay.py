@@ -1,34 +1,61 @@
 """`wireproto replay`."""
 
+import ssl
 from math import inf
 from pathlib import Path
+from typing import Any
 
 import click
 
+from ..errors import brief
 from ..fuzz.campaign import Campaign
+from ..fuzz.client_campaign import ClientCampaign
 from ..fuzz.findings import load_finding
 from ..fuzz.referee import Referee
-from ..registry import find
+from ..protocol.wire import Wire
+from ..registry import find, is_registered
 from . import options
-from .fuzz import run_option, target_for, timeout_option
+from .fuzzing import target_for, target_options, understudy_for
 
 
-@click.command()
+@click.command(cls=options.with_options_of(options.shared_type_of, named_by="--protocol"))
 @click.argument("file", type=options.FILE)
 @click.argument("address", required=False, metavar="[ADDRESS]")
-@click.option("--protocol", help="Use this, if the protocol has moved since the finding was saved.")
-@run_option
-@timeout_option
-def replay(file: Path, address: str | None, protocol: str | None, command: str | None, timeout: float) -> int:
+@click.option("--protocol", help="Needed unless the finding names a registered protocol.")
+@target_options
+def replay(
+    file: Path,
+    address: str | None,
+    protocol: str | None,
+    tls: ssl.SSLContext | bool,
+    command: str | None,
+    restart: bool,
+    client: str | None,
+    supplied: tuple[str, ...],
+    timeout: float,
+    **values: Any,
+) -> int:
     """Run a saved finding again. The exit status is 1 while it still reproduces."""
     saved = load_finding(file)
+    if not (protocol or is_registered(saved.protocol)):  # to load it would run code that the file chose
+        name = brief(saved.protocol, 80)
+        raise options.Failure(
+            f"{file} is for {name!r}, which is not registered: if you trust that, name it by --protocol"
+        )
+    if bool(client) != bool(saved.script):
+        raise options.Failure(
+            f"{file} is a finding in a " + ("server: leave out" if client else "client: give") + " --client"
+        )
     found = find(protocol or saved.protocol)
-    target, referee = (
-        target_for(found, address, saved.text, command, {}),
-        found.companion(Referee, "referees"),
-    )
-    campaign = Campaign(found.protocol, target, text=saved.text, referee=referee, seconds=inf, patience=timeout)
-    with options.reaching(getattr(target, "url", None)):
-        finding = campaign.replay(saved)
+    wire = Wire(found.protocol, text=saved.text)
+    if client:
+        finding = ClientCampaign(wire, client, understudy_for(found, wire, supplied, values), timeout=timeout).replay(
+            saved
+        )
+    else:
+        target, referee = target_for(found, wire, address, command, tls, values), found.companion(Referee, "referees")
+        campaign = Campaign(wire, target, referee=referee, seconds=inf, timeout=timeout, restarts_always=restart)
+        with options.reaching(getattr(target, "url", None)):
+            finding = campaign.replay(saved)
     click.echo(f"It still fails: {finding}" if finding else "It no longer reproduces.")
     return 1 if finding else 0

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ..errors import DecodeError
-from ..fuzz import mischief
+from ..fuzz import mutations
 from ..protocol.declaration import AnyProtocol
 from ..protocol.wire import Channel, channel
 from ..schema.message import Message
@@ -15,7 +15,7 @@ from ..traffic.notation import to_json
 from .outline import outline
 
 FORMAT = 1
-SPOILERS = (mischief.out_of_range, mischief.empty, mischief.cut, mischief.bad_utf8, mischief.other_type)
+SPOILERS = (mutations.out_of_range, mutations.empty, mutations.cut, mutations.bad_utf8, mutations.other_type)
 
 
 def export(protocol: AnyProtocol) -> str:
@@ -47,8 +47,8 @@ def export(protocol: AnyProtocol) -> str:
 
 def _refused(sender: Channel[Any], examples: list[Message]) -> Iterator[tuple[bytes, DecodeError]]:
     for example in examples if sender.framing.shows_damage else ():
-        victim = mischief.Victim(sender, example, Random(type(example).__name__))
-        for data in [*(spoil(victim) for spoil in SPOILERS), sender.encode(example)[:-1]]:
+        specimen = mutations.Specimen(sender, example, Random(type(example).__name__))
+        for data in [*(spoil(specimen) for spoil in SPOILERS), sender.encode(example)[:-1]]:
             decoder = sender.decoder()
             match decoder.feed(data) + decoder.finish():
                 case [DecodeError() as error]:

@@ -119,17 +119,21 @@ def _condition(key: n.Expression) -> str:
     return expression(key) if isinstance(key, ExprMixin) or not callable(key) else "a computed value"
 
 
+def _note(layout: Any, name: str | None) -> str:
+    rule = layout.valid.get(name)
+    valid = f"Valid: {rule.wording or 'only some values'}." if rule else ""
+    return f"{layout.docs.get(name, '')} {valid}".strip()
+
+
 def rows(node: n.Node, prefix: str = "", bits: bool = False) -> Iterator[tuple[str, str, str]]:
     """Each field under `node`, in wire order: its path, its layout and its note."""
     if isinstance(node, n.Text):
         layout: Any = node.record.__layout__  # type: ignore[attr-defined]
-        yield from (
-            (prefix + name, str(field), layout.docs.get(name, "")) for name, field in node.template.fields.items()
-        )
+        yield from ((prefix + name, str(field), _note(layout, name)) for name, field in node.template.fields.items())
     elif isinstance(node, n.Group):
         layout = getattr(node.record, "__layout__", None)
         for field in node.fields:
-            name, note = field.name or "", field.doc or (layout.docs.get(field.name, "") if layout else "")
+            name, note = field.name or "", field.doc or (_note(layout, field.name) if layout else "")
             if layout and name in layout.header:
                 constant = f", always {expression(field.node.value)}" if isinstance(field.node, n.Const) else ""
                 yield prefix + name, f"in the frame{constant}", note

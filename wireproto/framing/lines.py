@@ -131,7 +131,9 @@ class _LineFramer(Framer):
         may_end_here = 0 if stop >= 0 or ending else len(self._separator) - 1
         if len(line) > self.max_size + may_end_here:
             reason = f"the line is over the limit of {self.max_size} bytes"
-            return lost(DecodeError(reason, data[start : start + self.max_size + 1], self.max_size), start)
+            error = DecodeError(reason, data[start : start + self.max_size + 1], self.max_size)
+            error.is_oversized = True
+            return lost(error, start)
         if stop < 0 and (not ending or (ending is Ending.GAP and self.is_typed)):  # a person may be typing
             return Step(None, start, max(start + self.max_size, len(data)) + 1)
         if stop < 0 and ending is Ending.GAP:

@@ -58,7 +58,9 @@ class Opener:
             return error
 
     def too_large(self, header: bytes) -> DecodeError:
-        return DecodeError(f"the frame is over the limit of {self.envelope.max_size} bytes", header)
+        error = DecodeError(f"the frame is over the limit of {self.envelope.max_size} bytes", header)
+        error.is_oversized = True
+        return error
 
     def decoding(self, otherwise: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return generate_decode(self.envelope, self.repertoire, otherwise)  # type: ignore[no-any-return]

@@ -1,218 +1,292 @@
-"""A fuzzing run: explore until something fails, then confirm it, shrink it and go on."""
+"""A run against a server: explore until something fails, look into that, and go on."""
 
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from math import inf
+from time import monotonic
 from typing import Any
 
-from ..protocol.declaration import AnyProtocol
-from ..testing.inventor import Supplied
-from .conversation import Conversation
-from .demands import Demands
-from .explore import Explorer
-from .findings import Finding, depends_on_splitting, narrate
-from .judge import Arena
-from .pace import OutOfTime, Pace
-from .referee import Referee
-from .shrink import shrink, tidyings
-from .steps import Case, in_sequence
-from .targets import Target
-from .trials import PING, Outcome, Trials, Unwell
-from .violations import Kind, Violation
+from msgspec.structs import replace
 
-PATIENCE = 1.0
-HISTORY = (1, 2, 8, 64)  # how many of the latest cases to replay, in search of the one that did the harm
-SHRINKING = 2.0  # seconds for one finding, in a short run on a fast server
-TRIES = 6  # for a server that makes random choices
-TRIAGES = 4  # of failures that look alike and do not replay, before they are passed over
+from ..protocol.wire import Wire
+from ..schema.message import Message
+from ..testing.inventor import Supplied
+from .conversation import Arena, Conversation
+from .explore import Explorer
+from .findings import Finding
+from .gaps import gaps
+from .leaks import RULES, Watch
+from .narration import narrate
+from .oracle import IN_STATE, WELL_FORMED, Rulebook
+from .pace import Care, Pace
+from .process import ProcessTarget
+from .referee import Referee
+from .runner import Job, run
+from .steps import Case, Connect, Send, depends_on_splitting, relabelled
+from .supply import check_names
+from .targets import CannotFuzz, Target
+from .triage import Triage
+from .trials import PING, Outcome, Unwell
+from .violations import GRAVE, KEEPS_RUNNING, KEEPS_SERVING, LASTING, LEAKS, NO_EXCEPTION, Kind
+
+TIMEOUT = 1.0
+WIDTH = 8  # cases at once
+ROUND, ALONE = 1.0, 0.1  # seconds between looks at the process, and how much of that has one case at a time
+ROUND_IN_CASES = 200  # in memory, where time must not change the cases
+FEW_CASES, OVERTIME = 60, 3.0  # a run with fewer goes on for these seconds, before it is called incomplete
 
 
 class Campaign:
     def __init__(
         self,
-        protocol: AnyProtocol,
+        wire: Wire[Any, Any],
         target: Target,
         *,
         reference: str = "",
-        text: bool = False,
         referee: type[Referee[Any]] | None = None,
         seconds: float = 10,
         seed: int = 0,
-        patience: float = PATIENCE,
+        timeout: float = TIMEOUT,
         supply: Supplied | None = None,
+        skip: Collection[type[Message]] = (),
+        connections: int | None = None,
+        restarts_always: bool = False,
     ) -> None:
-        self.reference, self.text, self.seconds = reference or protocol.name, text, seconds
-        self.arena = Arena(Demands(protocol), text, referee, target, Pace(min(patience, seconds / 4)))
-        self.explorer = Explorer(self.arena, seed, {**(referee.supply if referee else {}), **(supply or {})})
-        self.trials = Trials(self.arena)
-        self.cases = self.unconfirmed = 0
-        self.found: dict[tuple[Kind, str], Finding] = {}
-        self._history: deque[Case] = deque(maxlen=HISTORY[-1])
-        self._triaged: dict[tuple[Kind, str], int] = {}
-        self._has_health_check = False
+        self.protocol, self.reference, self.seconds = wire.protocol, reference or wire.protocol.name, seconds
+        self.arena, self.target = Arena(Rulebook(wire, referee, target.traits), target, Pace(timeout)), target
+        self._supply = {**(referee.supply if referee else {}), **(supply or {})}
+        check_names(self._supply, wire.protocol)
+        self.explorer = Explorer(self.arena, seed, self._supply, {*skip, *(referee.skip if referee else ())})
+        self.tally, self.triage = self.explorer.tally, Triage(self.arena, seconds)
+        self._watch = Watch(target, self.triage) if isinstance(target, ProcessTarget) else None
+        self.cases = 0
+        self._notes: list[str] = []
+        self._width = WIDTH if target.takes_many and not self.arena.rulebook.referee else 1
+        self._has_health_check = self._has_ended_early = False
+        self._round: list[Case] = []
+        self._doubts_tried = 0
+        if connections:
+            self._limit_connections(connections)
+        if restarts_always:
+            self._restart_always()
 
     @property
     def findings(self) -> list[Finding]:
-        return list(self.found.values())
+        return [self._finding(outcome, is_replayed) for outcome, is_replayed in self.triage.outcomes]
+
+    @property
+    def has_findings(self) -> bool:
+        return bool(self.triage.outcomes)
+
+    @property
+    def messages(self) -> int:
+        return self.tally.messages
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of how the run went."""
+        counts = {
+            "messages came that the declaration leaves out, and were not judged": self.tally.undeclared,
+            "failures did not happen again on a replay, so they are not findings": self.triage.unconfirmed,
+        }
+        return [*self._notes, *(f"{count:,} {what}." for what, count in counts.items() if count)]
+
+    @property
+    def gaps(self) -> list[str]:
+        """Why the run is incomplete, if it is."""
+        return [] if self._has_ended_early else gaps(self.arena.demands, self.explorer.classes, self.tally)
+
+    @property
+    def rules(self) -> dict[str, int]:
+        """How often each was checked."""
+        server = self.protocol.messages["server"]
+        replies = sum(count for (_, cls), count in self.tally.reached.items() if cls in server)
+        general = {KEEPS_RUNNING: self.cases, WELL_FORMED: replies}
+        general |= {IN_STATE: replies} if self.protocol.table.declared else {}
+        general |= {NO_EXCEPTION: self.cases} if self.target.can_restart else {}
+        return general | dict(sorted(self.tally.rules.items()))
 
     def run(self, should_stop: Callable[[], object] = lambda: False) -> None:
         """Fuzz until the time is up, or `should_stop`, which is asked between cases."""
+
+        def is_over() -> bool:
+            late = monotonic() - self.triage.deadline
+            return bool(should_stop()) or late > (OVERTIME if late > 0 and self.cases < FEW_CASES and self.gaps else 0)
+
         try:
-            self.arena.target.start()
-            self.arena.pace.start(self.seconds)
-            with suppress(OutOfTime, Unwell):
-                while self.arena.pace.time_left() and not should_stop():
-                    if outcome := self._explore():
-                        self._triage(outcome)
+            self.target.start()
+            self.triage.deadline = monotonic() + self.seconds
+            while not is_over():
+                self._play_round(is_over)
+        except Unwell as unwell:
+            self._has_ended_early = True
+            self._notes.append(f"The run ended early, since {unwell.violation.kind}. With --run, it would go on.")
         finally:
-            self.arena.target.stop()
+            with suppress(AttributeError):  # it may never have started
+                if failure := self.target.failure():
+                    self.triage.witness(Outcome(failure, [], []))
+            self.target.stop()
 
     def replay(self, finding: Finding) -> Finding | None:
         """What `finding`'s steps show now."""
+        if finding.script:
+            raise CannotFuzz("this finding is in a client: replay it with --client")
+        kind = next((kind for kind in LEAKS if kind == finding.kind), None)
+        if kind and not self._watch:
+            raise CannotFuzz(f"to see whether {kind}, the server must be started by --run")
+        self.arena.rulebook.forget_limits()
         try:
-            self.arena.target.start()
-            outcome = self._confirm(finding.steps, finding.check)
-        finally:
-            self.arena.target.stop()
-        return outcome and self._finding(outcome)
-
-    def _explore(self) -> Outcome | None:
-        conversation, steps = Conversation(self.arena, self.explorer.reached), Case()
-        is_calm = not self._has_health_check and self.cases % 2 == 0
-        self.cases += 1
-        self._history.append(steps)
-        try:
-            for step in self.explorer.steps(conversation, is_calm):
-                steps.append(step)
-                conversation.take(step)
-        except Violation as violation:
-            self.trials.is_suspect = True
-            return self.trials.outcome(violation, conversation)
-        finally:
-            conversation.end()
-        if is_calm and (death := self.trials.death_after(steps, None)):
-            return death
-        if is_calm:
-            self.trials.health_check, self._has_health_check = steps, True
-        return None
-
-    def _triage(self, seen: Outcome) -> None:
-        tries = self._triaged[seen.signature] = self._triaged.get(seen.signature, 0) + 1
-        history = list(self._history)
-        try:
-            is_worn_out = tries > TRIAGES and tries.bit_count() > 1  # tried ever more rarely
-            if is_worn_out or seen.signature in self.found:
-                self.trials.recover()
-                return
-            if outcome := self._reproduce(history):
-                self._triaged[seen.signature] += TRIAGES
-                self._record(outcome)
+            self.target.start()
+            if kind and self._watch:
+                outcome = self._watch.shows(kind, finding.steps)
             else:
-                self.unconfirmed += 1
-                self.arena.pace.slow_down()
-            self.trials.recover(fresh=True)
+                outcome = self.triage.confirm(finding.steps, finding.check)
         except Unwell:
-            if not any(kind in (Kind.DIED, Kind.HARM) for kind, _ in self.found):
-                self._record_last_words(seen, history)
-            raise
-        self._history.clear()
-
-    def _reproduce(self, history: list[Case]) -> Outcome | None:
-        """Quickly at first, to find which cases it takes; then with all the care that a verdict needs."""
-        for count in sorted({min(count, len(history)) for count in HISTORY}):
-            tries = TRIES if count == 1 else 1
-            outcome = self._attempts(in_sequence(history[-count:]), fresh=count > 1, tries=tries)
-            if outcome and (outcome.signature in self.found or (outcome := self._minimal(outcome))):
-                return outcome
-        return None
-
-    def _attempts(self, case: Case, fresh: bool, tries: int = TRIES) -> Outcome | None:
-        for _ in range(tries):
-            outcome = self.trials.attempt(case, fresh)
-            if outcome and outcome.outlasts_its_case and not fresh and self.arena.target.can_restart:
-                return self.trials.attempt(case, fresh=True)
-            if outcome:
-                return outcome
-            fresh = False  # a fresh server with a fixed seed would make the same choices again
-        return None
-
-    def _minimal(self, outcome: Outcome) -> Outcome | None:
-        """Shrink in haste and confirm the result; failing that, shrink only what is confirmed."""
-        for tidy in tidyings(self.arena.protocol, self.arena.wire.from_client):
-            if (tidier := tidy(outcome)) != outcome.steps:
-                result = self._attempts(in_sequence([tidier]), fresh=outcome.outlasts_its_case)
-                outcome = result if result and _is_alike(result, outcome) else outcome
-        hasty = self._shrunk(outcome, fresh=outcome.outlasts_its_case)
-        if confirmed := self._confirm(hasty.steps, hasty.check):
-            return confirmed
-        if hasty.steps == outcome.steps or not (confirmed := self._confirm(outcome.steps, outcome.check)):
-            return None
-        self._record(confirmed)
-        shrunk = self._shrunk(confirmed, fresh=True)
-        return self._confirm(shrunk.steps, shrunk.check) or confirmed
-
-    def _shrunk(self, outcome: Outcome, fresh: bool) -> Outcome:
-        def attempt(case: Case) -> Case | None:
-            nonlocal outcome
-            result = self.trials.attempt(case, fresh, only_death=outcome.is_grave)
-            if result is None or not _is_alike(result, outcome):
-                return None
-            outcome = result
-            return result.steps
-
-        pace = self.arena.pace
-        enough = max(SHRINKING, self.seconds / 20, 20 * pace.for_reply)
-        with suppress(OutOfTime), pace.at_most(min(enough, pace.time_left() - 1.5 * pace.patience)):
-            shrink(outcome.steps, self.arena.wire.from_client, attempt)
-        self.trials.is_suspect = True  # it may have been stopped in mid-case
-        return outcome
-
-    def _confirm(self, case: Case, check: Case) -> Outcome | None:
-        """With nothing but what a saved finding holds, so that what is confirmed here also replays."""
-        usual_check, self.trials.health_check = self.trials.health_check, check or PING
-        try:
-            with self.trials.pacing(careful=True):
-                return self._attempts(case, fresh=True)
+            outcome = None
         finally:
-            self.trials.health_check, self.trials.is_suspect = usual_check, True
+            self.target.stop()
+        outcome = outcome or next((outcome for outcome, _ in self.triage.outcomes), None)
+        return outcome and self._finding(outcome, is_replayed=True)
 
-    def _record(self, outcome: Outcome) -> None:
-        finding, known = self._finding(outcome), self.found.get(outcome.signature)
-        if known is None or len(finding.steps) < len(known.steps):
-            self.found[outcome.signature] = finding
+    def _play_round(self, is_over: Callable[[], bool]) -> None:
+        began, self._round = monotonic(), []
+        self.explorer.composer.variations.add(self.target.words() if not self.cases or not self._watch else ())
+        if self._watch:
+            self._watch.begin()
+        is_timed = self.target.takes_many or self._watch is not None
+        alone_until = began + (ALONE if self.cases > FEW_CASES else ROUND / 2)
 
-    def _record_last_words(self, seen: Outcome, history: list[Case]) -> None:
-        """The target is dead or stuck. If the last case failed at its first steps, the one before did it."""
-        is_early = len(seen.steps) <= len(self.trials.health_check)
-        steps = in_sequence(history[-1 - is_early :])
-        with self.trials.pacing(careful=False):
-            after = self.trials.run(self.trials.health_check) or seen
-        kind = Kind.DIED if after.violation.kind in (Kind.DIED, Kind.NO_REPLY) else Kind.HARM
-        violation = Violation(kind, after.violation.rule, after.violation.detail)
-        events = [(step.player, step) for step in steps] if is_early else seen.events
-        self.found[kind, ""] = finding = self._finding(Outcome(violation, steps, events, self.trials.health_check, ""))
-        finding.kind, finding.replayed = kind, False
+        def is_due() -> bool:
+            return is_over() or (monotonic() > began + ROUND if is_timed else len(self._round) >= ROUND_IN_CASES)
 
-    def _finding(self, outcome: Outcome) -> Finding:
-        kind = outcome.signature[0]
-        if kind not in (Kind.DIED, Kind.CRASHED, Kind.HARM) and depends_on_splitting(outcome.steps):
-            kind = Kind.SPLIT
+        while not is_due():
+            is_alone = self._width == 1 or monotonic() < alone_until or not self._has_health_check
+            self._explore(1 if is_alone else self._width, alone_until if is_alone and self._width > 1 else inf, is_due)
+        self._check_health(is_last=is_over())
+
+    def _explore(self, width: int, until: float, is_due: Callable[[], bool]) -> None:
+        """Until the first failure, which is then looked into."""
+        triage, failures = self.triage, list[Outcome]()
+        triage.recover()
+        is_calm = not self._has_health_check and self.cases % 2 == 0 and not triage.trials.restarts_always
+        is_single = not self._has_health_check or triage.trials.restarts_always
+        is_slow_to_fail = any(outcome.kind in (Kind.NO_REPLY, Kind.HUNG) for outcome, _ in triage.outcomes)
+
+        def jobs() -> Iterator[Job]:
+            while True:
+                conversation = Conversation(self.arena, Care.HASTY if is_slow_to_fail else Care.THOROUGH, self.tally)
+                conversation.stop_at = max(min(triage.deadline, monotonic() + 3 * ROUND), monotonic() + 0.3 * ROUND)
+                self.cases += 1
+                yield conversation, self.explorer.steps(conversation, is_calm)
+                if failures or is_single or monotonic() > until or is_due():
+                    return
+
+        for conversation in run(self.target, jobs(), width):
+            triage.remember(conversation)
+            self._round.append(conversation.steps)
+            if outcome := triage.trials.outcome_of(conversation):
+                failures.append(outcome)
+        if is_calm and not (failures and not self._is_single_use(failures[0])):
+            failures = failures if failures else self._adopt_health_check(conversation)
+            failures = [failure for failure in failures if not self._is_single_use(failure)]
+        if failures and not triage.look_into(min(failures, key=lambda f: f.kind not in GRAVE), was_alone=width == 1):
+            self._width = max(1, self._width // 2) if width > 1 else self._width  # the cases may disturb each other
+        triage.follow_up()
+        while self.explorer.doubts and self._doubts_tried < 4 + self.cases // 25:
+            self._doubts_tried += 1
+            self._guarded(triage.test_doubt, self.explorer.doubts.pop())
+
+    def _adopt_health_check(self, calm: Conversation) -> list[Outcome]:
+        """Take a case that has just passed, if it passes again. Gives any death that this shows."""
+        trials, steps = self.triage.trials, calm.steps
+        again = trials.play(steps, Care.THOROUGH)
+        if outcome := trials.outcome_of(again):
+            return [outcome] * (outcome.kind in GRAVE)
+        served = {sent.part.label for sent in again.oracle.sent if sent.reply is not None and not sent.is_refused}
+        is_heard = any(isinstance(event, Message) for _, event in again.oracle.events)
+        if again.oracle.is_decidable and (is_heard or self.cases > 10):
+            trials.health_check, self._has_health_check = [_needing(step, served) for step in steps], True
+            self._try_company()
+        return []
+
+    def _try_company(self) -> None:
+        """Nothing in a declaration says that a server talks to several clients at once."""
+        trials, explorer = self.triage.trials, self.explorer
+        if self.target.takes_many and not self.arena.rulebook.referee and explorer.most_at_once > 1:
+            crowded = [Connect(99), *trials.health_check]
+            if all(trials.run(crowded, care) for care in (Care.HASTY, Care.CAREFUL)) and not trials.run(crowded[1:]):
+                self._notes.append("The server talks to one client at a time, so it was given no more.")
+                self._limit_connections(1)
+
+    def _is_single_use(self, failure: Outcome) -> bool:
+        """Whether the server has ended in good order after its first conversation. If so, allow for that."""
+        program = getattr(self.target, "program", None)
+        if not self.triage.trials.restarts_always and self.cases == 1 and program and program.status() == 0:
+            self._notes.append("The server exits after one conversation, so it was started afresh for each case.")
+            self._restart_always()
+            self.triage.forget(failure)
+        return self.triage.trials.restarts_always
+
+    def _restart_always(self) -> None:
+        if not isinstance(self.target, ProcessTarget):
+            raise CannotFuzz("--restart needs --run")
+        self.triage.trials.restarts_always = self.target.may_exit = True
+        referee, self._watch = self.arena.rulebook.referee, None
+        self._limit_connections(count := min(self.explorer.most_at_once, referee.players if referee else 1))
+        self.explorer.most_in_all = count
+
+    def _limit_connections(self, count: int) -> None:
+        self.explorer.most_at_once, self._width = min(count, self.explorer.most_at_once), 1
+
+    def _check_health(self, is_last: bool) -> None:
+        triage, trials = self.triage, self.triage.trials
+        if trials.restarts_always:
+            return
+        triage.recover()
+        conversation = trials.play(trials.health_check, Care.THOROUGH)
+        self.tally.rules[KEEPS_SERVING] += 1
+        outcome = trials.outcome_of(conversation) or (trials.run(PING, Care.CAREFUL) if is_last else None)
+        if outcome:
+            triage.remember(conversation)
+            triage.look_into(outcome, was_alone=True)
+            triage.recover()
+        elif self._watch:
+            self.tally.rules.update(RULES.values())
+            self._watch.look(self._round)
+        if not is_last and self.target.can_restart and self.explorer.is_clogged():
+            trials.recover(fresh=True)
+
+    def _guarded(self, action: Callable[[Case], None], case: Case) -> None:
+        try:
+            action(case)
+        except Unwell:
+            self.triage.recover()
+
+    def _finding(self, outcome: Outcome, is_replayed: bool) -> Finding:
+        kind, violation = outcome.kind, outcome.violation
+        is_about_writing = depends_on_splitting(outcome.steps) or _needs_success(outcome.steps)
         return Finding(
             protocol=self.reference,
-            text=self.text,
-            kind=kind.value,
-            expected=outcome.violation.rule,
-            happened=outcome.violation.detail,
-            steps=outcome.steps,
-            check=outcome.check,
+            text=self.arena.wire.from_client.is_text,
+            kind=Kind.SPLIT if is_replayed and is_about_writing and kind not in (*GRAVE, *LASTING, *LEAKS) else kind,
+            expected=violation.rule,
+            happened=violation.detail,
+            site=self.triage.site_of(outcome) if is_replayed else violation.site,
+            steps=relabelled(outcome.steps),
+            check=relabelled(outcome.check),
             conversation=narrate(outcome.events, self.arena.wire.from_client),
-            output=outcome.output,
+            output=violation.output,
+            replayed=is_replayed,
         )
 
 
-def _is_alike(simpler: Outcome, original: Outcome) -> bool:
-    """One fault often shows in several ways, but a death must not be traded for something milder."""
-    if original.is_grave or simpler.is_grave or original.outlasts_its_case != simpler.outlasts_its_case:
-        return simpler.signature == original.signature
-    (kind, rule), (simpler_kind, simpler_rule) = original.signature, simpler.signature
-    return depends_on_splitting(original.steps) or simpler_kind == kind or simpler_rule == rule
+def _needing(step: Any, labels: Collection[int]) -> Any:
+    if not isinstance(step, Send):
+        return step
+    return replace(
+        step, parts=tuple(replace(p, needs="answer") if p.label in labels and p.label else p for p in step.parts)
+    )
+
+
+def _needs_success(steps: Iterable[Any]) -> bool:
+    return any(part.needs == "success" for step in steps for part in getattr(step, "parts", ()))

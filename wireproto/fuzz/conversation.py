@@ -1,187 +1,326 @@
-"""Carry out a case's steps, one at a time, each to the end of what it demands of the server."""
+"""Carry out a case's steps, each to the end of what it demands of the server. The runner does the waiting."""
 
-from collections.abc import Hashable
-from itertools import accumulate, pairwise
-from typing import Any
+from collections.abc import Callable, Generator, Hashable, Iterable
+from itertools import accumulate, count, pairwise
+from math import inf
+from time import monotonic
+from typing import Any, TypeAlias
+
+from msgspec.structs import replace
 
 from ..errors import DecodeError
-from ..protocol.states import CLOSED
-from ..schema.message import Unknown
-from .demands import either
-from .listener import Listener
-from .player import Due, Player
-from .steps import Connect, Leave, Send, Step
-from .violations import Kind, Violation, died
+from .carrying import carry_into
+from .oracle import Oracle, Rulebook, Sequel
+from .pace import Care, Pace
+from .peer import Peer
+from .steps import Case, Connect, Leave, Part, Send, Step
+from .tally import Tally
+from .targets import Dialed, Target
+from .violations import KEEPS_SERVING, Kind, Violation, died
+
+Waits: TypeAlias = Generator[float, None, None]
+"""Yields the time until which it waits, unless something arrives."""
+_moments = count()
 
 
-class Conversation(Listener):
-    def take(self, step: Step) -> None:
-        """Raises `Violation`. A step that no longer makes sense, as shrinking leaves many, is skipped."""
-        player = self.players.get(step.player)
-        if not self.is_decidable or isinstance(step, Connect) == bool(player) or (player and not player.is_present):
-            return
-        self.events.append((step.player, step))
+class Arena:
+    """What all the cases of a run share."""
+
+    def __init__(self, rulebook: Rulebook, target: Target, pace: Pace) -> None:
+        self.rulebook, self.target, self.pace = rulebook, target, pace
+        self.wire, self.protocol, self.demands = rulebook.wire, rulebook.wire.protocol, rulebook.demands
+
+
+class Conversation:
+    def __init__(self, arena: Arena, care: Care, tally: Tally | None = None) -> None:
+        self._arena, self._target, self._pace, self._care = arena, arena.target, arena.pace, care
+        self._channel, self._traits = arena.wire.from_client, arena.target.traits
+        self.oracle = Oracle(arena.rulebook, tally or Tally())
+        self.timeout = arena.pace.timeout
+        self.stop_at = inf
+        """When to take no more steps."""
+        self.steps: Case = []
+        """Those that were taken, as they were taken."""
+        self.moments: list[int] = []
+        """For each, its place among those of all conversations."""
+        self.violation: Violation | None = None
+        self.links: dict[Peer, Dialed] = {}
+        self._unjudged: list[tuple[Peer, tuple[Part, ...]]] = []
+
+    def play(self, steps: Iterable[Step]) -> Waits:
+        oracle, target = self.oracle, self._target
         try:
-            if isinstance(step, Connect):
-                self._connect(step.player)
-            elif player and isinstance(step, Send):
-                self._send(player, step)
-            elif player and isinstance(step, Leave):
-                self._leave(player, step.how)
-            if self.pace.careful or len(self.present) > 1:
-                self._rest(self.pace.pause / 4 if self.pace.careful else 0)
-            self._judge_unasked()
+            for step in steps:
+                try:
+                    yield from self.take(step)
+                except Violation as violation:
+                    if not (yield from self._is_explained(violation)):
+                        raise
+                    oracle.abstain()
+                if target.has_failed or monotonic() > self.stop_at:
+                    break
+            yield from self._judge_writes()
         except Violation as violation:
-            if not self._is_explained(violation):
-                raise
-            self.is_decidable = False
-        finally:
-            if failure := self.target.failure():  # it explains whatever else was seen
-                raise failure
-
-    def _is_explained(self, violation: Violation) -> bool:
-        """Whether the server has used its right to drop someone, and we only had not seen that yet."""
-        droppable = [player for player in self.present if player.may_be_dropped]
-        if not droppable or violation.kind not in (Kind.DROPPED, Kind.NO_REPLY, Kind.FOUL):
-            return False
-        self._rest(self.pace.for_reply / 4)
-        return any(item is None for player in droppable for item in player.inbox)
-
-    def end(self) -> None:
-        """Leave nobody behind in the server's lobby."""
-        links = list(self._by_link)
-        for link in links:
+            self.violation = violation
+        for link in self.links.values():  # leave nobody behind in the server's lobby
             link.half_close()
-        try:
-            if links:
-                self._hope("closes when we do", lambda: not self._by_link, at_least=self.pace.pause)
-        finally:
-            for link in self._by_link:
-                link.reset()
+        if self.links:
+            yield from self._hope("closes when we do", lambda: not self.links, self._pace.pause(self._care))
+        self.hang_up()
 
-    def _connect(self, number: int) -> None:
-        if not self.present and self.players:  # a new game, in a case that is several in a row
-            self.referee = self.arena.referee() if self.arena.referee else None
+    def hang_up(self) -> None:
+        for link in self.links.values():
+            link.reset()
+        self.links.clear()
+
+    def take(self, step: Step) -> Waits:
+        """A step that no longer makes sense, as shrinking leaves many, is skipped."""
+        oracle = self.oracle
+        if self._unjudged and (type(step) is not Send or any(peer.number == step.player for peer, _ in self._unjudged)):
+            yield from self._judge_writes()
+        peer = oracle.peers.get(step.player)
+        if isinstance(step, Connect):
+            yield from () if peer else self._connect(step)
+        elif peer is None or not peer.is_present:
+            return
+        elif isinstance(step, Leave):
+            self._record(step)
+            yield from self._leave(peer, step.how)
+        elif step.times > 1:
+            yield from self._repeat(peer, step)
+        elif filled := self._filled(peer, step):
+            self._record(filled)
+            yield from self._send(peer, filled)
+        if self._unjudged:
+            return
+        if self._care is Care.CAREFUL or len(oracle.present) > 1:
+            yield from self._rest(self._pace.pause(self._care) / 4 if self._care is Care.CAREFUL else 0)
+        oracle.judge_unasked()
+
+    def _record(self, step: Step) -> None:
+        self.steps.append(step)
+        self.moments.append(next(_moments))
+        self.oracle.events.append((step.player, step))
+
+    def _filled(self, peer: Peer, step: Send) -> Send | None:
+        parts: Any = step.parts
+        for part in parts:
+            if part.carried:
+                channel, replies = self._channel.in_state(peer.state), self.oracle.replies
+                parts = tuple(filter(None, (carry_into(p, replies, channel) if p.carried else p for p in parts)))
+                return replace(step, parts=parts) if parts else None
+        return step
+
+    def _connect(self, step: Connect) -> Waits:
+        self._record(step)
         try:
-            link = self.target.connect(self.pace.patience)
+            link = self._target.connect(self.timeout)
+        except TimeoutError:
+            raise Violation(Kind.NO_REPLY, KEEPS_SERVING, "connecting timed out") from None
         except OSError as error:
-            raise died(f"connecting failed: {error.strerror or error}") from None
-        player = Player(number, link, self.arena.wire, self.arena.protocol.table.start, self.target.traits)
-        self.players[number] = self._by_link[link] = player
-        self.present.append(player)
-        if greeting := self.demands.greeting():
-            player.due = Due(f"{either(greeting)} on connecting", greeting + self.errors)
-            self._settle()
-        if player.is_present:
-            self._tell_referee("connected", number)
-            self._settle()
+            reason = f"connecting failed: {error.strerror or error}"
+            if isinstance(error, ConnectionRefusedError | FileNotFoundError) or self._traits.is_permanent:
+                raise died(reason) from None
+            raise Violation(Kind.DROPPED, KEEPS_SERVING, reason) from None
+        self.links[peer := self.oracle.connect(step.player, step.label)] = link
+        yield from self._settle()
+        if peer.is_present:
+            self.oracle.greeted(peer)
+            yield from self._settle()
 
-    def _send(self, player: Player, step: Send) -> None:
-        data, is_datagram = b"".join(step.parts), self.target.traits.is_datagram
-        for start, stop in pairwise(
-            (0, *(accumulate(map(len, step.parts[:-1])) if is_datagram else step.cuts), len(data))
-        ):
-            if start and not is_datagram:
-                self._rest(self.pace.pause)
-            player.link.send(data[start:stop][: self.target.traits.max_write])
-        self.arena.messages_sent += len(step.parts)
-        reader, channel = player.as_server_reads, self.arena.wire.from_client
-        for part in step.parts:
-            skipped, items = reader.skipped, reader.feed(part[: self.target.traits.max_write])
-            if reader.skipped != skipped or (reader.missing and not items):
-                self._allow_error(player, "part of a message")
-            for item in items:
-                if not (player.is_present and self.is_decidable):
-                    return
-                if isinstance(item, DecodeError | Unknown):
-                    self._bad_message(player, item)
-                elif (
-                    channel.in_state(player.state).encode(item) != part
-                ):  # how loosely it reads is the server's own choice
-                    self.is_decidable = False
-                else:
-                    self._message(player, item)
-            if (
-                reader.patience or reader.backlog or (reader.is_lossy and reader.missing)
-            ):  # so is how long it waits for the rest of a line
-                self.is_decidable = False
-
-    def _message(self, player: Player, message: Any) -> None:
-        cls, demands = type(message), self.demands
-        state = self.moves[player.state].get(cls)
-        if state is None:
-            if cls in demands.maybe_allowed[player.state]:
-                self.is_decidable = False
-            else:
-                self._bad_message(player, message)
+    def _repeat(self, peer: Peer, step: Send) -> Waits:
+        if not (filled := self._filled(peer, step)):
             return
-        self.reached[player.state, cls] += 1
-        player.decoder.follow(message)
-        if state == CLOSED or cls is type(self.arena.protocol.goodbye):
-            self._leave(player, "goodbye")
-            return
-        player.crossed, player.state = (player.state, cls), state
-        replies = demands.replies(cls, state)
-        self._tell_referee("sent", player.number, message)
-        if replies and not demands.may_ignore(replies):
-            player.due = Due(f"{either(replies)} in reply to {cls.__name__}", replies)
-        elif not (self.referee and self.referee.expected[player.number]):
-            self._allow_error(player, cls.__name__, may_close=not self.errors or bool(replies))
-        player.excused = None
-        self._settle()
-        self._after_reply(player, cls.__name__)
+        self._record(filled)
+        events, place, done = self.oracle.events, len(self.oracle.events), 0
+        try:
+            while done < step.times and peer.is_present and not (self._target.has_failed or monotonic() > self.stop_at):
+                done += 1
+                del events[place:]  # only the last replies are worth showing
+                yield from self._send(peer, filled)
+                self.oracle.judge_unasked()
+        finally:
+            self.steps[-1] = replace(filled, times=max(done, 1))
+            events[place - 1] = step.player, self.steps[-1]
 
-    def _bad_message(self, player: Player, item: Any) -> None:
-        if isinstance(item, DecodeError) and item.fatal:  # the server cannot even tell where it ends
-            self._leave(player, "half-close")
-            return
-        what = "a malformed message" if isinstance(item, DecodeError) else "a misplaced message"
-        others = self._tell_referee("sent_badly", player.number, item) or ()
-        if self.demands.refusals and not (isinstance(item, Unknown) or getattr(item, "is_noise", False)):
-            player.due = Due(f"{either(self.errors)} in reply to {what}", self.errors + others, is_refusal=True)
-        else:
-            self._allow_error(player, what)
-        player.excused = None
-        self._settle()
-        self._after_reply(player, what)
-        if not self.target.traits.is_reliable:  # it may have closed, and that would not show
-            self.is_decidable &= player.state == self.arena.protocol.table.start
+    def _send(self, peer: Peer, step: Send) -> Waits:
+        parts, link = step.parts, self.links.get(peer)
+        data = parts[0].data if len(parts) == 1 else b"".join([part.data for part in parts])
+        if link and self._traits.is_datagram:
+            for start, stop in pairwise((0, *accumulate(len(part.data) for part in parts))):
+                link.send(data[start:stop][: self._traits.max_write])
+        elif link and step.cuts:
+            for start, stop in pairwise((0, *step.cuts, len(data))):
+                yield from self._rest(self._pace.pause(self._care)) if start else ()
+                link.send(data[start:stop])
+        elif link:
+            link.send(data)
+        self._unjudged.append((peer, parts))
+        if step.waits:
+            yield from self._judge_writes()
 
-    def _leave(self, player: Player, how: str) -> None:
-        if player.as_server_reads.missing and any(
-            not isinstance(i, DecodeError) for i in player.as_server_reads.finish()
-        ):
-            self.referee = None  # the server may take the last, unended line for a move, or not
-        self._depart(player)
-        if player.link in self._by_link and how == "reset":
-            del self._by_link[player.link]
-            player.link.reset()
-            self._rest(self.pace.pause)
-        elif player.link in self._by_link:
-            player.link.half_close()
-            self._hope("closes when we do", lambda: player.link not in self._by_link, self.pace.pause)
-        self._settle()
+    def _judge_writes(self) -> Waits:
+        writes, self._unjudged = self._unjudged, []
+        for peer, parts in writes:
+            if len(parts) > 1:
+                peer.ahead.extend(map(self._message_in, parts[1:]))
+            for part in parts:
+                if not (peer.is_present and self.oracle.is_decidable):
+                    peer.label = part.label
+                    yield from self._hope("answers anything", lambda peer=peer: bool(peer.inbox))  # type: ignore[misc]
+                    break
+                yield from self._judge_part(peer, part)
+                if peer.ahead:
+                    peer.ahead.popleft()
+            peer.ahead.clear()
+            peer.inbox.extendleft(reversed(peer.early))
+            peer.early.clear()
 
-    def _allow_error(self, player: Player, event: Hashable, may_close: bool = True) -> None:
+    def _message_in(self, part: Part) -> Any:
+        try:
+            return self._channel.decode(part.data)
+        except DecodeError:
+            return None
+
+    def _judge_part(self, peer: Peer, part: Part) -> Waits:
+        oracle, reader = self.oracle, peer.server.decoder
+        if self._traits.max_write and len(part.data) > self._traits.max_write:
+            part = replace(part, data=part.data[: self._traits.max_write])
+        items, has_scraps = oracle.read(peer, part)
+        if has_scraps:
+            oracle.sent_scrap(peer)
+            yield from self._allow_error(peer, "part of a message")
+        for item in items:
+            if not (peer.is_present and oracle.is_decidable):
+                return
+            sequel = oracle.sent_message(peer, part, item)
+            event = type(item).__name__ if peer.last_sent else "a bad message"
+            if sequel is Sequel.ENDING:
+                yield from self._leave(peer, "half-close")
+            elif sequel is not Sequel.UNKNOWN:
+                yield from self._allow_error(peer, event) if sequel is Sequel.OPTIONAL else ()
+                yield from self._settle()
+                if peer.may_be_dropped or peer.inbox or peer.server.state.name in self._arena.demands.servers_turn:
+                    yield from self._after_reply(peer, event)
+            if not (self._traits.is_reliable or peer.last_sent or peer.state == self._arena.protocol.table.start):
+                oracle.abstain()  # it may have closed for that bad message, which would not show
+        if reader.backlog or (reader.missing and (reader.patience or reader.is_lossy)):
+            oracle.abstain()  # how long it waits for the rest is the server's own choice
+
+    def _leave(self, peer: Peer, how: str) -> Waits:
+        self.oracle.leave(peer)
+        if peer in self.links and how == "reset":
+            self.links.pop(peer).reset()
+            yield from self._rest(self._pace.pause(self._care))
+        elif peer in self.links:
+            self.links[peer].half_close()
+            yield from self._hope("closes when we do", lambda: peer not in self.links, self._pace.pause(self._care))
+        yield from self._settle()
+
+    def _allow_error(self, peer: Peer, event: Hashable) -> Waits:
         """The server may answer or not. Either way, give it time to, before anyone else speaks."""
-        player.optional_errors += not self.pace.never_happens(("answers", event))
-        player.may_be_dropped |= may_close
-        at_least = self.pace.pause if len(self.present) > 1 else 0
-        self._hope(("answers", event), lambda: bool(player.inbox), at_least)
-        while player.inbox and player.inbox[0] is not None and type(player.inbox[0]) in self.errors:
-            self._judge(player, player.inbox.popleft())
+        is_crowded = len(self.oracle.present) > 1
+        if self.oracle.referee is None or not self._pace.never_happens(("answers", event), self._care):
+            peer.optional_errors += 1
+        if self.oracle.referee or not peer.ahead:
+            yield from self._hope(
+                ("answers", event), lambda: bool(peer.inbox), self._pace.pause(self._care) * is_crowded
+            )
+        self.oracle.judge_optional_errors(peer)
 
-    def _after_reply(self, player: Player, event: Hashable) -> None:
-        if player.is_present and player.may_be_dropped and not player.inbox:
-            self._hope(("closes after", event), lambda: bool(player.inbox))
-        if player.is_present and player.inbox and player.inbox[0] is None:
-            self._judge(player, player.inbox.popleft())
-            self._settle()
+    def _after_reply(self, peer: Peer, event: Hashable) -> Waits:
+        oracle, servers_turn = self.oracle, self._arena.demands.servers_turn
+        if peer.is_present and peer.may_be_dropped and not (peer.inbox or peer.ahead):
+            yield from self._hope(("closes after", event), lambda: bool(peer.inbox))
+        if peer.is_present and peer.inbox and peer.inbox[0] is None:
+            oracle.judge_next(peer)
+            yield from self._settle()
 
         def has_moved_on() -> bool:
-            while player.state in self.demands.servers_turn and player.inbox:
-                self._judge(player, player.inbox.popleft())
-            return player.state not in self.demands.servers_turn
+            while peer.state in servers_turn and peer.inbox:
+                oracle.judge_next(peer)
+            return peer.state not in servers_turn
 
         if not has_moved_on():
-            self._hope(("moves on from", player.state), has_moved_on)
+            yield from self._hope(("moves on from", peer.state), has_moved_on)
+
+    def _is_explained(self, violation: Violation) -> Generator[float, None, bool]:
+        """Whether the server has used its right to drop someone, and we only had not seen that yet."""
+        droppable = [peer for peer in self.oracle.present if peer.may_be_dropped]
+        if not droppable or violation.kind not in (Kind.DROPPED, Kind.NO_REPLY, Kind.FOUL):
+            return False
+        yield from self._rest((self.timeout if self._care is Care.CAREFUL else self._pace.usual) / 4)
+        return any(item is None for peer in droppable for item in peer.inbox)
+
+    # Waiting
+
+    def _settle(self) -> Waits:
+        """Judge arrivals until nothing is owed, leaving the rest for the next message of a joined write."""
+        oracle, now = self.oracle, self._target.now
+        if not (owed := oracle.judge_owed()):
+            return
+        began, progress, rule = now(), 0, owed[0].due.answer.rule if owed[0].due else ""
+        is_careful = self._care is Care.CAREFUL and oracle.is_binding(owed[0])
+        seconds = self.timeout if is_careful else self._pace.for_reply(rule, Care.HASTY)
+        while True:
+            if not self._collect():
+                yield began + seconds
+                self._collect()
+            if not (owed := oracle.judge_owed()):
+                break
+            if now() < began + seconds:
+                continue
+            peer = owed[0]
+            if peer.due and peer.due.parts > progress:
+                seconds, progress = now() - began + self.timeout, peer.due.parts
+                if seconds > 4 * self.timeout:  # it may be meant never to end
+                    oracle.abstain()
+            elif oracle.reconsider(peer):
+                began = now() - seconds / 2
+            elif seconds < (longer := self._pace.for_reply(rule, self._care)) and oracle.is_binding(peer):
+                seconds = longer
+            else:
+                oracle.give_up(peer, seconds)
+                began = now() - seconds / 2
+            if not oracle.judge_owed():
+                return
+        self._pace.replied(rule, now() - began)
+
+    def _collect(self) -> bool:
+        """Hand the oracle what has arrived, and say whether anything had."""
+        has_news = has_ended = False
+        for peer, link in self.links.items():
+            if link.unread:
+                has_news = True
+                for data in link.take():
+                    self.oracle.receive(peer, data)
+                    if not data:
+                        has_ended = link.has_ended = True
+                        break
+        for peer in [peer for peer, link in self.links.items() if link.has_ended] if has_ended else ():
+            link = self.links.pop(peer)
+            link.reset()
+            if not self._traits.is_reliable:  # such a link ends only if nothing is at its far end
+                self.violation = self.violation or died(f"the link failed: {getattr(link.error, 'strerror', '')}")
+        return has_news
+
+    def _rest(self, seconds: float) -> Waits:
+        end = self._target.now() + seconds
+        while True:
+            yield end
+            self._collect()
+            if self._target.now() >= end:
+                return
+
+    def _hope(self, event: Hashable, has_happened: Callable[[], bool], at_least: float = 0) -> Waits:
+        """Wait for something that is not demanded, for as long as it has been worth waiting for."""
+        if not (seconds := max(at_least, self._pace.for_optional(event, self._care))):
+            return
+        end = self._target.now() + seconds
+        self._collect()
+        while not has_happened():
+            yield end
+            self._collect()
+            if self._target.now() >= end:
+                break
+        self._pace.observed(event, has_happened())

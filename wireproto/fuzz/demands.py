@@ -1,21 +1,30 @@
 """What the declaration alone demands of a server."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..lazy import once
 from ..protocol.declaration import AnyProtocol
 from ..protocol.states import CLOSED
 from ..schema.message import Message, Unknown
+from ..schema.valid import has_valid_fields, states_values
+
+
+class Answer(NamedTuple):
+    """What must follow a message."""
+
+    rule: str
+    types: tuple[type[Message], ...]
+    repeated: tuple[str, ...] = ()
+    """The fields that it repeats from that message."""
+    is_optional: bool = False
+    """Whether the server may stay silent, in place of refusing."""
 
 
 class Demands:
     def __init__(self, protocol: AnyProtocol) -> None:
-        table, from_client, from_server = (
-            protocol.table,
-            protocol.messages["client"],
-            protocol.messages["server"],
-        )
-        self.protocol = protocol
-        self.refusals = protocol.error_types if protocol.must_refuse else ()
+        table, from_client, from_server = protocol.table, protocol.messages["client"], protocol.messages["server"]
+        self.protocol, self.errors = protocol, protocol.error_types
+        self.must_refuse = bool(self.errors) and protocol.must_refuse
         self.sendable: dict[str, list[type[Message]]] = {
             state: [cls for cls in row if cls in from_client and cls is not Unknown]
             for state, row in table.moves.items()
@@ -29,22 +38,34 @@ class Demands:
             state: tuple(row) for state, row in table.rows.items() if row and not any(c in from_client for c in row)
         }
         """The states that only the server can lead out of, with the messages that it has there."""
+        prompt = self._prompt_in(table.start)
+        self.greeting = Answer(f"{either(prompt)} on connecting", prompt + self.errors) if prompt else None
+        self.answer_to = once(self._answer_to)
+        self._has_rules = {cls for cls in from_client if states_values(cls)}
 
-    def greeting(self) -> tuple[type[Message], ...]:
-        return self._prompt_in(self.protocol.table.start)
+    def is_valid(self, message: Message) -> bool:
+        cls = type(message)
+        if cls in self._has_rules and not has_valid_fields(message):
+            return False
+        return cls not in self.protocol.valid or bool(self.protocol.valid[cls](message))
 
-    def replies(self, message: type[Message], state: str) -> tuple[type[Message], ...]:
-        """What must answer `message`, which led to `state`. With no `replies` declared, the table decides."""
+    def refuses(self, reply: Message) -> bool:
+        cls = type(reply)
+        return cls in self.errors or (cls in self.protocol.refusals and bool(self.protocol.refusals[cls](reply)))
+
+    def is_goodbye(self, cls: type[Message], state: str) -> bool:
+        return self.protocol.table.moves[state].get(cls) == CLOSED or cls is type(self.protocol.goodbye)
+
+    def _answer_to(self, cls: type[Message], state: str) -> Answer | None:
+        """For a message that led to `state`. With no `replies` declared, the table decides."""
         protocol = self.protocol
-        if state == CLOSED:
-            return ()
-        if not protocol.replies:
-            implied = self._prompt_in(state)
-            return (*implied, *protocol.error_types) if implied else ()
-        return protocol.exchanges[message].listed
-
-    def may_ignore(self, replies: tuple[type[Message], ...]) -> bool:
-        return not self.protocol.must_refuse and any(cls in self.protocol.error_types for cls in replies)
+        types = protocol.exchanges[cls].listed if protocol.replies else self._prompt_in(state)
+        if not types:
+            return None
+        types += () if protocol.replies else self.errors
+        names = [name for name in (protocol.request_id, *protocol.echoed) if name in cls.__struct_fields__]
+        is_optional = not protocol.must_refuse and any(reply in self.errors for reply in types)
+        return Answer(f"{either(types)} in reply to {cls.__name__}", types, tuple(filter(None, names)), is_optional)
 
     def _prompt_in(self, state: str) -> tuple[type[Message], ...]:
         """A state that the server can never leave is a subscription, where nothing is ever due."""

@@ -1,142 +1,399 @@
 """Choose a case's steps, one at a time, from where its conversation stands."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import cycle
 from random import Random
 from typing import Any
 
 from msgspec.structs import replace
 
-from ..errors import EncodeError
+from ..errors import DecodeError, EncodeError
 from ..protocol.states import CLOSED
 from ..schema.message import Message, Unknown
-from ..testing.inventor import Dice, Supplied
-from ..testing.samples import invent_message
-from .conversation import Conversation
-from .judge import Arena
-from .mischief import MISCHIEF, Victim
-from .player import Player
-from .steps import Connect, Leave, Send, Step
+from ..testing.inventor import Supplied
+from .composer import POOL, Composer, Draft
+from .conversation import Arena, Conversation
+from .corpus import Corpus
+from .mutations import MUTATIONS, Specimen
+from .peer import Peer, Sent
+from .recipes import Memory, Recipe, Seen, Source
+from .referee import Referee
+from .steps import Case, Connect, Leave, Part, Send, Step
+from .tally import Tally
 
-POOL = 48  # messages kept of each kind: inventing one takes longer than sending it
-TWISTS = ("spoil", "misplace", "wander", "split", "join", "leave", "large", "crowd")
+TWISTS = ("spoil", "misplace", "wander", "split", "join", "leave", "large", "crowd", "stall")
+LONG_RUNS = (300, 1200, 4400, 4400, 4400, 1200, 4400, 11_000, 4400, 4400, 4400, 4400, 4400, 4400, 4400, 66_000)
+BURST = 20  # requests in one write, on a long connection
 
 
 class Explorer:
-    def __init__(self, arena: Arena, seed: int, supply: Supplied) -> None:
-        self.arena, self.random, self.supply = arena, Random(seed), supply
-        self.channel = arena.wire.from_client
-        self.classes = [cls for cls in self.channel.messages if cls is not Unknown]
-        self.reached: Counter[tuple[str, type[Any]]] = Counter()
-        self._pools: defaultdict[Any, list[Any]] = defaultdict(list)
-        self._may_join = self.channel.phases.is_plain and arena.wire.from_server.phases.is_plain
+    """What is learnt from case to case."""
+
+    def __init__(self, arena: Arena, seed: int, supply: Supplied, skip: Collection[type[Message]]) -> None:
+        self.arena, self.random, self.tally, self.corpus = arena, Random(seed), Tally(), Corpus()
+        self.composer = Composer(arena.demands, arena.wire.from_client, self.random, supply)
+        self.classes = [cls for cls in arena.wire.from_client.messages if cls is not Unknown and cls not in skip]
+        self.sendable = {
+            state: [cls for cls in classes if cls not in skip] for state, classes in arena.demands.sendable.items()
+        }
+        self.moves = {
+            state: [cls for cls in classes if not arena.demands.is_goodbye(cls, state)]
+            for state, classes in self.sendable.items()
+        }
+        self.may_join = arena.wire.from_client.phases.is_plain and arena.wire.from_server.phases.is_plain
         """Whether replies can be read before the messages ahead of them have been judged."""
-        self._dice = Dice(self.random)
-        self._earlier: list[Any] = []
+        self.most_at_once = 1 if arena.target.traits.is_permanent else 8
+        self.most_in_all = 100
+        self.doubts: list[Case] = []
+        """Cases in which a message may have been refused only for how it was written."""
+        self.spoiled: defaultdict[Any, list[Part]] = defaultdict(list)
+        self.code_reached = 0
+        self._long_runs, self._long_messages = cycle(LONG_RUNS), 0
+        self._counted = Counter[type[Any]](), Counter[type[Any]]()
+        self._best_shares: dict[type[Any], float] = {}
+        self._long_classes: list[type[Message]] = []
+        self.composer.seed(message for message in arena.protocol.example if type(message) in self.classes)
         for cls in self.classes:  # so that a field that cannot be invented is named at once
-            self._message(cls)
+            self.composer.invent(cls)
 
-    def steps(self, conversation: Conversation, calm: bool) -> Iterator[Step]:
-        """A calm case is short and valid throughout. Each other case has its own few twists, at its own rate."""
-        random, referee = self.random, conversation.referee
-        twists = [] if calm else random.sample(TWISTS, random.choice([1, 1, 2, 3, 4, len(TWISTS)]))
-        rate, self._earlier = random.choice([0.03, 0.1, 0.25, 0.5]), []
-        needed = referee.players if referee else 1
-        has_one_peer = self.arena.target.traits.is_permanent
-        wanted = 1 if has_one_peer else needed + ("crowd" in twists) * random.randint(1, needed + 1)
-        spoilers = random.sample(MISCHIEF, random.randint(1, 4))
-        for _ in range(2 * needed + 1 if calm else random.choice([12, 40, 100])):
-            present, twist = (
-                conversation.present,
-                random.choice(twists) if twists and random.random() < rate else None,
-            )
-            has_room = len(conversation.players) < wanted + 2 and len(present) < wanted
-            is_first_seat = len(conversation.players) < needed
-            if not conversation.is_decidable or not (present or is_first_seat):
-                return
-            if has_room and (not present or (not twist if is_first_seat else random.random() < 0.3)):
-                yield Connect(len(conversation.players))
-                continue
-            player = random.choice(present)
-            if twists and player.state == self.arena.protocol.table.start and random.random() < 0.25:
-                twist = random.choice(twists)  # a connection is new only once, so that state needs more than its share
-            if twist == "leave" or (player.as_server_reads.missing and random.random() < 0.6):
-                yield self._leaving(player)
-            elif twist == "spoil" and self.classes:
-                yield Send(player.number, (self._spoiled(random.choice(spoilers), player),))
-            elif twist == "misplace" and self.classes:
-                yield Send(player.number, (self._encode(self._message(random.choice(self.classes)), player.state),))
-            elif step := self._valid(conversation, player, twist):
-                yield step
-
-    def _valid(self, conversation: Conversation, player: Player, twist: str | None) -> Step | None:
-        random, referee = self.random, conversation.referee
-        is_guided = referee and twist not in ("wander", "large")
-        if referee and is_guided and (move := referee.suggest(random, [p.number for p in conversation.present])):
-            player, message = conversation.players[move[0]], move[1]
-        elif cls := self._next_class(player.state):
-            message = self._message(cls, large=twist == "large")
+    def steps(self, conversation: Conversation, is_calm: bool) -> Iterator[Step]:
+        walk, roll, referee = _Walk(self, conversation), self.random.random(), self.arena.rulebook.referee
+        if is_calm:
+            steps = walk.calm()
+        elif self.corpus.inherited and roll < 0.5:
+            steps = walk.retracing(self.corpus.inherited.pop(), goes_on=False)
+        elif self.corpus.cases and roll > (0.95 if referee else 0.75):
+            steps = walk.retracing(self.corpus.pick(self.random), goes_on=True)
+        elif referee is None and roll < 0.08 and self.most_at_once > 1:
+            steps = walk.together()
+        elif (referee is None or referee.suggest is Referee.suggest) and (long_run := self._long_run()):
+            steps = walk.long(*long_run)
         else:
-            return Leave(player.number) if random.random() < 0.3 else None
-        parts = [self._encode(message, player.state)]
-        state = self.arena.protocol.table.moves[player.state].get(type(message), CLOSED)
-        for _ in range(random.randint(1, 3) if twist == "join" and state != CLOSED and self._may_join else 0):
-            parts.append(self._encode(self._message(self._next_class(state) or type(message)), state))
-        cuts: list[int] = []
-        if twist == "split" and len(parts[0]) > 1 and not self._silence_ends_lines(player):
-            size = len(parts[0])
-            cuts = random.sample(range(1, size), min(size - 1, random.choice([1, 1, 2, 6])))
-            cuts[0] = random.choice([cuts[0], size - 1, min(size - 1, random.randint(1, 4))])
-        return Send(player.number, tuple(parts), tuple(sorted(set(cuts))))
+            steps = walk.twisted(is_early=self.tally.messages < 400)
+        try:
+            for step in steps:
+                yield step
+                if not isinstance(step, Send) or step.waits:
+                    walk.learn(step)
+        finally:
+            self._long_messages += walk.repeated
 
-    def _encode(self, message: Message, state: str) -> bytes:
-        return self.channel.in_state(state).encode(message)
+    def is_clogged(self) -> bool:
+        """Whether a request that used to be accepted now hardly is, as when the server's store is full."""
+        accepted, refused = self.tally.accepted - self._counted[0], self.tally.refused - self._counted[1]
+        self._counted, is_clogged = (self.tally.accepted.copy(), self.tally.refused.copy()), False
+        for cls in (cls for cls in self.classes if accepted[cls] + refused[cls] >= 30):
+            share = accepted[cls] / (accepted[cls] + refused[cls])
+            self._best_shares[cls] = max(share, self._best_shares.get(cls, 0))
+            is_clogged |= share < self._best_shares[cls] / 4
+        return is_clogged
 
-    def _silence_ends_lines(self, player: Player) -> bool:
-        return bool(self.channel.framing.bare_ending) and not player.as_server_reads.position
-
-    def _next_class(self, state: str) -> type[Message] | None:
-        """A message that `state` allows and that does not end it, favouring the less tried."""
-        moves, goodbye = self.arena.protocol.table.moves[state], type(self.arena.protocol.goodbye)
-        options = [cls for cls in self.arena.demands.sendable[state] if moves[cls] != CLOSED and cls is not goodbye]
-        if not options:
+    def _long_run(self) -> tuple[type[Message], int] | None:
+        """A class and a count, when long connections are due their share."""
+        if self.tally.messages < 1000 + 1.6 * self._long_messages or self.random.random() < 0.8:
             return None
-        first, second = self.random.choice(options), self.random.choice(options)
-        return first if self.reached[state, first] <= self.reached[state, second] else second
+        self._long_classes = self._long_classes or [cls for cls in self.classes if self.composer.accepted[cls]]
+        self._long_messages += 100  # even if it fails to get going
+        return (self._long_classes.pop(), next(self._long_runs)) if self._long_classes else None
 
-    def _leaving(self, player: Player) -> Step:
-        moves, goodbye = self.arena.protocol.table.moves[player.state], type(self.arena.protocol.goodbye)
-        polite = [cls for cls in self.arena.demands.sendable[player.state] if moves[cls] == CLOSED or cls is goodbye]
-        if polite and not player.as_server_reads.missing and self.random.random() < 0.4:
-            return Send(player.number, (self._encode(self._message(self.random.choice(polite)), player.state),))
-        return Leave(player.number, "reset" if self.random.random() < 0.5 else "half-close")
 
-    def _message(self, cls: type[Message], large: bool = False) -> Any:
-        self._dice.generous = large
-        message = self._pooled((cls, large), lambda: invent_message(self.channel, cls, self._dice, self.supply))
-        self._dice.generous = False
-        earlier, self._earlier = self._earlier, [*self._earlier[-7:], message]
-        if earlier and self.random.random() < 0.3:  # asking for the key just stored, say
-            other = self.random.choice(earlier)
-            if shared := [name for name in message.__struct_fields__ if name in other.__struct_fields__]:
-                with suppress(EncodeError):
-                    name = self.random.choice(shared)
-                    echo = replace(message, **{name: other[name]})
-                    self.channel.suiting(cls).encode(echo)
-                    return echo
-        return message
+class _Walk:
+    """One case."""
 
-    def _spoiled(self, spoil: Any, player: Player) -> bytes:
-        cls = (self.random.random() < 0.8 and self._next_class(player.state)) or self.random.choice(self.classes)
-        data: bytes = self._pooled((spoil, cls), lambda: spoil(Victim(self.channel, self._message(cls), self.random)))
-        return data
+    def __init__(self, explorer: Explorer, conversation: Conversation) -> None:
+        self._explorer, self._conversation, self._oracle = explorer, conversation, conversation.oracle
+        self._arena, self._composer, self._random = explorer.arena, explorer.composer, explorer.random
+        self._memory = Memory()
+        self._drafts: dict[int, Draft] = {}
+        self._earlier: dict[int, tuple[type[Any], ...]] = {}
+        self._favourites = self._random.sample(explorer.classes, min(len(explorer.classes), 3))
+        self._boldness = self._random.choice((0.15, 0.4, 0.7))
+        self._needed = referee.players if (referee := self._arena.rulebook.referee) else 1
+        self._events_seen = self.repeated = 0
+        self._has_stalled = False
 
-    def _pooled(self, kind: Any, make: Any) -> Any:
-        pool, slot = self._pools[kind], self.random.randrange(POOL + 3)
-        if slot >= len(pool):
-            pool.append(make())
-            if len(pool) > POOL:
-                del pool[0]
-            return pool[-1]
-        return pool[slot]
+    # Kinds of case
+
+    def calm(self) -> Iterator[Step]:
+        """Short, and valid throughout."""
+        self._boldness = 0
+        return self._wander(2 * self._needed + 1 + 2 * (not self._arena.rulebook.referee), (), 0)
+
+    def twisted(self, is_early: bool) -> Iterator[Step]:
+        """With a few twists of its own, at its own rate."""
+        random = self._random
+        twists = random.sample(TWISTS, random.choice([1, 1, 2, 3, 4, len(TWISTS)]))
+        if random.random() < 0.15:  # most bad messages are only refused, so it takes many
+            return self._wander(40, ["spoil"], 0.7)
+        if self._arena.rulebook.referee:
+            return self._wander(random.choice([12, 40, 100]), twists, random.choice([0.03, 0.1, 0.25, 0.5]))
+        if is_early or random.random() < 0.5:  # much goes wrong only as a connection begins or ends
+            return self._wander(random.randint(3, 10), twists, random.choice([0.2, 0.5]))
+        return self._wander(random.choice([12, 25, 60]), twists, random.choice([0, 0, 0.03, 0.1]))
+
+    def retracing(self, case: Case, goes_on: bool) -> Iterator[Step]:
+        labels: dict[int, int] = defaultdict(self._composer.labels.__next__)
+        for index, step in enumerate(case):
+            if not self._oracle.is_decidable:
+                return
+            if isinstance(step, Connect):
+                yield from [replace(step, label=labels[step.label or -index - 1])] * self._has_room()
+            elif isinstance(step, Send) and (peer := self._oracle.peers.get(step.player)) and peer.is_present:
+                is_varied = goes_on and self._random.random() < (0.5 if step is case[-1] else 0.1)
+                yield replace(step, parts=tuple(self._retraced(part, peer, labels, is_varied) for part in step.parts))
+            else:
+                yield step
+        if goes_on:
+            yield from self._wander(self._random.choice([4, 12, 30]), self._random.sample(TWISTS, 2), 0.05)
+
+    def together(self) -> Iterator[Step]:
+        """Several clients send at the same moment, often the same thing."""
+        random, oracle = self._random, self._oracle
+        self._boldness = 0.05
+        for _ in range(random.randint(2, min(4, self._explorer.most_at_once))):
+            yield from [self._connect()] * self._has_room()
+        for _ in range(random.choice([6, 14])):
+            if not (oracle.present and oracle.is_decidable):
+                return
+            yield from filter(None, (self._valid(peer, None) for peer in random.sample(oracle.present, 1)))
+            peers = [peer for peer in oracle.present if self._explorer.moves[peer.state]]
+            recipe = self._recipe(peers[0].state, is_proven=True) if peers else None
+            is_shared = random.random() < 0.7
+            for peer in peers:
+                is_allowed = recipe and type(recipe.message) in self._explorer.moves[peer.state]
+                own = recipe if recipe and is_shared and is_allowed else self._recipe(peer.state, is_proven=True)
+                draft = self._draft(own, peer, 0)
+                if recipe is own:  # so that the others use the same new name
+                    recipe = Recipe(draft.recipe.message, {p: s for p, s in own.sources.items() if s.is_reply})
+                yield Send(peer.number, (draft.part,), waits=peer is peers[-1])
+
+    def long(self, cls: type[Message], count: int) -> Iterator[Step]:
+        """One connection, with thousands of requests: of `cls` alone, or now and then of a few classes."""
+        random, self._boldness, self._favourites = self._random, 0, [cls, *self._favourites[:2]]
+        yield from self._wander(5, (), 0)
+        if not (self._oracle.present and self._oracle.is_decidable):
+            return
+        peer, before = self._oracle.present[0], self._explorer.tally.messages
+        recipes = [self._composer.recipe_for(cls, is_proven=True) for _ in range(8)]
+        recipe = min(recipes, key=lambda recipe: len(repr(recipe.message)))
+        while (missing := self._producer_for(recipe, peer.state)) and self._explorer.tally.messages < before + 4:
+            yield Send(peer.number, (self._draft(self._composer.recipe_for(missing, is_proven=True), peer, 0).part,))
+            if not (peer.is_present and self._oracle.is_decidable):
+                return
+        try:
+            if cls not in self._explorer.moves[peer.state] or random.random() < 0.15:
+                yield from self._wander(min(count, 1200), (), 0)
+            else:
+                size = BURST if self._explorer.may_join and self._arena.target.traits.is_reliable else 1
+                parts = tuple(self._draft(recipe, peer, 0).part for _ in range(size))
+                yield Send(peer.number, parts, times=count // size)
+                yield from self._wander(8, (), 0)
+        finally:
+            self.repeated = self._explorer.tally.messages - before
+
+    def _wander(self, count: int, twists: Collection[str], rate: float) -> Iterator[Step]:
+        random, oracle, needed, twists = self._random, self._oracle, self._needed, list(twists)
+        wanted = min(self._explorer.most_at_once, needed + ("crowd" in twists) * random.randint(1, needed + 1))
+        spoilers, start = random.sample(MUTATIONS, random.randint(1, 4)), self._arena.protocol.table.start
+        last_twist = None
+        for _ in range(count):
+            present, twist = oracle.present, random.choice(twists) if rate and random.random() < rate else None
+            is_first_seat = len(oracle.peers) < needed
+            may_return = bool(rate) and not oracle.referee and len(oracle.peers) < 3
+            if not oracle.is_decidable or not (present or is_first_seat or may_return):
+                return
+            has_room = len(present) < wanted and len(oracle.peers) < wanted + 2 and self._has_room()
+            if has_room and (not present or (not twist if is_first_seat else random.random() < 0.3)):
+                yield self._connect()
+                continue
+            if not present:
+                return
+            peer = random.choice(present) if len(present) > 1 else present[0]
+            if rate and peer.state == start and random.random() < max(rate / 2, 0.25 * bool(oracle.referee)):
+                twist = random.choice(twists)  # a connection is new only once, so that state needs more than its share
+            if last_twist == "spoil" and random.random() < 0.3:  # a refused message may have moved the state on
+                twist = "misplace"
+            last_twist = twist
+            if (
+                peer.is_in_frame
+                and not oracle.referee
+                and len(present) == 1
+                and self._has_room()
+                and random.randrange(2)
+            ):
+                yield self._connect()  # another talks meanwhile
+            elif twist == "stall" and not peer.is_in_frame and self._explorer.moves[peer.state]:
+                data = self._draft(self._recipe(peer.state), peer, 0).part.data
+                yield Send(peer.number, (Part(data[: random.randint(1, max(1, min(len(data) - 1, 12)))]),))
+            elif peer.is_in_frame and len(present) > 1 and not oracle.referee and random.random() < 0.7:
+                yield from filter(None, [self._valid(random.choice([p for p in present if p is not peer]), None)])
+            elif twist == "leave" or (peer.is_in_frame and random.random() < 0.6):
+                yield self._leaving(peer)
+            elif twist in ("spoil", "misplace") and self._explorer.classes:
+                yield Send(peer.number, (self._bad(peer, random.choice(spoilers) if twist == "spoil" else None),))
+            elif step := self._valid(peer, twist):
+                yield step
+        if twists and oracle.present and oracle.is_decidable and random.random() < 0.3:
+            yield self._leaving(random.choice(oracle.present))
+
+    # Steps
+
+    def _has_room(self) -> bool:
+        explorer, oracle = self._explorer, self._oracle
+        return len(oracle.present) < explorer.most_at_once and len(oracle.peers) < explorer.most_in_all
+
+    def _connect(self) -> Connect:
+        return Connect(max(self._oracle.peers, default=-1) + 1, next(self._composer.labels))
+
+    def _valid(self, peer: Peer, twist: str | None) -> Step | None:
+        random, oracle, explorer = self._random, self._oracle, self._explorer
+        is_guided = oracle.referee and twist not in ("wander", "large")
+        if (
+            is_guided
+            and oracle.referee
+            and (move := oracle.referee.suggest(random, [p.number for p in oracle.present]))
+        ):
+            peer, message = oracle.peers[move[0]], move[1]
+            parts = [Part(self._arena.wire.from_client.in_state(peer.state).encode(message))]
+        elif explorer.moves[peer.state]:
+            recipe = self._recipe(peer.state, twist == "split" or not self._boldness, twist == "large")
+            message, parts = recipe.message, [self._draft(recipe, peer, 0 if twist else None).part]
+        else:
+            return self._leaving(peer) if random.random() < 0.3 else None
+        if twist == "join" and explorer.may_join:
+            state = self._arena.protocol.table.moves[peer.state].get(type(message), CLOSED)
+            for _ in range(random.randint(1, 3) if state != CLOSED else 0):
+                recipe = self._recipe(state) if explorer.moves[state] else self._composer.recipe_for(type(message))
+                parts.append(self._draft(recipe, peer, 0).part)
+        size, cuts = len(parts[0].data), list[int]()
+        silence_ends_it = self._arena.wire.from_client.framing.bare_ending and not peer.server.decoder.position
+        if twist == "split" and size > 1 and not silence_ends_it:
+            cuts = random.sample(range(1, size), min(size - 1, random.choice([1, 1, 2, 6])))
+            cuts[0] = random.choice([cuts[0], size - 1, min(size - 1, random.randint(1, 8))])
+        return Send(peer.number, tuple(parts), tuple(sorted(set(cuts))))
+
+    def _recipe(self, state: str, is_proven: bool = False, is_large: bool = False) -> Recipe:
+        """Of a class that `state` allows: one of this case's favourites, or a less tried one, or what that needs."""
+        random, options, reached = self._random, self._explorer.moves[state], self._explorer.tally.reached
+        cls, other = random.choice(options), random.choice(options)
+        if other in self._favourites or (cls not in self._favourites and not reached[state, other]):
+            cls = other
+        recipe = self._composer.recipe_for(cls, is_proven, is_large)
+        for _ in range(3 if recipe.sources else 0):
+            if (producer := self._producer_for(recipe, state)) is None or random.random() < 0.1:
+                break
+            recipe = self._composer.recipe_for(producer, is_proven=True)
+        return recipe
+
+    def _producer_for(self, recipe: Recipe, state: str) -> type[Message] | None:
+        """A request that would give a value which `recipe` needs, and this case has not had."""
+        for source in recipe.sources.values():
+            if not self._memory.has(source):
+                producers = self._composer.catalogue.producers[source.cls] if source.is_reply else [source.cls]
+                allowed = self._explorer.moves[state]
+                if options := [cls for cls in allowed if cls in producers and cls is not type(recipe.message)]:
+                    return self._random.choice(options)
+        return None
+
+    def _draft(self, recipe: Recipe, peer: Peer, changes: int | None) -> Draft:
+        if changes is None:
+            is_gate = self._arena.protocol.table.moves[peer.state].get(type(recipe.message)) != peer.state
+            roll = self._random.random() / (self._boldness * (0.5 if is_gate else 1) or 1e-9)
+            changes = 0 if roll > 1 else 1 if roll > 0.25 else 2 if roll > 0.05 else 3
+        draft = self._composer.compose(recipe, self._memory, peer.number, peer.state, changes)
+        self._drafts[draft.part.label] = draft
+        return draft
+
+    def _retraced(self, part: Part, peer: Peer, labels: dict[int, int], is_varied: bool) -> Part:
+        carried = tuple(replace(each, label=labels[each.label]) for each in part.carried)
+        part = replace(part, label=labels[part.label] if part.label else next(self._composer.labels), carried=carried)
+        with suppress(DecodeError):
+            message = self._arena.wire.from_client.in_state(peer.state).decode(part.data)
+            classes = {cls.__name__: cls for cls in self._arena.wire.from_server.messages}
+            recipe = Recipe(
+                message, {each.field: Source(True, classes.get(each.reply), each.source) for each in carried}
+            )
+            if type(message) not in self._explorer.classes:
+                return replace(part, data=b"", carried=())
+            if is_varied and type(message) in self._explorer.moves[peer.state]:
+                draft = self._draft(recipe, peer, 1)
+                part, recipe = replace(draft.part, label=part.label), draft.recipe
+            self._drafts[part.label] = Draft(part, recipe)
+        return part
+
+    def _leaving(self, peer: Peer) -> Step:
+        polite = [cls for cls in self._explorer.sendable[peer.state] if cls not in self._explorer.moves[peer.state]]
+        if polite and not peer.is_in_frame and self._random.random() < 0.4:
+            return Send(
+                peer.number, (self._draft(self._composer.recipe_for(self._random.choice(polite)), peer, 0).part,)
+            )
+        return Leave(peer.number, "reset" if self._random.random() < 0.5 else "half-close")
+
+    def _bad(self, peer: Peer, spoil: Any) -> Part:
+        """With no `spoil`, a message of any class."""
+        random, explorer, channel = self._random, self._explorer, self._arena.wire.from_client
+        is_allowed = spoil and explorer.moves[peer.state] and random.random() < 0.8
+        cls = random.choice(explorer.moves[peer.state] if is_allowed else explorer.classes)
+        if is_allowed and random.random() < 0.2 and (part := self._composer.invalid(cls, peer.state)):
+            return part
+        recipe = self._composer.recipe_for(cls, is_proven=not self._oracle.referee)
+        pool, slot = explorer.spoiled[spoil, cls], random.randrange(POOL + 3)
+        if spoil and slot < len(pool) and not any(source.is_reply for source in recipe.sources.values()):
+            return pool[slot]
+        part = self._draft(recipe, peer, 0).part
+        if spoil:
+            with suppress(DecodeError, EncodeError):
+                data = spoil(Specimen(channel, channel.suiting(cls).decode(part.data), random))
+                part = Part(data, 0, part.carried, part.data if part.carried else b"")
+                pool[:] = pool if part.carried else [*pool[1 - POOL :], part]
+        return part
+
+    # Feedback
+
+    def learn(self, step: Step) -> None:
+        oracle, explorer, catalogue = self._oracle, self._explorer, self._composer.catalogue
+        is_new = is_new_code = explorer.code_reached < (code_reached := self._arena.target.code_reached())
+        explorer.code_reached, name = code_reached, self._arena.protocol.request_id
+        is_long = isinstance(step, Send) and step.times > 1
+        for sent in oracle.sent:
+            explorer.tally.add(sent)
+            is_new |= not is_long and self._learn_from(sent, is_new_code)
+        for label, player, reply in oracle.heard[-BURST:]:
+            self._memory.add(True, Seen(reply, player, label))
+            catalogue.note(True, reply, unless=name if oracle.sent else None)
+        if isinstance(step, Send) and not is_long and not oracle.referee:
+            self._doubt(step)
+        oracle.sent.clear()
+        oracle.heard.clear()
+        if is_new and not self.repeated and oracle.is_decidable and not is_long:
+            explorer.corpus.add([step for step in self._conversation.steps if not getattr(step, "times", 1) > 1])
+
+    def _learn_from(self, sent: Sent, is_new_code: bool) -> bool:
+        corpus, catalogue, cls = self._explorer.corpus, self._composer.catalogue, type(sent.message)
+        is_novel, earlier = corpus.is_new_outcome(sent) or is_new_code, self._earlier.get(sent.player, ())
+        if draft := self._drafts.pop(sent.part.label, None):
+            self._composer.keep(draft, not sent.is_refused, is_novel)
+        if not sent.is_refused:
+            self._earlier[sent.player] = (*earlier[-1:], cls)
+            self._memory.add(False, Seen(sent.message, sent.player, sent.part.label))
+            catalogue.note(False, sent.message, unless=self._arena.protocol.request_id)
+            catalogue.producers[type(sent.reply)][cls] = None
+        return corpus.is_new_order(earlier, sent) or is_novel
+
+    def _doubt(self, step: Send) -> None:
+        """Note a refusal of a message that was split, or joined, or sent while another client was in mid-frame."""
+        oracle = self._oracle
+        self._has_stalled |= any(peer.is_in_frame for peer in oracle.peers.values())
+        if not (step.cuts or len(step.parts) > 1 or self._has_stalled) or len(self._explorer.doubts) > 2:
+            return
+        for sent in oracle.sent:
+            if (
+                sent.is_refused
+                and not oracle.peers[sent.player].is_tainted
+                and self._composer.accepted[type(sent.message)]
+            ):
+                parts = tuple(replace(p, needs="success") if p.label == sent.part.label else p for p in step.parts)
+                self._explorer.doubts.append([*self._conversation.steps[:-1], replace(step, parts=parts)])
+                return

@@ -1,13 +1,14 @@
 """`Referee`: a protocol's rules, for what its declaration cannot say."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Sequence
 from random import Random
 from typing import Any, NamedTuple
 
 from ..errors import DecodeError
 from ..protocol.declaration import Companion, Declared
 from ..schema.message import Message
+from .notation import contrast
 
 
 class Foul(Exception):
@@ -23,7 +24,7 @@ class Undecidable(Exception):
 
 class Expectation(NamedTuple):
     rule: str
-    test: Callable[[Any], object]
+    test: Message | Callable[[Any], object]
     or_close: bool
     meanwhile: Callable[[Any], object]
 
@@ -38,9 +39,12 @@ class Referee(Companion[Declared]):
     """How many connections one game needs."""
     supply: dict[str, Sequence[Any]] = {}
     """Values for the fields that the fuzzer cannot invent, by name."""
+    skip: Collection[type[Message]] = ()
+    """Messages that the fuzzer is not to send."""
 
     def __init__(self) -> None:
         self.expected: defaultdict[int, deque[Expectation]] = defaultdict(deque)
+        self.checked: Counter[str] = Counter()
         self.may_close: set[int] = set()
         """Add a player whom the server may from now on disconnect, with no word."""
 
@@ -78,18 +82,33 @@ class Referee(Companion[Declared]):
 
         With `or_close`, a close will do instead. Messages that pass `meanwhile` may come first.
         """
-        passes = test if callable(test) else lambda message: message == test
-        self.expected[player].append(Expectation(rule, passes, or_close, meanwhile))
+        self.expected[player].append(Expectation(rule, test, or_close, meanwhile))
+
+    def require(self, is_kept: object, rule: str, detail: str = "") -> None:
+        """Raise `Foul` unless `is_kept`. Either way, the report counts `rule` as checked."""
+        self.checked[rule] += 1
+        if not is_kept:
+            raise Foul(rule, detail)
+
+    def require_equal(self, got: object, expected: object, rule: str) -> None:
+        """As `require`, and the finding shows how they differ."""
+        self.require(got == expected, rule, "" if got == expected else contrast(got, expected))
 
     def check(self, player: int, message: Message) -> bool:
         """Hold `message` to `player`'s next expectation. Say whether there was one."""
         if not self.expected[player]:
             return False
         if not self.expected[player][0].meanwhile(message):
-            expectation = self.expected[player].popleft()
-            if not expectation.test(message):
-                raise Foul(expectation.rule, f"got {type(message).__name__}")
+            rule, test, *_ = self.expected[player].popleft()
+            is_kept = test(message) if callable(test) else message == test
+            self.require(is_kept, rule, "" if is_kept else contrast(message, test))
         return True
+
+    @classmethod
+    def has_rules(cls) -> bool:
+        """False for one that only gives `supply` or `skip`."""
+        hooks = ("connected", "sent", "sent_badly", "received", "left", "suggest")
+        return any(getattr(cls, hook) is not getattr(Referee, hook) for hook in hooks)
 
     def is_error(self, message: Message) -> bool:
         return type(message) in self.protocol.error_types

@@ -1,21 +1,49 @@
 """A case is a list of steps. Steps hold bytes, not messages, so that a saved case outlives its schema."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from typing import Literal, TypeAlias
 
 import msgspec
+from msgspec.structs import replace
+
+from .paths import Path
 
 
-class Connect(msgspec.Struct, frozen=True, tag="connect", tag_field="do"):
+class Carried(msgspec.Struct, frozen=True, gc=False):
+    """`field` takes its value from `source`, in the `reply` that followed the part or the connect with `label`."""
+
+    field: Path
+    label: int
+    reply: str
+    source: Path
+
+
+class Part(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """A message, or a bad one."""
+
+    data: bytes
+    label: int = 0
+    carried: tuple[Carried, ...] = ()
+    original: bytes = b""
+    """For a bad one that carries values: the frame that it was made from."""
+    needs: Literal["", "answer", "success"] = ""
+    """What it is known to get from a server that is well: one of its listed replies, or even no refusal."""
+
+
+class Connect(msgspec.Struct, frozen=True, tag="connect", tag_field="do", omit_defaults=True):
     player: int
+    label: int = 0
 
 
 class Send(msgspec.Struct, frozen=True, tag="send", tag_field="do", omit_defaults=True):
-    """`parts`, a message or a bad one each, go out together: in one write, or in one more for each of `cuts`."""
+    """`parts` go out together: in one write, or in one more for each of `cuts`."""
 
     player: int
-    parts: tuple[bytes, ...]
+    parts: tuple[Part, ...]
     cuts: tuple[int, ...] = ()
+    times: int = 1
+    waits: bool = True
+    """If not, the next step is taken at the same moment."""
 
 
 class Leave(msgspec.Struct, frozen=True, tag="leave", tag_field="do"):
@@ -27,7 +55,7 @@ Step: TypeAlias = Connect | Send | Leave
 Case: TypeAlias = list[Step]
 
 
-def in_sequence(cases: Sequence[Case]) -> Case:
+def in_sequence(cases: Iterable[Case]) -> Case:
     """One case that does each of `cases` in turn, with all its players gone before the next begins."""
     steps: Case = []
     present: dict[int, None] = {}
@@ -40,13 +68,47 @@ def in_sequence(cases: Sequence[Case]) -> Case:
             if isinstance(step, Connect):
                 numbers[step.player], present[count], count = count, None, count + 1
             if numbers.get(step.player) in present:
-                steps.append(msgspec.structs.replace(step, player=numbers[step.player]))
+                steps.append(replace(step, player=numbers[step.player]))
                 if isinstance(step, Leave):
                     del present[numbers[step.player]]
     return steps
+
+
+def parts_of(case: Case) -> Iterator[Part]:
+    return (part for step in case if isinstance(step, Send) for part in step.parts)
 
 
 def length(case: Case) -> int:
     """In messages and leavings; a connection that does nothing else counts too."""
     active = {step.player for step in case if not isinstance(step, Connect)}
     return sum(len(s.parts) if isinstance(s, Send) else isinstance(s, Leave) or s.player not in active for s in case)
+
+
+def unjoined(step: Step) -> Case:
+    """A write for each part."""
+    if not isinstance(step, Send):
+        return [step]
+    return [replace(step, parts=(part,), cuts=()) for part in step.parts]
+
+
+def depends_on_splitting(case: Case) -> bool:
+    return any(isinstance(step, Send) and (step.cuts or len(step.parts) > 1) for step in case)
+
+
+def relabelled(case: Case) -> Case:
+    """With only the labels that are used, numbered from 1."""
+    used = dict.fromkeys(carried.label for part in parts_of(case) for carried in part.carried)
+    numbers = {label: number for number, label in enumerate(used, 1)}
+
+    def tidy(part: Part) -> Part:
+        carried = tuple(replace(each, label=numbers[each.label]) for each in part.carried)
+        return replace(part, label=numbers.get(part.label, 0), carried=carried)
+
+    return [
+        replace(step, parts=tuple(map(tidy, step.parts)))
+        if isinstance(step, Send)
+        else replace(step, label=numbers.get(step.label, 0))
+        if isinstance(step, Connect)
+        else step
+        for step in case
+    ]

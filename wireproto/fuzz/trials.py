@@ -1,15 +1,22 @@
 """Run a known case again, from a clean start, and see whether the server is still well afterwards."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from .conversation import Conversation
-from .judge import Arena
-from .steps import Case, Connect, Leave, Send, in_sequence
-from .violations import Kind, Violation
+from msgspec.structs import replace
+
+from .carrying import renamed
+from .conversation import Arena, Conversation
+from .pace import Care
+from .runner import run
+from .steps import Case, Connect, Leave, Send, in_sequence, parts_of, unjoined
+from .violations import GRAVE, KEEPS_SERVING, LASTING, Kind, Violation
 
 PING: Case = [Connect(0), Leave(0), Connect(1)]  # twice, since dying takes a moment
+STALL = 2.0  # seconds of silence, at the least, after which a server is taken to hang
+LAST_CHANCE = 3  # times as long, if that would end the run
+_UNSERVED = (Kind.NO_REPLY, Kind.DROPPED, Kind.REFUSED)
 
 
 class Outcome(NamedTuple):
@@ -17,96 +24,153 @@ class Outcome(NamedTuple):
     steps: Case
     """Those that were taken."""
     events: list[tuple[int, Any]]
-    check: Case
+    check: Case = []
     """The health check, if that is where it failed."""
-    output: str
 
     @property
-    def signature(self) -> tuple[Kind, str]:
-        return (Kind.HARM, "") if self.check else (self.violation.kind, self.violation.rule)
+    def kind(self) -> Kind:
+        return self.violation.kind
 
     @property
-    def is_grave(self) -> bool:
-        return self.violation.kind in (Kind.DIED, Kind.CRASHED)
-
-    @property
-    def outlasts_its_case(self) -> bool:
-        """Then it may be the work of an earlier one, and only a fresh server can tell."""
-        return self.violation.kind is Kind.DIED or bool(self.check)
+    def signature(self) -> tuple[Kind, str, str]:
+        return self.violation.signature
 
 
 class Unwell(Exception):
-    """The target fails even the health check, and we cannot restart it."""
+    """The target fails the health check, and we cannot restart it."""
+
+    def __init__(self, violation: Violation) -> None:
+        self.violation = violation
 
 
 class Trials:
-    def __init__(self, arena: Arena) -> None:
-        self.arena, self.target = arena, arena.target
-        self.health_check = PING
+    def __init__(self, arena: Arena, on_grave: Callable[[Outcome], object] = lambda outcome: None) -> None:
+        self.arena, self.target, self._on_grave = arena, arena.target, on_grave
+        self.health_check: Case = PING
+        """A case that this server has passed, and passed again."""
         self.is_suspect = False
         """Whether something has gone wrong since the target was last seen to be well."""
+        self.restarts_always = False
+        self.restarts = 0
+        self._is_fresh = arena.target.can_restart
 
-    def run(self, case: Case) -> Outcome | None:
-        conversation = Conversation(self.arena)
-        try:
-            for step in case:
-                conversation.take(step)
-        except Violation as violation:
-            self.is_suspect = True
-            return self.outcome(violation, conversation)
-        finally:
-            conversation.end()
-        return None
+    def play(self, case: Case, care: Care = Care.HASTY, timeout: float = 0) -> Conversation:
+        conversation = Conversation(self.arena, care)
+        conversation.timeout = timeout or conversation.timeout
+        return next(run(self.target, [(conversation, case)]))
 
-    def outcome(self, violation: Violation, conversation: Conversation) -> Outcome:
-        steps = [event for _, event in conversation.events if isinstance(event, Connect | Send | Leave)]
-        return Outcome(violation, steps, conversation.events, [], "")
+    def run(self, case: Case, care: Care = Care.HASTY, timeout: float = 0) -> Outcome | None:
+        return self.outcome_of(self.play(case, care, timeout))
 
-    def attempt(self, case: Case, fresh: bool = False, only_death: bool = False) -> Outcome | None:
-        """How `case` fails, at once or in what it leaves behind."""
-        self.recover(fresh)
-        outcome = self.run(case)
-        if (death := self.death_after(case, outcome)) or only_death:
-            return death
-        after = self.run(self.health_check)
-        both = in_sequence([outcome.steps if outcome else case, self.health_check])
-        if death := self.death_after(both, after and after._replace(steps=both)):
-            return death
-        self.is_suspect = after is not None
-        if after is None or (outcome and self.health_check == PING):
-            return outcome
-        earlier = outcome.events if outcome else [(step.player, step) for step in case]
-        later = [(player + len({player for player, _ in earlier}), event) for player, event in after.events]
-        return Outcome(after.violation, outcome.steps if outcome else case, earlier + later, self.health_check, "")
+    def play_all(self, cases: Iterable[Case], width: int) -> list[Conversation]:
+        """For what they do to the server, and not for a verdict."""
+        jobs = ((Conversation(self.arena, Care.HASTY), case) for case in cases if not self.target.failure())
+        played = list(run(self.target, jobs, width if self.target.takes_many else 1))
+        for conversation in played[-1:]:
+            self.outcome_of(conversation)
+        return played
 
-    def death_after(self, case: Case, outcome: Outcome | None) -> Outcome | None:
-        """`case`'s outcome as a death, if the server has died. Often a dropped connection is the first sign."""
-        last = outcome if outcome and outcome.is_grave else self.run(PING)
-        if not (last and last.is_grave):
+    def outcome_of(self, conversation: Conversation) -> Outcome | None:
+        seen, self._is_fresh = conversation.violation, False
+        violation = self.target.failure(is_expected=seen is not None and seen.kind is Kind.DIED) or seen
+        if violation is None or (self.restarts_always and violation is seen and violation.kind is Kind.DIED):
             return None
-        steps, events = (outcome.steps, outcome.events) if outcome else (case, [(s.player, s) for s in case])
-        return Outcome(last.violation, steps, events, [], self.target.output())
+        self.is_suspect, outcome = True, Outcome(violation, conversation.steps, conversation.oracle.events)
+        if violation.kind in GRAVE:
+            self._on_grave(outcome)
+        return outcome
+
+    def attempt(self, case: Case, care: Care = Care.HASTY, fresh: bool = False, ping: bool = False) -> Outcome | None:
+        """How `case` fails, at once or in what it leaves behind. With `ping`, only a death is looked for there."""
+        self.recover(fresh)
+        was_fresh, conversation = self._is_fresh, self.play(case, care)
+        outcome = self.outcome_of(conversation)
+        if not (outcome or was_fresh or self.restarts_always or self.arena.rulebook.referee):
+            refused = [sent.message for sent in conversation.oracle.sent if sent.is_refused]
+            if (other := renamed(case, refused, self.arena.wire.from_client)) != case:
+                outcome = self.outcome_of(conversation := self.play(other, care))
+        if self.restarts_always or (outcome and outcome.kind in GRAVE):
+            return outcome
+        steps, events, check = conversation.steps, conversation.oracle.events, PING if ping else self.health_check
+        has_waited = outcome is not None and outcome.kind is Kind.NO_REPLY
+        if (after := self.examine(check, care, patience=0.5 if has_waited else 1)) is None:
+            return outcome if outcome is None or self._is_down_to_writing(outcome, care, fresh) else None
+        if after.kind in LASTING and (outcome is None or after.kind is not Kind.HARM):
+            is_innocent = after.kind is Kind.DIED and not any(isinstance(step, Send) for step in after.steps)
+            if after.kind is not Kind.DIED or is_innocent:
+                later = [] if is_innocent else [(len(conversation.oracle.peers) + p, e) for p, e in after.events]
+                return Outcome(after.violation, steps, events + later, [] if is_innocent else check)
+        if outcome and after.kind not in GRAVE:
+            return outcome
+        later = [(len(conversation.oracle.peers) + player, event) for player, event in after.events]
+        return Outcome(after.violation, in_sequence([steps, after.steps]), events + later)
+
+    def examine(self, check: Case, care: Care, patience: float = 1) -> Outcome | None:
+        """How the server fails `check`. If it is for good, the kind says so."""
+        timeout = patience * max(STALL, 2 * self.arena.pace.timeout)
+        first = self.run(check, care, timeout)
+        self.is_suspect = first is not None
+        if first is None or first.kind not in _UNSERVED:
+            return first
+        is_silent = first.kind is Kind.NO_REPLY and all(isinstance(e, Connect | Send | Leave) for _, e in first.events)
+        if (second := self.run(check)) is None or second.kind not in _UNSERVED:  # the first cleared a leftover
+            self.is_suspect = second is not None
+            return second or first
+        detail = f"a new client expected {first.violation.rule}, and {first.violation.detail}"
+        return first._replace(violation=Violation(Kind.HUNG if is_silent else Kind.HARM, KEEPS_SERVING, detail))
 
     def recover(self, fresh: bool = False) -> None:
-        if self.is_suspect and not fresh and not self.target.failure():
-            # The first check may be what clears a leftover, such as a ghost in the lobby.
-            tries = 1 if self.target.can_restart else 3
-            with self.pacing(careful=False):
-                self.is_suspect = all(self.run(self.health_check) for _ in range(tries))
-            if self.is_suspect and not self.target.can_restart:
-                with self.pacing(careful=True):
-                    self.is_suspect = self.run(self.health_check) is not None
-        if self.target.can_restart and (fresh or self.is_suspect or self.target.failure()):
-            self.target.start()
-        elif self.is_suspect:
-            raise Unwell
+        """Raises `Unwell`."""
+        if self.target.can_restart:
+            if self.is_suspect and not (fresh or self.restarts_always or self.target.failure()):
+                fresh = self.run(self.health_check) is not None
+            if (fresh or self.restarts_always or self.target.failure()) and not self._is_fresh:
+                self.restart()
+        elif self.is_suspect and (outcome := self.run(self.health_check)) and outcome.kind in (*_UNSERVED, Kind.DIED):
+            outcome = self._wait_for_return() if outcome.kind is Kind.DIED else outcome
+            outcome = outcome and self.examine(self.health_check, Care.CAREFUL, LAST_CHANCE)
+            if outcome and outcome.kind in LASTING:
+                raise Unwell(outcome.violation)
         self.is_suspect = False
 
-    @contextmanager
-    def pacing(self, careful: bool) -> Iterator[None]:
-        pace = self.arena.pace
-        before, pace.careful = pace.careful, careful
-        try:
-            yield
-        finally:
-            pace.careful = before
+    def restart(self) -> None:
+        if (failure := self.target.failure()) is not None:
+            self._on_grave(Outcome(failure, [], []))
+        self.target.start()
+        self.restarts, self._is_fresh = self.restarts + 1, True
+
+    def _wait_for_return(self) -> Outcome | None:
+        """Something else may restart it."""
+        deadline = time.monotonic() + STALL
+        while (outcome := self.run(PING)) and outcome.kind is Kind.DIED and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return outcome
+
+    def _is_down_to_writing(self, outcome: Outcome, care: Care, fresh: bool) -> bool:
+        """A message may be refused for many reasons. To blame how it was written, it must pass when written whole.
+
+        The order of the tries rules out a server that merely accepts it every other time.
+        """
+        if not any(part.needs == "success" for part in parts_of(outcome.steps)):
+            return True
+        if (control := self._written_whole(outcome.steps)) == outcome.steps:
+            return False
+        for case in (control, control, outcome.steps, outcome.steps, control) if care is Care.CAREFUL else (control,):
+            self.recover(fresh)
+            conversation = self.play(case, care)
+            has_passed = any(sent.part.needs and not sent.is_refused for sent in conversation.oracle.sent)
+            if (self.outcome_of(conversation) is None and has_passed) != (case is control):
+                return False
+        return True
+
+    def _written_whole(self, case: Case) -> Case:
+        def is_whole(step: Any) -> bool:
+            (decoder := self.arena.wire.from_client.decoder()).feed(step.parts[0].data)
+            return not decoder.missing
+
+        steps = [single for step in case for single in unjoined(step)]
+        return [
+            replace(s, waits=True) if isinstance(s, Send) else s
+            for s in steps
+            if not isinstance(s, Send) or is_whole(s)
+        ]

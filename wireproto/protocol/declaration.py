@@ -1,6 +1,6 @@
 """`Protocol`: the messages of both sides, their framing, and the order they may come in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import Any, ClassVar, Generic, Literal, Never, TypeAlias, TypeVar, get_args, get_origin
 
@@ -49,6 +49,10 @@ class Protocol(Generic[ClientMessage, ServerMessage]):
     """The server messages that say no to a client's message."""
     must_refuse: ClassVar[bool] = True
     """Whether a server must answer a bad message with one of `errors`, rather than ignore it."""
+    refusals: ClassVar[Mapping[Any, Callable[[Any], object]]] = {}
+    """For each server message that can say no by its fields, a function that says whether it does."""
+    valid: ClassVar[Mapping[Any, Callable[[Any], object]]] = {}
+    """For each client message whose fields must agree with each other, a function that says whether they do."""
     goodbye: ClassVar[Message | None] = None
     """What a client sends to leave politely."""
     heartbeat: ClassVar[Heartbeat | None] = None
@@ -80,6 +84,7 @@ class Protocol(Generic[ClientMessage, ServerMessage]):
                 cls.phases_for(side, text)
             cls.error_types = _sent_by(cls, "server", classes_in(cls.errors), "errors") if cls.errors else ()
             cls.exchanges = _exchanges(cls)
+            cls.refusals, cls.valid = _tests(cls, "server", "refusals"), _tests(cls, "client", "valid")
             cls.sequence_size = _sequence_size(cls, cls.sequence) if cls.sequence else 0
             if cls.goodbye is not None:
                 _sent_by(cls, "client", (type(cls.goodbye),), "goodbye")
@@ -180,6 +185,14 @@ def _exchanges(protocol: AnyProtocol) -> dict[type[Message], Exchange]:
         cls: exchange_for(cls, entries.get(cls), errors, protocol.request_id, framings_of(cls))
         for cls in protocol.messages["client"]
     }
+
+
+def _tests(protocol: AnyProtocol, side: Side, attribute: str) -> dict[Any, Callable[[Any], object]]:
+    """A table of functions, with its unions taken apart."""
+    tests: Mapping[Any, Any] = getattr(protocol, attribute)
+    if not isinstance(tests, Mapping) or not all(map(callable, tests.values())):
+        raise DeclarationError(f"write `{attribute} = {{YourMessage: lambda message: ...}}`")
+    return {cls: test for key, test in tests.items() for cls in _sent_by(protocol, side, classes_in(key), attribute)}
 
 
 def _sent_by(

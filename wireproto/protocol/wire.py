@@ -22,11 +22,11 @@ class Channel(Generic[M]):
     def __init__(self, protocol: AnyProtocol, side: Side, text: bool, point: Point | None = None) -> None:
         if not (isinstance(protocol, type) and issubclass(protocol, Protocol)):
             raise DeclarationError(f"{protocol!r} is not a Protocol class")
-        self.side = side
+        self.side, self.is_text = side, text
         self.messages = protocol.messages[side]
         self.framing = protocol.framing_for(side, text)
         self.phases = protocol.phases_for(side, text)
-        self._protocol, self._text, self._point = protocol, text, point
+        self._protocol, self._point = protocol, point
         self._views: dict[Point, Channel[M]] = {}
 
     def decoder(self, max_errors: int | None = None) -> Decoder[M]:
@@ -50,7 +50,7 @@ class Channel(Generic[M]):
         if self.phases.is_plain:
             return self
         if point not in self._views:
-            self._views[point] = Channel(self._protocol, self.side, self._text, point)
+            self._views[point] = Channel(self._protocol, self.side, self.is_text, point)
         return self._views[point]
 
     def framer_for(self, cls: type[Message]) -> Framer:

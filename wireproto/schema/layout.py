@@ -15,6 +15,7 @@ from .describe import describe
 from .reads import reads
 from .template import Form, Template
 from .text import Choice, Number, Real, Text, TextField
+from .valid import Valid
 from .values import Anonymous, Frozen
 
 
@@ -32,6 +33,7 @@ class Layout(NamedTuple):
     docs: dict[str, str]
     usual_values: dict[str, type[enum.Enum]]
     """For fields annotated with an enum beside their type: the values that have a meaning, among others."""
+    valid: dict[str, Valid]
     derived: Mapping[str, n.Expression] = {}
     """For the header fields that are worked out from the others: how."""
 
@@ -149,10 +151,11 @@ def _is_subclass(hint: Any, base: type) -> bool:
     return isinstance(hint, type) and get_origin(hint) is None and issubclass(hint, base)
 
 
-def _notes(hints: dict[str, Any]) -> tuple[dict[str, str], dict[str, type[enum.Enum]]]:
+def _notes(hints: dict[str, Any]) -> tuple[dict[str, str], dict[str, type[enum.Enum]], dict[str, Valid]]:
     extras = [(name, extra) for name, hint in hints.items() for extra in _unpack(hint)[1]]
     docs = {name: extra for name, extra in extras if type(extra) is str}
-    return docs, {name: extra for name, extra in extras if _is_subclass(extra, enum.Enum)}
+    usual_values = {name: extra for name, extra in extras if _is_subclass(extra, enum.Enum)}
+    return docs, usual_values, {name: extra for name, extra in extras if isinstance(extra, Valid)}
 
 
 def _binary_field(name: str, python_type: Any, extras: tuple[Any, ...]) -> Any:

@@ -187,7 +187,9 @@ class Connection:
             if type(self.handler).refuse is not Handler.refuse:
                 self.fail(Fault(Reason.MALFORMED, f"cannot be passed on: {error}", error))
             return
-        self.service.last_crash = log_crash(self.address, error)
+        log_crash(self.address, error)
+        if self.service.on_crash:
+            self.service.on_crash(error)
         if not self._has_crashed:  # or `refuse` itself is failing
             self._has_crashed = True
             self.fail(Fault(Reason.INTERNAL, "the server failed", error))

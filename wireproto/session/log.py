@@ -29,8 +29,8 @@ def log_event(level: int, address: tuple[str, int], event: str) -> None:
         log.log(level, "%s %s", format_address(address), event)
 
 
-def log_crash(address: tuple[str, int], error: BaseException) -> str:
-    """Log a handler's exception, with its traceback attached. Gives the line."""
+def log_crash(address: tuple[str, int], error: BaseException) -> None:
+    """Log a handler's exception, with its traceback attached."""
     calls = list(traceback.extract_tb(error.__traceback__))
     calls = [call for call in calls if not call.filename.startswith(_LIBRARY)][-6:] or calls[-1:]
     where = " > ".join(f"{PurePath(call.filename).name}:{call.lineno} {call.name}" for call in calls)
@@ -42,4 +42,3 @@ def log_crash(address: tuple[str, int], error: BaseException) -> str:
         lines = "".join(traceback.format_exception(error)).splitlines()
         record.exc_text = "\n".join(f"    {printable(line[:1000])}" for line in lines)
         log.handle(record)
-    return summary

@@ -67,7 +67,7 @@ class Service:
         """Called when a connection, a link or a task has ended."""
         self.accepted = self.received = self.dropped = 0
         self.faults: Counter[Reason] = Counter()
-        self.last_crash: str | None = None
+        self.on_crash: Callable[[BaseException], object] | None = None
 
     def admit(self, connection: Member, host: str) -> Fault | None:
         """Count a new connection, or say why there is no room for it."""

@@ -6,7 +6,7 @@ from ..lazy import late_imports
 from .inventor import CannotInvent
 
 if TYPE_CHECKING:
-    from .fuzzing import assert_no_findings
+    from .fuzzing import assert_fixed, assert_no_findings
     from .memory import MemoryClient, MemoryServer
     from .strategies import assert_round_trips, messages, values
 else:
@@ -14,12 +14,13 @@ else:
     __getattr__ = late_imports(
         __name__,
         {
-            ".fuzzing": ["assert_no_findings"],
+            ".fuzzing": ["assert_fixed", "assert_no_findings"],
             ".memory": ["MemoryClient", "MemoryServer"],
             ".strategies": ["assert_round_trips", "messages", "values"],
         },
     )
 
 __all__ = [
-    "CannotInvent", "MemoryClient", "MemoryServer", "assert_no_findings", "assert_round_trips", "messages", "values",
+    "CannotInvent", "MemoryClient", "MemoryServer", "assert_fixed", "assert_no_findings", "assert_round_trips",
+    "messages", "values",
 ]  # fmt: skip

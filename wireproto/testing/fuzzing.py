@@ -1,30 +1,104 @@
 """The fuzzer, as one line of a test."""
 
+import ssl
 import sys
+from collections.abc import Collection
+from math import inf
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
-from ..fuzz.campaign import Campaign
+from ..fuzz.campaign import TIMEOUT, Campaign
+from ..fuzz.findings import finding_files, load_finding
+from ..fuzz.handlers import MemoryTarget
+from ..fuzz.process import target_at
 from ..fuzz.referee import Referee
-from ..fuzz.targets import MemoryTarget
+from ..fuzz.targets import RemoteTarget
+from ..net.address import Address, client_tls, server_address
+from ..protocol.declaration import AnyProtocol
+from ..protocol.wire import Wire
 from ..registry import Found
+from ..schema.message import Message
 from ..session.handler import Handler
 from .inventor import Supplied
 
+Subject = type[Handler[Any]] | AnyProtocol
+MORE_CASES = 10  # times as many, before a run is called incomplete
+
 
 def assert_no_findings(
-    handler: type[Handler[Any]],
+    subject: Subject,
+    address: Address | None = None,
     *,
     cases: int = 300,
     seed: int = 0,
     referee: type[Referee[Any]] | None = None,
     shared: Any = None,
     supply: Supplied | None = None,
+    skip: Collection[type[Message]] = (),
+    accept: str | PathLike[str] | None = None,
+    run: str | None = None,
+    text: bool = False,
+    tls: ssl.SSLContext | bool = False,
+    timeout: float = TIMEOUT,
 ) -> None:
-    """Fuzz a handler in memory, on each wire. Give `shared` as a function, so that each restart gets a new one."""
-    protocol = handler.protocol
-    referee = referee or Found(protocol, "", handler, sys.modules[handler.__module__]).companion(Referee, "referees")
-    for text in protocol.wires():
-        target = MemoryTarget(handler, text, shared)
-        campaign = Campaign(protocol, target, text=text, referee=referee, seconds=3600, seed=seed, supply=supply)
-        campaign.run(lambda run=campaign: run.found or run.cases >= cases)  # type: ignore[misc]
-        assert not campaign.found, "\n\n".join(map(str, campaign.findings))
+    """Fuzz a handler in memory, on each wire; or a protocol's server at `address`, which `run` may start.
+
+    It fails for a finding that is not in the folder `accept`, and for a run that is incomplete. Give `shared` as a
+    function, so that each restart gets a new one.
+    """
+    known = [load_finding(path) for path in finding_files([Path(accept)] if accept else [])]
+    for is_text in [text] if address else _protocol_of(subject).wires():
+        settings = {"seconds": 3600, "seed": seed, "supply": supply, "skip": skip, "timeout": timeout}
+        campaign = _campaign(subject, address, is_text, tls, run, shared, referee, settings)
+
+        def is_done(campaign: Campaign = campaign) -> bool:
+            if campaign.has_findings and not all(finding.is_among(known) for finding in campaign.findings):
+                return True
+            return campaign.cases >= cases and (campaign.cases >= MORE_CASES * cases or not campaign.gaps)
+
+        campaign.run(is_done)
+        if new := [finding for finding in campaign.findings if not finding.is_among(known)]:
+            raise AssertionError("\n\n".join(map(str, new)))
+        if gaps := campaign.gaps:
+            raise AssertionError("\n\n".join(["The run is incomplete. Use supply= or skip=, as below.", *gaps]))
+
+
+def assert_fixed(
+    findings: str | PathLike[str],
+    subject: Subject,
+    address: Address | None = None,
+    *,
+    referee: type[Referee[Any]] | None = None,
+    shared: Any = None,
+    run: str | None = None,
+    tls: ssl.SSLContext | bool = False,
+    timeout: float = TIMEOUT,
+) -> None:
+    """Replay a saved finding, or a folder of them, and fail if any still reproduces."""
+    failures = []
+    if not (paths := finding_files([Path(findings)])):
+        raise FileNotFoundError(f"there are no findings in {findings}")
+    for path in paths:
+        saved, settings = load_finding(path), {"seconds": inf, "timeout": timeout}
+        if finding := _campaign(subject, address, saved.text, tls, run, shared, referee, settings).replay(saved):
+            failures.append(f"{path} still fails: {finding}")
+    if failures:
+        raise AssertionError("\n\n".join(failures))
+
+
+def _protocol_of(subject: Any) -> AnyProtocol:
+    return subject.protocol if issubclass(subject, Handler) else subject  # type: ignore[no-any-return]
+
+
+def _campaign(
+    subject: Any, address: Any, text: bool, tls: Any, run: str | None, shared: Any, referee: Any, settings: Any
+) -> Campaign:
+    wire = Wire(protocol := _protocol_of(subject), text=text)
+    referee = referee or Found(protocol, "", subject, sys.modules[subject.__module__]).companion(Referee, "referees")
+    if address is None and (run or subject is protocol):
+        raise TypeError("give the server's address, or else a handler to test in memory")
+    if address is None:
+        return Campaign(wire, MemoryTarget(subject, text, shared), referee=referee, **settings)
+    url = server_address(protocol, address, text)
+    return Campaign(wire, target_at(RemoteTarget(url, wire, client_tls(tls, url)), run), referee=referee, **settings)

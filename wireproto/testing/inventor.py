@@ -4,7 +4,7 @@ import io
 import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from random import Random
 from typing import Any, TypeAlias, TypeVar
 
@@ -224,10 +224,12 @@ class Inventor:
         scope, values, outer_path = _enter(context), ListContainer(), self.path
         for field in node.fields:
             self.path = ".".join(filter(None, [outer_path, field.name]))
-            if choices := self._supplied_here() or self._keys.get(field.name or "") if field.name else None:
+            is_given = not field.name or (node.record and field.name in node.record.__layout__.header)  # type: ignore[attr-defined]
+            if choices := None if is_given else self.supplied_here() or self._keys.get(field.name or ""):
                 value = self._keyed(field.node, scope, choices)
             else:
-                value = self.value(field.node, scope, small=field.name in self._lengths)
+                make = partial(self.value, field.node, scope, small=field.name in self._lengths)
+                value = make() if isinstance(field.node, n.Computed) else self.valid(node.record, field.name, make)
             values.append(value)
             if field.name:
                 scope[field.name] = value
@@ -258,7 +260,21 @@ class Inventor:
             return next((label for label in node.by_code.values() if label == choice), choice)
         return choice
 
-    def _supplied_here(self) -> Sequence[Any] | None:
+    def valid(self, record: Any, name: str | None, make: Callable[[], Any]) -> Any:
+        """What `make` gives, or a value that the field's `Valid` allows."""
+        rule = record.__layout__.valid.get(name) if record else None
+        if rule is None or name in record.__layout__.derived:
+            return make()
+        if isinstance(choices := rule.choices, range) and choices.step == 1:
+            return self.dice.integer(choices[0], choices[-1])
+        if choices:
+            return self.dice.pick(choices)
+        for _ in range(ATTEMPTS):
+            if rule.allows(freeze(value := make())):
+                break
+        return value  # even if it is not valid, since it may yet be varied into one
+
+    def supplied_here(self) -> Sequence[Any] | None:
         return next((v for key, v in self.supplied.items() if f".{self.path}".endswith(f".{key}")), None)
 
     def _parsed_noise(self, node: n.Node, context: Any) -> Any:
@@ -275,8 +291,8 @@ class Inventor:
         values, outer_path = dict(spelling.fixed), self.path
         for name, field in zip(spelling.names, spelling.fields, strict=True):
             self.path = ".".join(filter(None, [outer_path, name]))
-            choices = self._supplied_here()
-            values[name] = self.dice.pick(choices) if choices else self._text_field(field, spelling.loose)
+            choices, make = self.supplied_here(), partial(self._text_field, field, spelling.loose)
+            values[name] = self.dice.pick(choices) if choices else self.valid(node.record, name, make)
         self.path = outer_path
         return node.record(**values)
 

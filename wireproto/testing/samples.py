@@ -1,7 +1,7 @@
 """Valid values and messages: invented, then proved by a trip through the codec."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from ..codec.codec import Codec
@@ -29,10 +29,15 @@ def invent_message(channel: Channel[Any], cls: type[Message], dice: Dice, suppli
     inventor, channel, layout = Inventor(dice, supplied), channel.suiting(cls), cls.__layout__
     fields = channel.framer_for(cls).framing.carrier(cls).fields
 
+    def header_value(name: str) -> Any:
+        inventor.path = f"{cls.__name__}.{name}"
+        choices, inventor.path = inventor.supplied_here(), cls.__name__
+        make = partial(inventor.value, fields[name].node, None, small=name in layout.derived)
+        return dice.pick(choices) if choices else inventor.valid(cls, name, make)
+
     def header() -> dict[str, Any]:
         constants = {name: value for name, value in layout.derived.items() if not callable(value)}
-        values = {name: inventor.value(fields[name].node, None, small=name in layout.derived) for name in layout.header}
-        return values | constants
+        return {name: header_value(name) for name in layout.header} | constants
 
     node = _described(cls)
     derives = _derives(node) or any(

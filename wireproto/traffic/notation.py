@@ -3,12 +3,15 @@
 import enum
 import json
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import msgspec
 
+from ..codec.codec import Codec
 from ..errors import DecodeError, EncodeError, printable
 from ..framing.envelope import parts_of
 from ..framing.text import template_of
@@ -18,6 +21,7 @@ from ..schema import nodes as n
 from ..schema.constructs import Nested
 from ..schema.describe import describe
 from ..schema.message import Message, Unknown
+from ..schema.reads import reads
 from ..schema.text import Choice
 from ..schema.values import Frozen, editable_fields, fields_of
 
@@ -167,6 +171,32 @@ def parse_message(line: str, channel: Channel[Any]) -> Any:
             if (message := _as_wire_text(line, cls)) is not None:
                 return _as_sent(message, channel)
         raise ValueError(str(error)) from None
+
+
+def parse_value(text: str, owner: Any, name: str) -> Any:
+    """The value for one field of the class `owner`, or for a node. Text is taken as it is, quotes and all."""
+    is_class = isinstance(owner, type)
+    whole = describe(Nested(owner)) if is_class else owner
+    if isinstance(whole, n.Text):
+        field = whole.template.fields[name]
+        return text.encode() if field.python_type is bytes else field.read(text)
+    node = next(part.named[name] for part in n.walk(whole) if isinstance(part, n.Group)) if is_class else whole
+    kinds = (n.String, n.Blob, n.Group, n.Repeat, n.Adapted, n.Select, n.Labelled)
+    main = next((part for part in n.walk(node) if isinstance(part, kinds)), None)
+    value: Any = text
+    if isinstance(main, n.Blob):
+        value = bytes.fromhex(text[2:]) if re.fullmatch(r"0x([0-9a-fA-F]{2})+", text) else os.fsencode(text)
+    elif isinstance(main, n.Labelled) and main.members and text.upper() in main.members.__members__:
+        value = main.members[text.upper()]
+    elif not isinstance(main, n.String):
+        with suppress(ValueError):
+            value = int(text, 0) if text.lower().startswith("0x") else from_json(json.loads(text), {})
+    if is_class and name in owner.__layout__.header:
+        if not isinstance(value, int):
+            raise ValueError("it is not a number")
+    elif not reads([node], building=True):  # it stands alone, so it can be checked, and given its proper type
+        value = (codec := Codec[Any](node.construct)).decode(codec.encode(value))
+    return value
 
 
 def _as_sent(message: Message, channel: Channel[Any]) -> Any:

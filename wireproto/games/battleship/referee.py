@@ -5,7 +5,7 @@ from random import Random
 from typing import Any
 
 from wireproto import DecodeError, Message
-from wireproto.fuzz import Foul, Referee
+from wireproto.fuzz import Referee
 
 from . import (
     Attempts,
@@ -53,18 +53,20 @@ class ShotReferee(Referee[Any]):
         def result(message: Message) -> bool:
             if isinstance(message, Result):
                 chart.record(shot, message.hit)
-                self.expect(player, "a Board of the shots so far, and the count of Attempts", board)
+                self.expect(player, "a Board, or after the last shot the count of Attempts", board)
             return isinstance(message, Result)
 
         def board(message: Message) -> bool:
-            if message == Board(chart.cells):
-                self.expect(player, "the count of Attempts, which errors do not raise", attempts)
+            if isinstance(message, Board):
+                self.require_equal(message, Board(chart.cells), "a Board of the shots so far")
+                self.expect(player, "Attempts, after each Board", attempts)
                 return True
             return attempts(message, is_last=True)
 
         def attempts(message: Message, is_last: bool = False) -> bool:
             self.answered(player, is_last or chart.hits == SHIPS)
-            return message == Attempts(chart.attempts)
+            self.require_equal(message, Attempts(chart.attempts), "the count of Attempts, which errors do not raise")
+            return True
 
         if chart.has_tried(shot):
             self.expect(player, "an error for a repeated shot", self.is_error, meanwhile=is_prompt)
@@ -74,12 +76,17 @@ class ShotReferee(Referee[Any]):
     def answered(self, player: int, is_last: bool) -> None:
         raise NotImplementedError
 
-    def check_final_board(self, player: int, cells: Cells | None) -> None:
-        if cells is not None:
-            chart, ships = self.charts[player], sum(row.count(Cell.SHIP) for row in cells)
-            shots = tuple(tuple(Cell.UNKNOWN if cell is Cell.SHIP else cell for cell in row) for row in cells)
-            if shots != chart.cells or ships + chart.hits != SHIPS:
-                raise Foul("a final board with the player's own shots and all ten ships")
+    def check_answer(self, player: int, message: Message) -> None:
+        is_due = self.check(player, message)
+        if isinstance(message, Result | Board | Attempts):
+            self.require(is_due, "one answer for each shot in turn", f"got another {type(message).__name__}")
+
+    def check_final_board(self, player: int, cells: Cells, shots: Cells | None = None) -> None:
+        """If the `shots` have a board of their own, the other need only show the ships."""
+        chart, ships = self.charts[player], sum(row.count(Cell.SHIP) + row.count(Cell.HIT) for row in cells)
+        shots = shots or tuple(tuple(Cell.UNKNOWN if cell is Cell.SHIP else cell for cell in row) for row in cells)
+        self.require_equal(Board(shots), Board(chart.cells), "the player's own shots, on the final board")
+        self.require(ships == SHIPS, "all ten ships, on the final board", f"it has {ships}")
 
 
 class SoloReferee(ShotReferee, Referee[Battleship]):
@@ -93,11 +100,10 @@ class SoloReferee(ShotReferee, Referee[Battleship]):
 
     def received(self, player: int, message: Message) -> None:
         if isinstance(message, GameOver):
-            if message.hits != self.charts[player].hits:
-                raise Foul("the true count of hits in the ending", f"got {message.hits}")
-            self.check_final_board(player, message.cells)
-        elif not self.check(player, message) and isinstance(message, Result | Board | Attempts):
-            raise Foul("one answer for each shot", f"got {type(message).__name__}")
+            self.require_equal(message.hits, self.charts[player].hits, "the true count of hits in the ending")
+            self.check_final_board(player, message.cells, message.shots)
+        else:
+            self.check_answer(player, message)
 
     def suggest(self, random: Random, present: Sequence[int]) -> tuple[int, Message] | None:
         player = random.choice(present)
@@ -163,29 +169,27 @@ class DuelReferee(ShotReferee, Referee[BattleshipDuel]):
     def received(self, player: int, message: Message) -> None:
         if (duel := self.duels.get(player)) is None:
             return
-        if isinstance(message, YourTurn) and duel.turn != player:
-            raise Foul("no prompt for a player out of turn")
+        if isinstance(message, YourTurn):
+            self.require(duel.turn == player, "no prompt for a player out of turn")
         if isinstance(message, DuelOver):
             self.check_ending(duel, player, message)
-        elif not self.check(player, message) and isinstance(message, Result | Board | Attempts):
-            raise Foul("one answer for each shot in turn", f"got {type(message).__name__}")
+        else:
+            self.check_answer(player, message)
 
     def check_ending(self, duel: Duel, player: int, ending: DuelOver) -> None:
-        if len(duel.seats) < 2:
-            raise Foul("no ending before there is an opponent")
+        self.require(len(duel.seats) == 2, "no ending before there is an opponent")
         first, second = (self.charts[seat] for seat in duel.seats)
-        if {ending.first: ending.first_hits, ending.second: ending.second_hits} != {
-            1: first.hits,
-            2: second.hits,
-        }:
-            raise Foul("both players' true scores in the ending")
-        self.check_final_board(player, ending.cells)
+        scores = {ending.first: ending.first_hits, ending.second: ending.second_hits}
+        self.require_equal(scores, {1: first.hits, 2: second.hits}, "both players' true scores in the ending")
+        if ending.cells:
+            self.check_final_board(player, ending.cells)
         if duel.is_abandoned:
             return
-        if SHIPS not in (first.hits, second.hits) and (first.attempts != second.attempts or not first.attempts):
-            raise Foul("as many attempts for both players")
-        if ending.winner != duel_winner(first.hits, second.hits):
-            raise Foul("the player with more hits as the winner", f"got {ending.winner or 'a draw'}")
+        is_fair = SHIPS in (first.hits, second.hits) or first.attempts == second.attempts > 0
+        self.require(is_fair, "as many attempts for both players", f"they had {first.attempts} and {second.attempts}")
+        self.require_equal(
+            ending.winner, duel_winner(first.hits, second.hits), "the player with more hits as the winner"
+        )
         if not duel.is_over:
             duel.is_over = True
             self.demand(duel.other(player), "the ending, for both players", DuelOver)

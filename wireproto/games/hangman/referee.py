@@ -5,7 +5,7 @@ from random import Random
 from string import ascii_lowercase
 
 from wireproto import DecodeError, Message
-from wireproto.fuzz import Foul, Referee, Undecidable
+from wireproto.fuzz import Referee, Undecidable
 
 from . import EndGame, Error, Guess, Hangman, Login, State
 from .gallows import LIVES
@@ -76,8 +76,8 @@ class HangmanReferee(Referee[Hangman]):
 
     def judge_guess(self, player: int, guess: str, before: State, reply: State | EndGame) -> bool:
         winner = reply.winner if isinstance(reply, EndGame) else None
-        if winner not in (None, before.turn):
-            raise Foul("the player who guessed as the winner", f"got {winner!r}")
+        if winner is not None:
+            self.require_equal(winner, before.turn, "the player who guessed as the winner")
         if len(guess) == 1:
             self.judge_letter(guess, before, reply, is_won=winner is not None)
         else:
@@ -88,9 +88,9 @@ class HangmanReferee(Referee[Hangman]):
         if isinstance(reply, EndGame):
             for seated in self.names:
                 self.expect(seated, "a State for the next round, with no letters tried", self.is_new_round)
-        elif reply.turn == before.turn and len(self.names) > 1:
-            raise Foul("the turn passes after every guess")
         else:
+            has_passed = reply.turn != before.turn or len(self.names) == 1
+            self.require(has_passed, "the turn passes after every guess", f"it stayed with {reply.turn!r}")
             self.state = reply
         return True
 
@@ -102,21 +102,21 @@ class HangmanReferee(Referee[Hangman]):
     def judge_letter(self, letter: str, before: State, reply: State | EndGame, is_won: bool) -> None:
         changes = [(old, new) for old, new in zip(before.mask, reply.mask, strict=False) if old != new]
         is_lost = isinstance(reply, EndGame) and not is_won
-        if not is_lost and any(old != HIDDEN or (new.isascii() and fold(new) != letter) for old, new in changes):
-            raise Foul("a mask that gains only the letter guessed", f"{before.mask!r} became {reply.mask!r}")
-        if isinstance(reply, State) and {*before.tried, letter} != set(reply.tried):
-            raise Foul("the letter among those tried, with all the earlier ones")
+        is_right = is_lost or all(old == HIDDEN and (not new.isascii() or fold(new) == letter) for old, new in changes)
+        self.require(is_right, "a mask that gains only the letter guessed", f"{before.mask!r} became {reply.mask!r}")
+        if isinstance(reply, State):
+            rule = "the letter among those tried, with all the earlier ones"
+            self.require_equal(sorted(set(reply.tried)), sorted({*before.tried, letter}), rule)
         self.errors += letter not in before.tried and (is_lost or not changes)
-        if not is_lost and is_won == (HIDDEN in reply.mask):
-            raise Foul("a win just when the word is complete")
-        if (self.errors >= LIVES and not is_lost) or (is_lost and self.errors < LIVES and self.errors_are_known):
-            raise Foul(f"a loss at the {LIVES}th error", f"there have been {self.errors}")
+        is_right = is_lost or is_won != (HIDDEN in reply.mask)
+        self.require(is_right, "a win just when the word is complete", f"the mask is {reply.mask!r}")
+        is_right = is_lost == (self.errors >= LIVES) or (is_lost and not self.errors_are_known)
+        self.require(is_right, f"a loss at the {LIVES}th error", f"there have been {self.errors}")
 
     def received(self, player: int, message: Message) -> None:
         if self.check(player, message) or player not in self.names or isinstance(message, Error):
             return
-        if not repeats(self.state, message):
-            raise Foul("no change in the round without a guess in turn")
+        self.require(repeats(self.state, message), "no change in the round without a guess in turn", f"got {message}")
         self.takes_turn(message)
 
     def takes_turn(self, message: Message) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from random import Random
 
 from wireproto import Message
-from wireproto.fuzz import Foul, Referee
+from wireproto.fuzz import Referee
 
 from . import Disconnect, GameOver, Hello, Mark, Move, Moved, Seated, TicTacToe
 from .rules import Board
@@ -46,12 +46,13 @@ class TicTacToeReferee(Referee[TicTacToe]):
 
     def received(self, player: int, message: Message) -> None:
         if isinstance(message, Seated):
-            if self.forming.seats.setdefault(message.mark, player) != player:
-                raise Foul("the two players of a game get different marks", f"both are {message.mark}")
+            is_free = self.forming.seats.setdefault(message.mark, player) == player
+            self.require(is_free, "the two players of a game get different marks", f"both are {message.mark}")
             self.games[player] = self.forming
             self.forming = self.forming if len(self.forming.seats) < 2 else Game()
-        elif not self.check(player, message) and isinstance(message, Moved | GameOver):
-            raise Foul("no move or result that the play does not call for", f"got {type(message).__name__}")
+        else:
+            is_sound = self.check(player, message) or not isinstance(message, Moved | GameOver)
+            self.require(is_sound, "no move or result that the play does not call for", f"got {message}")
 
     def left(self, player: int) -> None:
         game = self.games.get(player)

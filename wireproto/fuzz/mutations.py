@@ -1,4 +1,4 @@
-"""Ways to spoil a valid message. The judge reads the result afresh, so none needs to be sure that it is bad."""
+"""Ways to spoil a valid message. The oracle reads the result afresh, so none needs to be sure that it is bad."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +14,7 @@ from ..schema.text import Letter, Number
 from ..schema.values import fields_of
 
 
-class Victim:
+class Specimen:
     """A valid message, and how to put another payload in its place."""
 
     def __init__(self, channel: Channel[Any], message: Message, random: Random) -> None:
@@ -32,21 +32,21 @@ class Victim:
         return self.channel.encode(self.message)
 
 
-def out_of_range(victim: Victim) -> bytes:
-    random, payload = victim.random, bytearray(victim.payload)
-    if victim.template:
-        values = fields_of(victim.message)
-        spelling = next(s for s in victim.template.spellings if s.fits(values))
+def out_of_range(specimen: Specimen) -> bytes:
+    random, payload = specimen.random, bytearray(specimen.payload)
+    if specimen.template:
+        values = fields_of(specimen.message)
+        spelling = next(s for s in specimen.template.spellings if s.fits(values))
         words = [field.write(values[name]) for name, field in zip(spelling.names, spelling.fields, strict=True)]
         if words:
             index = random.randrange(len(words))
             words[index] = random.choice(_just_outside(spelling.fields[index]))
         pieces = zip(spelling.literals, [*words, ""], strict=True)
-        return victim.carrying("".join(literal + word for literal, word in pieces).encode())
+        return specimen.carrying("".join(literal + word for literal, word in pieces).encode())
     if payload:
         index = random.choice([0, random.randrange(min(len(payload), 8)), random.randrange(len(payload))])
         payload[index] = random.choice([payload[index] + 1, payload[index] - 1, 0, 255]) % 256
-    return victim.carrying(bytes(payload))
+    return specimen.carrying(bytes(payload))
 
 
 def _just_outside(field: Any) -> list[str]:
@@ -64,59 +64,61 @@ def _just_outside(field: Any) -> list[str]:
     return ["?", ""]
 
 
-def empty(victim: Victim) -> bytes:
-    return victim.carrying(b"")
+def empty(specimen: Specimen) -> bytes:
+    return specimen.carrying(b"")
 
 
-def cut(victim: Victim) -> bytes:
-    size = len(victim.payload)
-    return victim.carrying(victim.payload[: victim.random.choice([size - 1, victim.random.randint(0, size)])])
+def cut(specimen: Specimen) -> bytes:
+    size = len(specimen.payload)
+    return specimen.carrying(specimen.payload[: specimen.random.choice([size - 1, specimen.random.randint(0, size)])])
 
 
-def extended(victim: Victim) -> bytes:
-    return victim.carrying(victim.payload + (b" x" if victim.template else victim.random.choice([b"\0", b"xyz"])))
-
-
-def oversized(victim: Victim) -> bytes:
-    most = min(victim.framing.max_size, 1 << 17)
-    size = victim.random.choice([min(most, 300), min(most, 5000), most, most + 1, 2 * most])
-    return victim.carrying(victim.payload.ljust(size, b"x"))
-
-
-def bad_utf8(victim: Victim) -> bytes:
-    payload = victim.payload
-    index = 0 if victim.template or not payload else victim.random.randrange(len(payload))
-    return victim.carrying(payload[:index] + victim.random.choice([b"\xff", b"\xc3"]) + payload[index + 1 :])
-
-
-def other_type(victim: Victim) -> bytes:
-    random, tag = victim.random, victim.message.__tag__
-    if not victim.framing.envelope:
-        return victim.carrying(random.choice([b"NONSENSE", b"?", b"\0", b"%s%n"]))
-    known = [cls.__tag__ for cls in victim.channel.messages]
-    tag = victim.header.get("type", tag)
-    number = random.choice([0, 255, 127, 128, random.randrange(16), random.randrange(256)])
-    invented = number if isinstance(tag, int) else chr(number) if isinstance(tag, str) else bytes([number])
-    return victim.carrying(victim.payload, random.choice([invented, invented, random.choice(known)]))
-
-
-def false_length(victim: Victim) -> bytes:
-    """A frame with less, or more, after its header than that says."""
-    claimed = victim.carrying(victim.payload + b"x" * victim.random.choice([1, 3, 200]))
-    honest = victim.carrying(victim.payload)
-    return victim.random.choice(
-        [claimed[: len(honest)], honest[: victim.random.randrange(len(honest))] or honest, honest + b"\0"]
+def extended(specimen: Specimen) -> bytes:
+    return specimen.carrying(
+        specimen.payload + (b" x" if specimen.template else specimen.random.choice([b"\0", b"xyz"]))
     )
 
 
-def damaged_frame(victim: Victim) -> bytes:
+def oversized(specimen: Specimen) -> bytes:
+    most = min(specimen.framing.max_size, 1 << 17)
+    size = specimen.random.choice([min(most, 300), min(most, 5000), most, most + 1, 2 * most])
+    return specimen.carrying(specimen.payload.ljust(size, b"x"))
+
+
+def bad_utf8(specimen: Specimen) -> bytes:
+    payload = specimen.payload
+    index = 0 if specimen.template or not payload else specimen.random.randrange(len(payload))
+    return specimen.carrying(payload[:index] + specimen.random.choice([b"\xff", b"\xc3"]) + payload[index + 1 :])
+
+
+def other_type(specimen: Specimen) -> bytes:
+    random, tag = specimen.random, specimen.message.__tag__
+    if not specimen.framing.envelope:
+        return specimen.carrying(random.choice([b"NONSENSE", b"?", b"\0", b"%s%n"]))
+    known = [cls.__tag__ for cls in specimen.channel.messages]
+    tag = specimen.header.get("type", tag)
+    number = random.choice([0, 255, 127, 128, random.randrange(16), random.randrange(256)])
+    invented = number if isinstance(tag, int) else chr(number) if isinstance(tag, str) else bytes([number])
+    return specimen.carrying(specimen.payload, random.choice([invented, invented, random.choice(known)]))
+
+
+def false_length(specimen: Specimen) -> bytes:
+    """A frame with less, or more, after its header than that says."""
+    claimed = specimen.carrying(specimen.payload + b"x" * specimen.random.choice([1, 3, 200]))
+    honest = specimen.carrying(specimen.payload)
+    return specimen.random.choice(
+        [claimed[: len(honest)], honest[: specimen.random.randrange(len(honest))] or honest, honest + b"\0"]
+    )
+
+
+def damaged_frame(specimen: Specimen) -> bytes:
     """For checksums, sync words and constants in the header."""
-    frame = bytearray(victim.carrying(victim.payload))
-    if not victim.template or victim.framer.is_checked:
-        frame[victim.random.randrange(len(frame))] ^= 1 << victim.random.randrange(8)
+    frame = bytearray(specimen.carrying(specimen.payload))
+    if not specimen.template or specimen.framer.is_checked:
+        frame[specimen.random.randrange(len(frame))] ^= 1 << specimen.random.randrange(8)
     return bytes(frame)
 
 
-MISCHIEF: list[Callable[[Victim], bytes]] = [
+MUTATIONS: list[Callable[[Specimen], bytes]] = [
     out_of_range, out_of_range, empty, cut, extended, oversized, bad_utf8, other_type, false_length, damaged_frame,
 ]  # fmt: skip

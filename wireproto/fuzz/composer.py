@@ -1,0 +1,238 @@
+"""Make the next message: mostly by varying one that was accepted, or that reached something new."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import count
+from random import Random
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from ..errors import EncodeError, WireError
+from ..protocol.wire import Channel
+from ..schema.message import Message
+from ..testing.inventor import Dice, Supplied
+from ..testing.samples import invent_message
+from .demands import Demands
+from .paths import Path, value_at, with_value
+from .recipes import FRESH, Catalogue, Memory, Recipe, Source, numbers_in
+from .steps import Carried, Part
+from .variations import Variations, name_like
+
+POOL = 48  # of each kind that is kept: inventing a message takes longer than sending it
+LARGE = 300  # bytes, from which a message is seldom kept
+
+
+class Draft(NamedTuple):
+    part: Part
+    recipe: Recipe
+
+
+class Composer:
+    def __init__(self, demands: Demands, channel: Channel[Any], random: Random, supply: Supplied) -> None:
+        self._demands, self._channel, self._random, self._supply = demands, channel, random, supply
+        self._dice, self._id = Dice(random), demands.protocol.request_id
+        self.variations, self.catalogue = Variations(random), Catalogue()
+        self.labels = count(1)
+        self.accepted: defaultdict[type[Any], list[Recipe]] = defaultdict(list)
+        self._novel: defaultdict[type[Any], list[Recipe]] = defaultdict(list)
+        self._invented: defaultdict[tuple[type[Any], bool], list[Any]] = defaultdict(list)
+        self._supplied: dict[tuple[type[Any], Path], Any] = {}
+
+    def seed(self, messages: Iterable[Message]) -> None:
+        """Start from these, which are thought to be valid."""
+        for message in messages:
+            if len(kept := self._novel[type(message)]) < 8 * POOL:
+                kept.append(Recipe(self._with_supplied(message), {}))
+
+    def keep(self, draft: Draft, is_accepted: bool, is_novel: bool) -> None:
+        recipe, random = draft.recipe, self._random
+        shelves = [self._novel] * is_novel + [self.accepted] * is_accepted
+        for kept in (shelf[type(recipe.message)] for shelf in shelves):
+            if len(draft.part.data) >= LARGE and kept and not is_novel and random.random() < 0.97:
+                continue
+            if len(kept) < POOL:
+                kept.append(recipe)
+                self.catalogue.prove(recipe) if is_accepted else None
+            elif is_novel or random.random() < 0.2:
+                kept[random.randrange(len(kept))] = recipe
+
+    def recipe_for(self, cls: type[Message], is_proven: bool = False, is_large: bool = False) -> Recipe:
+        random, accepted, novel = self._random, self.accepted[cls], self._novel[cls]
+        roll = random.random()
+        if accepted and not is_large and (is_proven or roll < 0.65):
+            return random.choice(accepted)
+        if novel and not is_large and (is_proven or (roll < 0.85 if accepted else roll < 0.5)):
+            recipe = random.choice(novel)
+            if accepted or random.random() < 0.4:
+                return recipe
+        else:
+            recipe = Recipe(self.invent(cls, is_large), {})
+        sources = dict(recipe.sources)
+        for path, value in recipe.fields:
+            if path not in sources and self._is_free(cls, path) and not self._is_supplied(cls, path):
+                if source := self.catalogue.suggest(path, value, random, 0.1 if accepted else 0.4):
+                    sources[path] = source
+                elif type(value) in (str, bytes) and not is_large and random.random() < 0.15:
+                    sources[path] = FRESH
+        return Recipe(recipe.message, sources)
+
+    def invent(self, cls: type[Message], is_large: bool = False) -> Any:
+        pool, slot = self._invented[cls, is_large], self._random.randrange(POOL + 2)
+        if slot < len(pool):
+            return pool[slot]
+        self._dice.generous = is_large
+        message = invent_message(self._channel, cls, self._dice, self._supply)
+        if not is_large and self._random.randrange(2) and self._frame(plain := self._plainer(message)):
+            message = plain
+        pool[:] = [*pool[1 - POOL :], message]
+        return message
+
+    def compose(self, recipe: Recipe, memory: Memory, player: int, state: str, changes: int) -> Draft:
+        """With `changes` fields varied. It is valid, as far as a few tries can make it."""
+        cls = type(recipe.message)
+        for attempt in range(8):
+            base = self.recipe_for(cls) if attempt > 2 else recipe
+            sources = self._rewired(base) if changes and self._random.random() < 0.15 else base.sources
+            message, carried = self._filled(base.message, sources, memory, player)
+            for _ in range(changes if sources is base.sources and attempt != 2 else 0):
+                message, paths = self._varied(message, base, memory)
+                sources = {path: source for path, source in sources.items() if path not in paths}
+                carried = [each for each in carried if not any(each.field[: len(path)] == path for path in paths)]
+            if self._demands.is_valid(message) and (draft := self._draft(Recipe(message, sources), carried, state)):
+                return draft
+        message = self.invent(cls)
+        return Draft(Part(self._channel.suiting(cls).encode(message), next(self.labels)), Recipe(message, {}))
+
+    def invalid(self, cls: type[Message], state: str) -> Part | None:
+        """A message with a value that `Valid` forbids. It has none of the program's words, which may be commands."""
+        message, random = self.recipe_for(cls, is_proven=True).message, self._random
+        for path, value in random.choices(Recipe(message, {}).fields or [((), None)], k=6):
+            if type(value) is int:
+                other: Any = random.choice([0, value + 1, 255, 65_535, -1])
+            elif type(value) in (str, bytes):
+                other = random.choice(["", "\0", "#", "+x", " ", "\x7f", "x" * 300])
+                other = other.encode() if type(value) is bytes else other
+            else:
+                other = () if type(value) is tuple else value
+            if path and not self._demands.is_valid(varied := with_value(message, path, other)):
+                return draft.part if (draft := self._draft(Recipe(varied, {}), [], state)) else None
+        return None
+
+    def _draft(self, recipe: Recipe, carried: list[Carried], state: str) -> Draft | None:
+        message, label = recipe.message, next(self.labels)
+        field = self._demands.protocol.exchanges[type(message)].id
+        if field and not any(each.field == (self._id,) for each in carried):
+            spread = (
+                label * 2_654_435_761 if label & 8 else label % 60_000
+            )  # some ids are small, and some use every bit
+            key = field.first + spread % field.count
+            if getattr(message, self._id or "") is not None or self._demands.answer_to(type(message), state):
+                message = replace(message, **{self._id or "": field.spell(key) if field.spell else key})
+        try:
+            return Draft(Part(self._channel.in_state(state).encode(message), label, tuple(carried)), recipe)
+        except EncodeError:
+            with suppress(EncodeError):  # its class may have no place in this state
+                if type(message) not in self._demands.sendable[state]:
+                    return Draft(Part(self._channel.suiting(type(message)).encode(message), label), recipe)
+        return None
+
+    def _filled(self, message: Any, sources: dict[Path, Source], memory: Memory, player: int) -> tuple[Any, Any]:
+        carried = []
+        for path, source in sources.items():
+            if source is FRESH:
+                value = name_like(old, self._random) if type(old := value_at(message, path)) in (str, bytes) else None
+            elif seen := memory.pick(source, player, self._random):
+                value = value_at(seen.message, source.path)
+                if source.is_reply and value is not None:
+                    carried.append(Carried(path, seen.label, type(seen.message).__name__, source.path))
+            else:  # an earlier case's token would not replay
+                value = value_at(self.invent(type(message)), path) if source.is_reply else None
+            if value is not None:
+                message = with_value(message, path, value)
+        return message, carried
+
+    def _rewired(self, recipe: Recipe) -> dict[Path, Source]:
+        """With one field's value taken from somewhere else."""
+        if (field := self._field_of(recipe)) is None:
+            return recipe.sources
+        (path, value), random = field, self._random
+        source = self.catalogue.suggest(path, value, random, 1) or self.catalogue.any_for(value, random)
+        source = FRESH if type(value) in (str, bytes) and random.random() < 0.4 else source
+        return {**recipe.sources, path: source} if source else recipe.sources
+
+    def _varied(self, message: Any, recipe: Recipe, memory: Memory) -> tuple[Any, list[Path]]:
+        if (field := self._field_of(recipe)) is None:
+            return message, []
+        random, cls, path, roll = self._random, type(message), field[0], self._random.random()
+        value = value_at(message, path)
+        if roll < 0.08 and type(value) is int and (other := self._field_of(recipe)) and type(other[1]) is int:
+            first, second = self.variations.wrapping_pair()
+            return with_value(with_value(message, other[0], first), path, second), [path, other[0]]
+        if roll > 0.85 or value is None:
+            value = value_at(self.invent(cls), path)
+        else:
+            nearby = [] if type(value) is not int and roll > 0.3 else memory.numbers(random) if roll < 0.35 else None
+            value = self.variations.vary(
+                value,
+                (cls, path),
+                lambda value: bool(self._frame(with_value(message, path, value))),
+                numbers_in(with_value(message, path, None)) if nearby is None else nearby,
+            )
+        return with_value(message, path, value), [path]
+
+    def _field_of(self, recipe: Recipe) -> tuple[Path, Any] | None:
+        """Less often one that a request seems to need as it is."""
+        cls, random = type(recipe.message), self._random
+        for _ in range(4 if recipe.fields else 0):
+            path, _ = field = random.choice(recipe.fields)
+            is_needed = (path in recipe.sources and recipe.sources[path].is_reply) or self._is_supplied(cls, path)
+            if self._is_free(cls, path) and (not is_needed or random.random() < 0.2):
+                return field
+        return None
+
+    def _is_free(self, cls: type[Any], path: Path) -> bool:
+        return path[0] not in cls.__layout__.derived and (path[0] != self._id or not self._is_answered(cls))
+
+    def _is_answered(self, cls: type[Any]) -> bool:
+        return bool(self._demands.protocol.exchanges[cls].listed)
+
+    def _is_supplied(self, cls: type[Any], path: Path) -> Any:
+        """The values for it, if any."""
+        if (cls, path) not in self._supplied:
+            dotted = ".".join(["", cls.__name__, *(step for step in path if isinstance(step, str))])
+            self._supplied[cls, path] = next((v for key, v in self._supply.items() if dotted.endswith(f".{key}")), None)
+        return self._supplied[cls, path]
+
+    def _with_supplied(self, message: Any) -> Any:
+        for path, _ in Recipe(message, {}).fields:
+            if isinstance(path[-1], str) and (choices := self._is_supplied(type(message), path)):
+                message = with_value(message, path, self._random.choice(choices))
+        return message
+
+    def _plainer(self, message: Any) -> Any:
+        """With small numbers, short names and defaults, as most real messages have."""
+        cls, random = type(message), self._random
+        defaults = {field.name: field.default for field in msgspec.structs.fields(cls)}
+        for path, value in Recipe(message, {}).fields:
+            if self._is_supplied(cls, path) or not self._is_free(cls, path):
+                continue
+            if defaults[str(path[0])] is not msgspec.NODEFAULT and random.random() < 0.8:
+                message = with_value(message, path[:1], defaults[str(path[0])])
+            elif type(value) is int:
+                message = with_value(message, path, random.choice((0, 1, 1, 2, 3, 5, 8, 16)))
+            elif type(value) in (str, bytes) and self._frame(
+                named := with_value(message, path, name_like(value, random))
+            ):
+                message = named
+        return message
+
+    def _frame(self, message: Any) -> bytes | None:
+        try:
+            channel = self._channel.suiting(type(message))
+            channel.decode(frame := channel.encode(message))
+        except WireError:
+            return None
+        return frame

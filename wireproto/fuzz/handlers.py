@@ -1,0 +1,130 @@
+"""A protocol's own handlers as the target: in memory, on a fake clock, with their branches traced."""
+
+import sys
+import traceback
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any
+
+from ..protocol.wire import Wire
+from ..session.handler import Handler
+from ..session.log import log
+from ..testing.memory import MemoryServer, traits_for
+from .crashes import first_report
+from .targets import Dialed, Target
+from .violations import NO_EXCEPTION, Kind, Violation
+from .words import words_of_file
+
+AFTERMATH = 2.0  # seconds for which timers and tasks run on, before a case is called sound
+_LIBRARY, _PYTHON = Path(__file__).parents[1], Path(traceback.__file__).parent
+
+
+class _Branches:
+    """Records each jump from line to line in the user's own code."""
+
+    def __init__(self, home: Path) -> None:
+        self.seen: set[tuple[CodeType, int, int]] = set()
+        self.files: dict[str, bool] = {}
+        """Whether each is the user's."""
+        self._home = home
+
+    def enter(self, frame: FrameType, event: str, argument: Any) -> Any:
+        code = frame.f_code
+        if (is_traced := self.files.get(code.co_filename)) is None:
+            is_traced = self.files[code.co_filename] = self._is_users(Path(code.co_filename))
+        if not is_traced:
+            return None
+        last, add = 0, self.seen.add
+
+        def step(frame: FrameType, event: str, argument: Any) -> Any:
+            nonlocal last
+            add((code, last, last := frame.f_lineno))
+            return step
+
+        return step
+
+    def _is_users(self, path: Path) -> bool:
+        if not path.is_file() or (path.is_relative_to(_LIBRARY) and "games" not in path.parts):
+            return False
+        is_installed = "site-packages" in path.parts or path.is_relative_to(_PYTHON)
+        return not is_installed or (path.is_relative_to(self._home) and self._home.name != "site-packages")
+
+
+class _InMemory(Dialed):
+    def __init__(self, advance: Callable[[float], None]) -> None:
+        super().__init__()
+        self._advance = advance
+
+    def send(self, data: bytes) -> None:
+        super().send(data)
+        self._advance(0)
+
+    def half_close(self) -> None:
+        super().half_close()
+        self._advance(0)
+
+    def reset(self) -> None:
+        super().reset()
+        self._advance(0)
+
+
+class MemoryTarget(Target):
+    can_restart = True
+
+    def __init__(self, handler: type[Handler[Any]], text: bool, shared: Any = None) -> None:
+        self._handler, self._wire, self._shared = handler, Wire(handler.protocol, text=text), shared
+        self._running, self.traits = ExitStack(), traits_for(self._wire)
+        self._file = Path(getattr(sys.modules.get(handler.__module__), "__file__", None) or "")
+        self._branches, self._words_read = _Branches(self._file.parent), set[str]()
+        self._failure: Violation | None = None
+
+    def start(self) -> None:
+        self.stop()
+        self._running.callback(setattr, log, "disabled", log.disabled)
+        log.disabled = True  # a crash becomes a finding, not a thousand log lines
+        self._server = self._running.enter_context(MemoryServer(self._handler, shared=self._shared))
+        self._server.service.on_crash, self._failure, self.has_failed = self._crashed, None, False
+
+    def stop(self) -> None:
+        self._running.close()
+
+    def connect(self, timeout: float) -> Dialed:
+        self._server.open_pipe(self._wire, link := _InMemory(self._advance))
+        return link
+
+    def poll(self, links: Collection[Dialed], timeout: float) -> None:
+        self._advance(max(timeout, 0) + 1e-9, lambda: any(link.unread for link in links))
+
+    def now(self) -> float:
+        return self._server.clock.now
+
+    def failure(self, is_expected: bool = False) -> Violation | None:
+        if not (self._failure or self._server.service.connections):
+            self._advance(AFTERMATH)
+        return self._failure
+
+    def words(self) -> list[bytes | int]:
+        """Those of the files that have run since the last call."""
+        files = {str(self._file), *(name for name, is_users in self._branches.files.items() if is_users)}
+        fresh, self._words_read = sorted(files - self._words_read), files
+        return [word for name in fresh if Path(name).is_file() for word in words_of_file(Path(name))]
+
+    def code_reached(self) -> int:
+        return len(self._branches.seen)
+
+    def _advance(self, seconds: float, until: Callable[[], object] = lambda: False) -> None:
+        other = sys.gettrace()
+        sys.settrace(other or self._branches.enter)  # a debugger, or a coverage tool, comes first
+        try:
+            self._server.advance(seconds, until)
+        finally:
+            sys.settrace(other)
+
+    def _crashed(self, error: BaseException) -> None:
+        if self._failure is None:
+            summary = "".join(traceback.format_exception_only(error)).strip()
+            report = first_report(text := "".join(traceback.format_exception(error)))
+            site, output = (report.site, report.text) if report else (type(error).__name__, text)
+            self._failure, self.has_failed = Violation(Kind.CRASHED, NO_EXCEPTION, summary, site, output), True

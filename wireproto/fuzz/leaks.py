@@ -1,0 +1,178 @@
+"""Watch a server's process for what outlasts its clients: descriptors, memory and a busy CPU."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+from .process import ProcessTarget
+from .shrink import shrink
+from .steps import Case, in_sequence, parts_of
+from .triage import Triage
+from .trials import Outcome
+from .violations import Kind, Violation
+
+RULES = {
+    Kind.DESCRIPTORS: "descriptors are freed when their clients have gone",
+    Kind.MEMORY: "memory grows no faster than what clients store",
+    Kind.SPIN: "an idle server uses no CPU",
+}
+MIB = 1 << 20
+ENOUGH = {Kind.DESCRIPTORS: 150, Kind.MEMORY: 256 * MIB}  # a pool or a cache would have stopped short of this
+LEAST = {Kind.DESCRIPTORS: 60, Kind.MEMORY: 12 * MIB}  # if the time runs out first
+NOISE = {Kind.DESCRIPTORS: 0, Kind.MEMORY: MIB // 2}
+PROOF_SECONDS, SETTLING = 2.4, 1.5
+GLANCE, STARE, BUSY = 0.04, 1.5, 0.35  # seconds for which the CPU is watched, and the share that is a spin
+ALLOWANCE_FACTOR, ALLOWANCE_EACH = 4, 1024  # memory that a server may keep for an accepted message
+SPINS = f"it was still busy {STARE:g} s after its last client had gone"
+SUSPECTS, WIDTH = 64, 4
+HUNTING_SHARE = 0.15
+
+
+class Watch:
+    def __init__(self, target: ProcessTarget, triage: Triage) -> None:
+        self._target, self._triage, self._trials = target, triage, triage.trials
+        self._processes: list[psutil.Process] = []
+        self._levels: dict[Kind, float] = {}
+        self._restarts = -1
+        self._resting_until = dict.fromkeys(RULES, 0.0)
+        """So that false leads take only a share of the time."""
+
+    def look(self, cases: list[Case]) -> None:
+        """`cases` are those since the last look. No client is connected."""
+        before = self._levels if self._restarts == self._trials.restarts else {}
+        found = {outcome.kind for outcome, _ in self._triage.outcomes}
+        is_spinning, levels = self._spins(GLANCE), {kind: self._level(kind) for kind in ENOUGH}
+        for kind in (Kind.SPIN, *ENOUGH):
+            has_lead = is_spinning if kind is Kind.SPIN else levels[kind] > before.get(kind, levels[kind]) + NOISE[kind]
+            if has_lead and kind not in found and (began := time.monotonic()) > self._resting_until[kind]:
+                if outcome := self._find_spin(cases) if kind is Kind.SPIN else self._find_leak(kind, cases):
+                    self._triage.record(outcome)
+                self._resting_until[kind] = began + (time.monotonic() - began) / HUNTING_SHARE
+        if found & {*ENOUGH, *[Kind.SPIN] * is_spinning} or levels[Kind.MEMORY] > 8 * ENOUGH[Kind.MEMORY]:
+            self._trials.recover(fresh=True)
+        self.begin()
+
+    def begin(self) -> None:
+        self._levels, self._restarts = {kind: self._level(kind) for kind in ENOUGH}, self._trials.restarts
+
+    def shows(self, kind: Kind, case: Case) -> Outcome | None:
+        """On a fresh server, and beyond doubt."""
+        self._trials.recover(fresh=True)
+        (conversation,) = self._trials.play_all([case], 1)
+        detail = SPINS * self._keeps_spinning() if kind is Kind.SPIN else self._proof_of_growth(kind, case)
+        if not detail:
+            return None
+        return Outcome(Violation(kind, RULES[kind], detail), conversation.steps, conversation.oracle.events)
+
+    def _find_leak(self, kind: Kind, cases: list[Case]) -> Outcome | None:
+        cases = sorted(cases, key=_is_light, reverse=True)  # the quick ones are tried first
+        cases = list(filter(_is_light, cases))[-SUSPECTS:] if kind is Kind.MEMORY else cases
+        while len(cases) > 1:
+            first, second = cases[: len(cases) // 2], cases[len(cases) // 2 :]
+            growth = self._growth(kind, first)
+            if kind is Kind.MEMORY and max(growth, other := self._growth(kind, second)) <= 0:
+                return None
+            cases = first if growth > (other if kind is Kind.MEMORY else 0) else second
+        if not cases or not all(self._growth(kind, cases) > NOISE[kind] / 4 for _ in range(3)):
+            return None
+        return self._minimal(
+            kind, cases[0], lambda case: all(self._growth(kind, [case]) > NOISE[kind] / 4 for _ in "12")
+        )
+
+    def _find_spin(self, cases: list[Case]) -> Outcome | None:
+        if not self._keeps_spinning():
+            return None
+        seen = Violation(Kind.SPIN, RULES[Kind.SPIN], SPINS)
+
+        def spins_after(cases: list[Case]) -> bool:
+            self._trials.recover(fresh=is_spinning[0])
+            self._trials.play_all(cases, WIDTH)
+            is_spinning[0] = self._spins(GLANCE) and self._spins(GLANCE)
+            return is_spinning[0]
+
+        is_spinning, size, rest = [True], 1, cases
+        if spins_after([]):
+            return self.shows(Kind.SPIN, [])
+        while rest and not spins_after(rest[:size]):
+            rest, size = rest[size:], 2 * size
+        suspects = rest[:size]
+        while len(suspects) > 1:
+            half = suspects[: len(suspects) // 2]
+            suspects = half if spins_after(half) else suspects[len(half) :]
+        if suspects and (outcome := self._minimal(Kind.SPIN, suspects[0], lambda case: spins_after([case]))):
+            return outcome
+        steps = in_sequence(cases[-2:])
+        self._triage.witness(Outcome(seen, steps, [(step.player, step) for step in steps]))
+        return None
+
+    def _minimal(self, kind: Kind, case: Case, still_shows: Callable[[Case], bool]) -> Outcome | None:
+        channel, deadline = self._trials.arena.wire.from_client, self._triage.time_to_shrink()
+        shrunk = shrink(case, channel, lambda case: case if case and still_shows(case) else None, deadline)
+        return self.shows(kind, shrunk) or (self.shows(kind, case) if shrunk != case else None)
+
+    def _growth(self, kind: Kind, cases: list[Case], runs: int = 0) -> float:
+        """What running them leaves behind, beyond what the server may keep of what it accepted."""
+        self._trials.recover()
+        runs = runs or (len(cases) if kind is Kind.DESCRIPTORS else max(len(cases), 16))
+        before, restarts, allowance = self._level(kind), self._trials.restarts, 0
+        for conversation in self._trials.play_all([cases[index % len(cases)] for index in range(runs)], WIDTH):
+            accepted = [len(sent.part.data) for sent in conversation.oracle.sent if not sent.is_refused]
+            allowance += ALLOWANCE_FACTOR * sum(accepted) + ALLOWANCE_EACH * (1 + len(accepted))
+        growth = self._level(kind) - before
+        if growth > 0 and kind is Kind.DESCRIPTORS:  # the server may not have seen the last client go
+            time.sleep(0.005)
+            growth = self._level(kind) - before
+        return (growth - allowance * (kind is Kind.MEMORY)) * (restarts == self._trials.restarts)
+
+    def _proof_of_growth(self, kind: Kind, case: Case) -> str:
+        """It must grow to the last, and not fall back once the server is left alone."""
+        start, began, runs, size, growths = self._level(kind), time.monotonic(), 0, 4, list[float]()
+        while sum(growths) < ENOUGH[kind] and time.monotonic() < began + PROOF_SECONDS:
+            growths.append(self._growth(kind, [case], size))
+            runs, size = runs + size, min(size + size // 2, 256)
+            if self._target.failure() or (len(growths) >= 8 and sum(growths[-3:]) <= 0):
+                return ""
+        peak, deadline = self._level(kind) - start, time.monotonic() + SETTLING
+        if sum(growths) < LEAST[kind] or sum(growths[-2:]) < sum(growths) / len(growths):
+            return ""
+        while time.monotonic() < deadline and (kind is Kind.DESCRIPTORS or time.monotonic() < deadline - 1):
+            time.sleep(0.05)
+            if self._level(kind) - start < 0.8 * peak:
+                return ""
+        amount = (
+            f"{peak:,.0f} more descriptors were open"
+            if kind is Kind.DESCRIPTORS
+            else f"it had grown by {peak / MIB:,.0f} MiB"
+        )
+        return f"after {runs:,} runs of these steps, {amount}, and it was still growing"
+
+    def _keeps_spinning(self) -> bool:
+        return all(self._spins(STARE / 6) for _ in range(6))
+
+    def _spins(self, seconds: float) -> bool:
+        before = self._total(lambda process: sum(process.cpu_times()[:2]))
+        time.sleep(seconds)
+        return self._total(lambda process: sum(process.cpu_times()[:2]), is_listed=True) - before > BUSY * seconds
+
+    def _level(self, kind: Kind) -> float:
+        if kind is Kind.MEMORY:
+            return self._total(lambda process: (info := process.memory_info()).rss - getattr(info, "shared", 0))
+        return self._total(lambda process: process.num_fds() if psutil.POSIX else process.num_handles())
+
+    def _total(self, measure: Callable[[Any], float], is_listed: bool = False) -> float:
+        if not is_listed:
+            self._processes = self._target.program.processes() if self._target.program else []
+        total = 0.0
+        for process in self._processes:
+            with suppress(psutil.Error):
+                total += measure(process)
+        return total
+
+
+def _is_light(case: Case) -> bool:
+    """Whether what it may rightly store is too little to hide a leak."""
+    is_long = any(getattr(step, "times", 1) > 1 for step in case) or len(case) > 70
+    return not is_long and sum(len(part.data) for part in parts_of(case)) < 16_000

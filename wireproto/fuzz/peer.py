@@ -1,0 +1,74 @@
+"""One of a case's connections, as the oracle follows it."""
+
+from collections import deque
+from typing import Any
+
+import msgspec
+
+from ..protocol.wire import Wire
+from ..session.endpoint import Endpoint
+from ..session.link import STREAM, Traits
+from ..session.states import State
+from .demands import Answer
+from .steps import Part
+
+
+class Sent(msgspec.Struct, eq=False):
+    """A valid message in a state that allows it, and what came of it."""
+
+    player: int
+    part: Part
+    message: Any
+    state: str
+    reply: Any = None
+    is_refused: bool = False
+
+
+class Due(msgspec.Struct, eq=False):
+    """A reply that the declaration demands."""
+
+    answer: Answer
+    sent: Sent | None = None
+    is_refusal: bool = False
+    """Whether it is for a bad message."""
+    instead: list[Any] = []
+    """What came while we waited."""
+    parts: int = 0
+
+
+class Peer:
+    def __init__(self, number: int, label: int, wire: Wire[Any, Any], traits: Traits) -> None:
+        self.number, self.label = number, label
+        self.server, self.client = Endpoint(wire, "server"), Endpoint(wire, "client")
+        """The first reads what we send as the server should, and its state is the one that counts."""
+        for endpoint in (self.server, self.client) if traits is not STREAM else ():
+            endpoint.suit(traits)
+        self.inbox: deque[Any] = deque()
+        """What has arrived and is not yet judged. None is the end of the stream."""
+        self.due: Due | None = None
+        self.last_sent: Sent | None = None
+        self.ahead: deque[Any] = deque()
+        """The messages that were written with the one being judged, and follow it."""
+        self.early: list[Any] = []
+        """Their replies, if those have overtaken its own."""
+        self.crossed: tuple[State, type[Any]] | None = None
+        """Our last message and the state before it, until it is answered: the server may not have read it."""
+        self.may_be_dropped = False
+        self.is_tainted = False
+        """Whether it has done something after which the declaration promises it nothing."""
+        self.optional_errors = 0
+        """How many refusals may yet come for messages that the server was free to ignore."""
+        self.excused: Any = None
+        """The last message taken for one of those."""
+
+    @property
+    def state(self) -> str:
+        return self.server.state.name
+
+    @property
+    def is_present(self) -> bool:
+        return not self.server.state.is_final
+
+    @property
+    def is_in_frame(self) -> bool:
+        return self.server.decoder.missing > 0

@@ -1,0 +1,119 @@
+"""`Recipe`: a message, and where in the conversation some of its fields get their values."""
+
+from collections import defaultdict
+from random import Random
+from typing import Any, NamedTuple
+
+from .paths import Path, name_of, values_in
+
+MAX_CATALOGUED = 8  # messages of one class whose fields are noted; later ones seldom have others
+MAX_NEARBY = 24
+
+
+class Source(NamedTuple):
+    is_reply: bool
+    cls: type[Any] | None
+    path: Path
+
+
+FRESH = Source(False, None, ())
+"""A new name each time."""
+
+
+class Recipe:
+    __slots__ = ("_fields", "message", "sources")
+
+    def __init__(self, message: Any, sources: dict[Path, Source]) -> None:
+        self.message, self.sources = message, sources
+        self._fields: list[tuple[Path, Any]] | None = None
+
+    @property
+    def fields(self) -> list[tuple[Path, Any]]:
+        if self._fields is None:
+            self._fields = list(values_in(self.message))
+        return self._fields
+
+
+class Seen(NamedTuple):
+    message: Any
+    player: int
+    label: int
+
+
+class Memory:
+    """One case's replies, and its requests that were accepted."""
+
+    def __init__(self) -> None:
+        self._seen: defaultdict[tuple[bool, Any], list[Seen]] = defaultdict(list)
+        self._recent: list[Any] = []
+
+    def add(self, is_reply: bool, seen: Seen) -> None:
+        self._seen[is_reply, type(seen.message)].append(seen)
+        self._recent.append(seen.message)
+
+    def has(self, source: Source) -> bool:
+        return source is FRESH or (source.is_reply, source.cls) in self._seen
+
+    def pick(self, source: Source, player: int, random: Random) -> Seen | None:
+        """Mostly the player's own latest; else an older one, which may be stale, or another player's."""
+        if not (entries := self._seen.get((source.is_reply, source.cls))):
+            return None
+        roll = random.random()
+        if roll < 0.75 and entries[-1].player == player:
+            return entries[-1]
+        own = [seen for seen in entries[-12:] if seen.player == player] if roll < 0.92 else None
+        return own[-1] if own and roll < 0.75 else random.choice(own or entries)
+
+    def numbers(self, random: Random) -> list[int]:
+        """Those in some recent message, with the lengths in it."""
+        return numbers_in(random.choice(self._recent[-6:])) if self._recent else []
+
+
+class Catalogue:
+    """The fields that values could be taken from, and those that have worked."""
+
+    def __init__(self) -> None:
+        self._by_type: defaultdict[type[Any], list[Source]] = defaultdict(list)
+        self._proven: defaultdict[str, dict[Source, None]] = defaultdict(dict)
+        self._counts: defaultdict[tuple[bool, Any], int] = defaultdict(int)
+        self.producers: defaultdict[Any, dict[type[Any], None]] = defaultdict(dict)
+        """For each class of reply, the requests that have got it."""
+
+    def note(self, is_reply: bool, message: Any, unless: object) -> None:
+        if self._counts[key := (is_reply, type(message))] < MAX_CATALOGUED:
+            self._counts[key] += 1
+            for path, value in values_in(message):
+                known = self._by_type[type(value)]
+                if type(value) in (int, str, bytes) and path != (unless,) and Source(*key, path) not in known:
+                    known.append(Source(*key, path))
+
+    def prove(self, recipe: Recipe) -> None:
+        for path, source in recipe.sources.items():
+            if source.is_reply:
+                self._proven[name_of(path)][source] = None
+
+    def suggest(self, path: Path, value: Any, random: Random, boldness: float) -> Source | None:
+        """One of the same name is the likeliest; with `boldness`, any of the same type is tried."""
+        name, options, roll = name_of(path), self._by_type.get(type(value), []), random.random()
+        if replies := [source for source in options if source.is_reply and _is_akin(name_of(source.path), name)]:
+            return random.choice(replies) if roll < 0.9 else None
+        if (proven := [source for source in self._proven.get(name, ()) if source in options]) and roll < boldness:
+            return random.choice(proven)
+        if roll < 0.6 and (requests := [source for source in options if name_of(source.path) == name]):
+            return random.choice(requests) if type(value) is not int or roll < 0.3 else None
+        return self.any_for(value, random) if random.random() < boldness else None
+
+    def any_for(self, value: Any, random: Random) -> Source | None:
+        options = self._by_type.get(type(value), [])
+        replies = [source for source in options if source.is_reply]
+        return random.choice(replies if replies and random.random() < 0.7 else options) if options else None
+
+
+def numbers_in(message: Any) -> list[int]:
+    values = [value for _, value in values_in(message)][:MAX_NEARBY]
+    return [value if type(value) is int else len(value) for value in values if type(value) in (int, str, bytes, tuple)]
+
+
+def _is_akin(one: str, other: str) -> bool:
+    """As `job` and `job_id` are."""
+    return one == other or one in other.split("_") or other in one.split("_")

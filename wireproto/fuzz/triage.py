@@ -1,0 +1,275 @@
+"""From a failure that was seen to a finding: reproduce it, shrink it, and confirm it."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from time import monotonic
+from typing import Any
+
+from msgspec.structs import replace
+
+from .conversation import Arena, Conversation
+from .narration import last_request
+from .pace import Care
+from .shrink import shrink, tidyings
+from .steps import Case, depends_on_splitting, in_sequence, length
+from .trials import PING, Outcome, Trials, Unwell
+from .violations import GRAVE, LASTING, LEAKS, Kind, Violation
+
+HISTORY = 4096  # cases since the last restart that are kept, in search of the one that did the harm
+RECENT = 12
+SHRINKING = 2.0  # seconds for one finding, in a short run on a fast server
+TRIES = 6  # for a server that makes random choices, or has a race
+TRIAGES = 4  # of failures that look alike, before they are looked into ever more rarely
+REPEATS = 3  # of one that will not replay, before it is reported all the same
+
+
+class Triage:
+    def __init__(self, arena: Arena, seconds: float) -> None:
+        self._arena, self._shrinking = arena, max(SHRINKING, seconds / 10)
+        self.trials = Trials(arena, self.witness)
+        self.deadline = monotonic() + seconds
+        self.confirmed: dict[tuple[Any, ...], Outcome] = {}
+        self._witnessed: dict[tuple[Any, ...], Outcome] = {}
+        """Failures that are certain, though no case is known to show them again."""
+        self.unconfirmed = 0
+        self._history: deque[tuple[Case, list[int]]] = deque(maxlen=HISTORY)
+        self._restarts = 0
+        self._seen: Counter[tuple[Any, ...]] = Counter()
+        self._unreplayed: Counter[tuple[Any, ...]] = Counter()
+
+    @property
+    def outcomes(self) -> list[tuple[Outcome, bool]]:
+        """Each finding, and whether it replayed."""
+        known = {outcome.signature for outcome in self.confirmed.values()}
+        unexplained = [outcome for signature, outcome in self._witnessed.items() if signature not in known]
+        return [(outcome, True) for outcome in self.confirmed.values()] + [(outcome, False) for outcome in unexplained]
+
+    @property
+    def history(self) -> list[Case]:
+        return [case for case, _ in self._history]
+
+    def remember(self, conversation: Conversation) -> None:
+        if self._restarts != self.trials.restarts:
+            self._restarts = self.trials.restarts
+            self._history.clear()
+        self._history.append((conversation.steps, conversation.moments))
+
+    def look_into(self, seen: Outcome, was_alone: bool) -> bool:
+        """Say whether it is explained. Raises `Unwell` if the run cannot go on."""
+        trials, history, merged = self.trials, self.history, self._merged()
+        self._seen[seen.signature] += 1
+        tries, is_known = self._seen[seen.signature], self._is_known(seen)
+        try:
+            if is_known and (seen.kind is not Kind.DIED or seen.violation.site):
+                return True
+            if tries > TRIAGES and tries.bit_count() > 1:
+                return is_known
+            if self._unreplayed[seen.signature] or not trials.target.can_restart:
+                self._diagnose(seen, history)
+            for outcome in self._reproductions(seen, history, merged):
+                if self._key(outcome) in self.confirmed or (self._is_known(outcome) and outcome.kind is not Kind.DIED):
+                    self._seen[seen.signature] += TRIAGES
+                    return True
+                if confirmed := self._minimal(outcome):
+                    self.record(confirmed)
+                    self._seen[seen.signature] += TRIAGES
+                    return True
+            self._give_up_on(seen, was_alone)
+            return is_known or seen.kind in GRAVE
+        except Unwell as unwell:
+            self._note_last_words(unwell.violation, seen, history)
+            raise
+        finally:
+            trials.is_suspect = True
+
+    def follow_up(self) -> None:
+        """Look into the crashes that were seen on the way to another."""
+        for signature, outcome in list(self._witnessed.items()):
+            if not (self._seen[signature] or self._is_known(outcome)) and monotonic() < self.deadline:
+                self.look_into(outcome, was_alone=True)
+
+    def test_doubt(self, case: Case) -> None:
+        outcome = self.trials.attempt(case)
+        if outcome and not self._is_known(outcome) and (confirmed := self._minimal(outcome)):
+            self.record(confirmed)
+
+    def recover(self) -> None:
+        try:
+            self.trials.recover()
+        except Unwell as unwell:
+            self._note_last_words(unwell.violation, None, self.history)
+            raise
+
+    def confirm(self, case: Case, check: Case) -> Outcome | None:
+        """With nothing but what a saved finding holds, so that what is confirmed here also replays."""
+        usual, self.trials.health_check = self.trials.health_check, check or PING
+        try:
+            return self._attempts(case, Care.CAREFUL, fresh=True)
+        finally:
+            self.trials.health_check, self.trials.is_suspect = usual, True
+
+    def record(self, outcome: Outcome) -> None:
+        known = self.confirmed.get(key := self._key(outcome))
+        if known is None or len(outcome.steps) < len(known.steps):
+            self.confirmed[key] = outcome
+
+    def site_of(self, outcome: Outcome) -> str:
+        """What tells it from other failures of the same rule."""
+        if outcome.violation.site or outcome.kind not in (*LASTING, *LEAKS):
+            return outcome.violation.site
+        return f"after {last_request(outcome.steps, self._arena.wire.from_client)}"
+
+    def time_to_shrink(self) -> float:
+        """Until when. A finding at the very end of a run still gets a little."""
+        enough = max(self._shrinking, 20 * self._arena.pace.usual)
+        return min(monotonic() + enough, max(self.deadline, monotonic() + SHRINKING / 4))
+
+    def _key(self, outcome: Outcome) -> tuple[Any, ...]:
+        return (*outcome.signature, self.site_of(outcome) if outcome.kind is Kind.DIED else "")
+
+    def _is_known(self, outcome: Outcome) -> bool:
+        return any(outcome.signature == known.signature for known in self.confirmed.values())
+
+    def witness(self, outcome: Outcome) -> None:
+        known = self._witnessed.setdefault(outcome.signature, outcome)
+        if known is outcome and outcome.kind in GRAVE and not self.trials.target.can_restart:
+            self._witnessed[outcome.signature] = self._after_history(outcome.violation, self.history)
+
+    def forget(self, outcome: Outcome) -> None:
+        self._witnessed.pop(outcome.signature, None)
+
+    def _diagnose(self, seen: Outcome, history: list[Case]) -> None:
+        """Before a restart destroys the evidence of a hang, or in place of one."""
+        trials = self.trials
+        if not trials.target.can_restart:
+            trials.recover()
+        elif seen.kind is Kind.NO_REPLY and not trials.restarts_always:
+            after = trials.examine(trials.health_check, Care.CAREFUL)
+            if after and after.kind is Kind.HUNG:
+                self.witness(self._after_history(after.violation, history))
+
+    def _give_up_on(self, seen: Outcome, was_alone: bool) -> None:
+        self._unreplayed[seen.signature] += was_alone or not self._unreplayed[seen.signature]
+        is_persistent = self._unreplayed[seen.signature] >= REPEATS and not self._arena.rulebook.referee
+        if seen.kind in (Kind.BAD_REPLY, Kind.WRONG_ID) or (is_persistent and seen.kind is Kind.NO_REPLY):
+            self.witness(seen)
+        elif seen.kind not in GRAVE:
+            self.unconfirmed += 1
+            self._arena.pace.slow_down()
+
+    def _note_last_words(self, violation: Violation, seen: Outcome | None, history: list[Case]) -> None:
+        if not any(outcome.kind is violation.kind for outcome, _ in self.outcomes):
+            self.witness(self._after_history(violation, history))
+
+    def _after_history(self, violation: Violation, history: list[Case]) -> Outcome:
+        """With the last few cases that got anywhere, since it is one of those that did it."""
+        busy = [case for case in history[-4 * RECENT :] if len(case) > 1] or history[-1:]
+        first_of_last = self._history[-1][1][0] if self._history and self._history[-1][1] else 0
+        count = 2 + sum(bool(moments) and moments[-1] > first_of_last for _, moments in list(self._history)[-RECENT:])
+        steps = in_sequence(busy[-count:])
+        check = [] if violation.kind in GRAVE else self.trials.health_check
+        return Outcome(violation, steps, [(step.player, step) for step in steps], check)
+
+    def _merged(self) -> Case:
+        """The last cases as one, with their steps in the order that they were taken."""
+        numbers: dict[tuple[int, int], int] = {}
+        timed = [
+            (moment, index, step)
+            for index, (case, moments) in enumerate(list(self._history)[-RECENT:])
+            for moment, step in zip(moments, case, strict=True)
+        ]
+        return [replace(s, player=numbers.setdefault((index, s.player), len(numbers))) for _, index, s in sorted(timed)]
+
+    def _reproductions(self, seen: Outcome, history: list[Case], merged: Case) -> Iterator[Outcome]:
+        """The case alone; then another of the latest; then what it takes of all since the last restart."""
+        trials, is_lasting = self.trials, seen.kind in (*LASTING, Kind.CRASHED)
+        outcome = self._attempts(seen.steps, Care.HASTY, fresh=False, tries=2 if is_lasting else TRIES)
+        if outcome := outcome or (
+            self._attempts(seen.steps, Care.HASTY, True, 1) if trials.target.can_restart else None
+        ):
+            yield outcome
+        for count in sorted({min(count, len(history)) for count in (RECENT, 16 * RECENT, HISTORY)}):
+            if count > 1 and not trials.restarts_always and (count <= RECENT or monotonic() < self.deadline):
+                yield from filter(None, [self._hunt(seen, history[-count:])])
+        yield from filter(None, [trials.attempt(merged, fresh=True)] if not trials.restarts_always else [])
+        if seen.kind is Kind.NO_REPLY and not self._unreplayed[seen.signature]:  # it may only be slow
+            yield from filter(None, [trials.attempt(seen.steps, Care.CAREFUL, fresh=True)])
+
+    def _hunt(self, seen: Outcome, cases: list[Case]) -> Outcome | None:
+        if (needed := self._first_failing(seen, cases)) is None:
+            return None
+        for count in (1, 2):  # a death may show only in the next case
+            if outcome := self._attempts(in_sequence(needed[-count:]), Care.HASTY, fresh=True, tries=1):
+                return outcome
+        size, deadline = len(needed) // 2, self.time_to_shrink()
+        while size > 0 and monotonic() < deadline:
+            options = (needed[:start] + needed[start + size :] for start in range(0, len(needed) - size, size))
+            shorter = next(
+                filter(None, (self._first_failing(seen, o) for o in options if monotonic() < deadline)), None
+            )
+            needed, size = shorter or needed, min(size, len(shorter) // 2) if shorter else size // 2
+        return self.trials.attempt(in_sequence(needed), fresh=True)
+
+    def _first_failing(self, seen: Outcome, cases: list[Case]) -> list[Case] | None:
+        """As many of `cases` as it takes, on a fresh server, to fail as `seen` did."""
+        self.trials.recover(fresh=True)
+        for index, case in enumerate([*cases, self.trials.health_check]):
+            outcome = self.trials.run(case)
+            if outcome and (outcome.kind is seen.kind or outcome.kind in GRAVE):
+                return cases[: index + 1]
+            if monotonic() > self.deadline + SHRINKING:
+                break
+        return None
+
+    def _attempts(self, case: Case, care: Care, fresh: bool, tries: int = TRIES) -> Outcome | None:
+        for count in range(1, tries + 1):
+            outcome = self.trials.attempt(case, care, fresh)
+            if outcome and outcome.kind in LASTING and not fresh and self.trials.target.can_restart:
+                repeated = in_sequence([case, self.trials.health_check] * count)  # it may take them all
+                return self.trials.attempt(case, care, fresh=True) or self.trials.attempt(repeated, care, fresh=True)
+            if outcome:
+                return outcome
+            fresh = False  # a fresh server with a fixed seed would make the same choices again
+        return None
+
+    def _minimal(self, outcome: Outcome) -> Outcome | None:
+        """Shrink in haste and confirm the result; failing that, shrink only what is confirmed."""
+        hasty = self._shrunk(outcome, fresh=False)
+        if confirmed := self.confirm(hasty.steps, hasty.check):
+            return confirmed
+        if hasty.steps == outcome.steps or not (confirmed := self.confirm(outcome.steps, outcome.check)):
+            return None
+        shrunk = self._shrunk(confirmed, fresh=True)
+        return self.confirm(shrunk.steps, shrunk.check) or confirmed
+
+    def _shrunk(self, outcome: Outcome, fresh: bool) -> Outcome:
+        trials, has_referee, deadline = self.trials, self._arena.rulebook.referee, self.time_to_shrink()
+        fresh |= outcome.kind in (Kind.HUNG, Kind.HARM)
+        # It may fail only by what an earlier try has stored. After a crash, the server is fresh anyway.
+        is_doubtful = trials.target.can_restart and not (fresh or has_referee or outcome.kind in GRAVE)
+
+        def attempt(case: Case, tries: int = 1) -> Case | None:
+            nonlocal outcome
+            is_racy = any(not getattr(step, "waits", True) for step in case)
+            for _ in range(3 if is_racy else tries):
+                result = trials.attempt(case, fresh=fresh, ping=outcome.kind in GRAVE)
+                if result and is_doubtful and not is_racy and length(case) < length(outcome.steps):
+                    result = trials.attempt(result.steps, fresh=True)
+                if result and _is_alike(result, outcome):
+                    outcome = result
+                    return result.steps
+            return None
+
+        for tidy in tidyings(self._arena.protocol, self._arena.wire.from_client):
+            if (tidier := in_sequence([tidy(outcome)])) != outcome.steps:
+                attempt(tidier, TRIES if has_referee and not fresh else 1)
+        shrink(outcome.steps, self._arena.wire.from_client, attempt, deadline)
+        return outcome
+
+
+def _is_alike(simpler: Outcome, original: Outcome) -> bool:
+    """One fault often shows in several ways, but a death must not be traded for something milder."""
+    if {simpler.kind, original.kind} & {*GRAVE, *LASTING}:
+        return simpler.signature == original.signature
+    is_same = simpler.kind is original.kind or simpler.violation.rule == original.violation.rule
+    return is_same or depends_on_splitting(original.steps)

@@ -1,0 +1,168 @@
+"""Values for one field at which a server is likely to slip."""
+
+import enum
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from random import Random
+from typing import Any
+
+from ..testing.inventor import LETTERS
+from .words import WELL_KNOWN
+
+WIDTHS = (7, 8, 15, 16, 24, 31, 32, 63, 64)
+SIZES = sorted({(1 << bits) + step for bits in range(17) for step in (-1, 0, 1)} | {100, 1000, 10_000})
+MAX_ITEMS = 1025
+OVERHEAD = 24  # the most that a frame is taken to add to a field
+
+Fits = Callable[[Any], bool]
+"""Whether the field can hold a value."""
+
+
+class Variations:
+    def __init__(self, random: Random) -> None:
+        self._random = random
+        self._words: list[list[bytes]] = [[], []]
+        self._numbers: list[list[int]] = [[], []]
+        """The well-known ones, and the program's or the user's."""
+        self._limits: dict[Any, tuple[int, int]] = {}
+        self.add(WELL_KNOWN, 0)
+
+    def add(self, words: Iterable[bytes | int], rank: int = 1) -> None:
+        for word in words:
+            self._words[rank].append(word) if isinstance(word, bytes) else self._numbers[rank].append(word)
+
+    def vary(self, value: Any, field: Any, fits: Fits, nearby: Sequence[int]) -> Any:
+        """`field` is a key for what is learnt of it. `nearby` has numbers and lengths of this conversation."""
+        kind = type(value)
+        if kind not in (int, str, bytes, tuple):
+            return self._other(value)
+        if (limits := self._limits.get((field, kind))) is None:
+            limits = self._limits[field, kind] = _range(fits) if kind is int else _lengths(value, fits)
+        if kind is int:
+            return self._number(value, *limits, nearby)
+        return self._items(value, *limits) if kind is tuple else self._text(value, *limits, nearby)
+
+    def wrapping_pair(self) -> tuple[int, int]:
+        """Two numbers whose product just passes a power of two."""
+        bits = self._random.choice(WIDTHS)
+        first = self._random.choice([bits // 2, self._random.randint(1, bits - 1)])
+        return 1 << first, (1 << bits - first) + self._random.choice([0, 0, 1])
+
+    def _number(self, value: int, low: int, high: int, nearby: Sequence[int]) -> int:
+        random = self._random
+        for _ in range(8):
+            other, step = random.choice(nearby or [value]), random.choice((-1, 0, 0, 1))
+            match random.randrange(12):
+                case 0 | 1:
+                    number = random.choice((0, 0, 1, 1, 2, 3, random.randrange(20), random.randrange(300)))
+                case 2:
+                    number = random.choice((low, high, high, low + 1, high - 1, -1, random.randint(low, high)))
+                case 3 | 4:
+                    number = (1 << random.randint(1, max(1, high.bit_length()))) + step
+                case 5:
+                    number = self._pick(self._numbers) + step * random.randrange(2)
+                case 6:
+                    number = self._pick(self._numbers)
+                case 7:
+                    number = random.choice((other, other, value, other - value)) + step
+                case 8:  # so that their sum wraps
+                    number = (1 << random.choice(WIDTHS)) - other + random.choice((step, random.randint(0, 8)))
+                case 9:
+                    number = high + 1 - random.choice((other, other // 2, random.randint(1, 16)))
+                case 10:  # so that their product does
+                    number = -(-(1 << random.choice(WIDTHS)) // max(2, other)) + step
+                case _:
+                    number = (1 << random.choice(WIDTHS)) + random.choice((step, random.randrange(20)))
+            if low <= number <= high:
+                return number
+        return random.randint(low, high)
+
+    def _text(self, value: Any, shortest: int, longest: int, nearby: Sequence[int]) -> Any:
+        random, is_text = self._random, isinstance(value, str)
+        word: Any = self._pick(self._words)
+        word = word.decode(errors="ignore") if is_text else word
+        varied: Any
+        match random.randrange(12):
+            case 0 | 1 | 2:
+                varied = word
+            case 3:
+                varied = word + value[:40]
+            case 4:
+                at = random.choice((len(value), random.randint(0, len(value))))
+                varied = value[:at] + word + value[at:]
+            case 5:  # so that a comparison byte by byte can be followed
+                at, letter = random.randint(0, min(len(value), 12)), self._letter(word)
+                varied = value[:at] + letter + value[at + random.randrange(2) :]
+            case 6:
+                varied = random.choice((value[:0], value[:1], value[:-1], value.swapcase(), word * 3, value * 2))
+            case 7 if not is_text:
+                varied = random.randbytes(random.choice((len(value), random.randint(1, 40))))
+            case _:
+                fill = random.choice((word, value[:1], value[:1], "a" if is_text else b"a", self._letter(word)))
+                size = self._size(shortest, longest, nearby)
+                varied = (fill * size)[:size]
+                if is_text and random.randrange(2):  # then it is the bytes that count
+                    varied = varied.encode()[:size].decode(errors="ignore")
+        return varied.ljust(shortest, "a" if is_text else b"\0")[:longest]
+
+    def _letter(self, word: Any) -> Any:
+        if word and self._random.randrange(3):
+            return word[(at := self._random.randrange(len(word))) : at + 1]
+        code = self._pick(self._numbers) if self._random.randrange(2) else self._random.randrange(256)
+        return chr(code % 128) if isinstance(word, str) else bytes([code % 256])
+
+    def _items(self, value: tuple[Any, ...], shortest: int, longest: int) -> tuple[Any, ...]:
+        random = self._random
+        if not value or random.randrange(2):
+            return random.choice((value[:1], value[:-1], value[1:], value[::-1], value + value[-1:], value[:0]))
+        size = self._size(shortest, longest, ())
+        return (value[: random.choice((1, len(value)))] * size)[:size]
+
+    def _size(self, shortest: int, longest: int, nearby: Sequence[int]) -> int:
+        random = self._random
+        style = random.randrange(10)
+        if style == 0:
+            size = random.choice((longest, longest - 1, self._pick(self._numbers) + random.randint(-1, 1)))
+        elif style == 1 and nearby:
+            size = random.choice(nearby) + random.randint(-1, 1)
+        elif style <= 3:  # so that the payload, or the frame, has the round size
+            size = (1 << random.randint(4, max(4, longest.bit_length()))) - random.randint(1, OVERHEAD)
+        else:
+            size = SIZES[random.randrange(bisect_left(SIZES, longest + 1))]
+        return size if shortest <= size <= longest else longest
+
+    def _other(self, value: Any) -> Any:
+        if isinstance(value, enum.Enum):
+            return self._random.choice(list(type(value)))
+        if isinstance(value, float):
+            return self._random.choice((0.0, -0.0, -1.0, 1e-30, 3e38, -3e38, 0.1, float("inf"), float("nan")))
+        return not value if isinstance(value, bool) else value
+
+    def _pick(self, ranks: list[list[Any]]) -> Any:
+        return self._random.choice(ranks[bool(ranks[1]) and self._random.random() < 0.6])
+
+
+def name_like(value: str | bytes, random: Random) -> str | bytes:
+    """One that has likely not been used."""
+    name = "".join(random.choices(LETTERS, k=len(value) if 4 <= len(value) <= 12 else 6))
+    return name if isinstance(value, str) else name.encode()
+
+
+def _range(fits: Fits) -> tuple[int, int]:
+    bits = _last_that(lambda bits: fits((1 << bits) - 1), range(1, 65)) or 8
+    return -(1 << bits) if fits(-1) else 0, (1 << bits) - 1
+
+
+def _lengths(value: Any, fits: Fits) -> tuple[int, int]:
+    item = value[:1] if isinstance(value, tuple) else "a" if isinstance(value, str) else b"a"
+    if not item:
+        return 0, 300
+    sizes = [size for size in SIZES if len(value) < size <= (MAX_ITEMS if isinstance(value, tuple) else SIZES[-1])]
+    longest = _last_that(lambda size: fits(item * size), sizes) or len(value)
+    is_fixed = longest == len(value) and not fits(value[:-1])
+    return len(value) * is_fixed, longest if is_fixed or longest != (1 << 15) + 1 else (1 << 16) - 1
+
+
+def _last_that(holds: Callable[[int], bool], options: Sequence[int]) -> int | None:
+    count = bisect_left(options, True, key=lambda option: not holds(option))
+    return options[count - 1] if count else None

@@ -1,0 +1,54 @@
+"""`Valid`: the values that a protocol allows in a field, where its construct allows more."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from .constructs import Nested
+from .describe import describe
+from .nodes import walk
+from .values import Frozen
+
+
+class Valid:
+    """An annotation, beside the field's construct. It takes a range or a list of values, a regular expression that
+    the whole value matches, or a function that says whether a value is valid.
+
+    The codec ignores it. The fuzzer demands nothing of a server that is sent another value, and the spec states it.
+    """
+
+    def __init__(self, allowed: Collection[Any] | str | bytes | Callable[[Any], object]) -> None:
+        self.choices: Sequence[Any] = ()
+        self.wording = ""
+        self.test: Callable[[Any], object]
+        if isinstance(allowed, str | bytes):
+            self.test = re.compile(allowed, re.DOTALL).fullmatch
+            self.wording = f"matches {allowed if isinstance(allowed, str) else allowed.decode('latin-1')}"
+        elif isinstance(allowed, range) and allowed.step == 1:
+            self.test, self.choices, self.wording = allowed.__contains__, allowed, f"{allowed[0]} to {allowed[-1]}"
+        elif isinstance(allowed, Collection | type) and hasattr(allowed, "__iter__"):
+            self.choices = sorted(allowed, key=repr)
+            self.test, self.wording = self.choices.__contains__, " or ".join(map(repr, self.choices))
+        else:
+            self.test, self.wording = allowed, (allowed.__doc__ or "").strip().rstrip(".")
+
+    def allows(self, value: Any) -> bool:
+        return value is None or bool(self.test(value))
+
+
+def states_values(cls: Any) -> bool:
+    """Whether a record's class has a `Valid` anywhere."""
+    records = [getattr(node, "record", None) for node in walk(describe(Nested(cls)))]
+    return any(record.__layout__.valid for record in records if record)
+
+
+def has_valid_fields(value: Any) -> bool:
+    """Whether each `Valid` holds, in a record and in all that it nests."""
+    if type(value) is tuple:
+        return not (value and isinstance(value[0], Frozen | tuple)) or all(map(has_valid_fields, value))
+    if not isinstance(value, Frozen):
+        return True
+    rules = layout.valid if (layout := getattr(value, "__layout__", None)) else {}
+    return all(rule.allows(value[name]) for name, rule in rules.items()) and all(
+        has_valid_fields(value[name]) for name in value.__struct_fields__
+    )
