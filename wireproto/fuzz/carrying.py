@@ -1,5 +1,6 @@
 """Fit recorded steps to the server as it is now: the tokens and handles that it chose, and the names that are free."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from random import Random
@@ -18,15 +19,14 @@ Replies: TypeAlias = Mapping[tuple[int, str], Any]
 _random = Random()
 
 
-def carry_into(part: Part, replies: Replies, channel: Channel[Any]) -> Part | None:
-    """None if a reply that it needs has not come."""
+def carry_into(part: Part, replies: Replies, channel: Channel[Any]) -> Part:
+    """Where a reply has not come, the recorded value stays."""
     frame = part.original or part.data
     try:
         message = recorded = channel.decode(frame)
         for carried in part.carried:
-            if (value := value_at(replies.get((carried.label, carried.reply)), carried.source)) is None:
-                return None
-            if value != value_at(message, carried.field):
+            value = value_at(replies.get((carried.label, carried.reply)), carried.source)
+            if value is not None and value != value_at(message, carried.field):
                 message = with_value(message, carried.field, value)
         if message is recorded:
             return part
@@ -41,16 +41,23 @@ def carry_into(part: Part, replies: Replies, channel: Channel[Any]) -> Part | No
     return replace(part, data=patched + part.data[len(patched) :], original=fresh)
 
 
-def renamed(case: Case, refused: Iterable[Any], channel: Channel[Any]) -> Case:
-    """`case` with new names for those in the `refused` messages, which an earlier run of it may have taken."""
-    values = {value for message in refused for _, value in values_in(message) if type(value) in (str, bytes)}
-    names = {value: name_like(value, _random) for value in values if 4 <= len(value) <= 12 and value.isalpha()}
+def names_in(messages: Iterable[Any]) -> set[str | bytes]:
+    """The texts that look like names, or that are used as names: in more than one message."""
+    texts = Counter(
+        v for m in messages for v in {v for _, v in values_in(m) if type(v) in (str, bytes) and 0 < len(v) < 64}
+    )
+    return {text for text, count in texts.items() if count > 1 or (4 <= len(text) <= 12 and text.isalpha())}
+
+
+def renamed(case: Case, old_names: Iterable[str | bytes], channel: Channel[Any]) -> Case:
+    """With new names in place of those, so that it does not meet what an earlier run of it has stored."""
+    names = {name: name_like(name, _random) for name in old_names}
 
     def rename(part: Part) -> Part:
         with suppress(DecodeError, EncodeError):
             message = recorded = channel.decode(part.data)
             for path, value in values_in(recorded):
-                if type(value) in (str, bytes) and value in names:
+                if type(value) in (str, bytes) and value in names and not part.original:
                     message = with_value(message, path, names[value])
             if message is not recorded:
                 return replace(part, data=channel.suiting(type(message)).encode(message))

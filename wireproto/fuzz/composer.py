@@ -55,19 +55,22 @@ class Composer:
                 continue
             if len(kept) < POOL:
                 kept.append(recipe)
-                self.catalogue.prove(recipe) if is_accepted else None
             elif is_novel or random.random() < 0.2:
                 kept[random.randrange(len(kept))] = recipe
+            else:
+                continue
+            if is_accepted:
+                self.catalogue.prove(recipe)
 
     def recipe_for(self, cls: type[Message], is_proven: bool = False, is_large: bool = False) -> Recipe:
         random, accepted, novel = self._random, self.accepted[cls], self._novel[cls]
         roll = random.random()
         if accepted and not is_large and (is_proven or roll < 0.65):
-            return random.choice(accepted)
+            return self._self_contained(random.choice(accepted))
         if novel and not is_large and (is_proven or (roll < 0.85 if accepted else roll < 0.5)):
             recipe = random.choice(novel)
             if accepted or random.random() < 0.4:
-                return recipe
+                return self._self_contained(recipe)
         else:
             recipe = Recipe(self.invent(cls, is_large), {})
         sources = dict(recipe.sources)
@@ -97,14 +100,24 @@ class Composer:
             base = self.recipe_for(cls) if attempt > 2 else recipe
             sources = self._rewired(base) if changes and self._random.random() < 0.15 else base.sources
             message, carried = self._filled(base.message, sources, memory, player)
-            for _ in range(changes if sources is base.sources and attempt != 2 else 0):
-                message, paths = self._varied(message, base, memory)
-                sources = {path: source for path, source in sources.items() if path not in paths}
-                carried = [each for each in carried if not any(each.field[: len(path)] == path for path in paths)]
-            if self._demands.is_valid(message) and (draft := self._draft(Recipe(message, sources), carried, state)):
+            count = changes if sources is base.sources and attempt != 2 else 0
+            if draft := self._changed(Recipe(message, sources), carried, memory, state, count):
                 return draft
         message = self.invent(cls)
         return Draft(Part(self._channel.suiting(cls).encode(message), next(self.labels)), Recipe(message, {}))
+
+    def again(self, draft: Draft, memory: Memory, state: str) -> Draft | None:
+        """The same message, about the same things, with a field or two varied."""
+        recipe, changes = draft.recipe, 1 + (self._random.random() < 0.2)
+        for path in (path for path, source in recipe.sources.items() if source is FRESH):
+            if type(name := value_at(recipe.message, path)) in (str, bytes) and self._random.randrange(2):
+                recipe = Recipe(with_value(recipe.message, path, name_like(name, self._random)), recipe.sources)
+        return self._changed(recipe, draft.part.carried, memory, state, changes)
+
+    def copies(self, draft: Draft, count: int, state: str) -> tuple[Part, ...]:
+        """Each with an id of its own."""
+        drafts = (self._draft(draft.recipe, list(draft.part.carried), state) or draft for _ in range(count))
+        return tuple(each.part for each in drafts)
 
     def invalid(self, cls: type[Message], state: str) -> Part | None:
         """A message with a value that `Valid` forbids. It has none of the program's words, which may be commands."""
@@ -120,6 +133,24 @@ class Composer:
             if path and not self._demands.is_valid(varied := with_value(message, path, other)):
                 return draft.part if (draft := self._draft(Recipe(varied, {}), [], state)) else None
         return None
+
+    def _changed(self, recipe: Recipe, carried: Any, memory: Memory, state: str, changes: int) -> Draft | None:
+        message, sources = recipe.message, recipe.sources
+        for _ in range(changes):
+            message, paths = self._varied(message, recipe, memory)
+            sources = {path: source for path, source in sources.items() if path not in paths}
+            carried = [each for each in carried if not any(each.field[: len(path)] == path for path in paths)]
+        is_valid = self._demands.is_valid(message)
+        return self._draft(Recipe(message, sources) if changes else recipe, carried, state) if is_valid else None
+
+    def _self_contained(self, recipe: Recipe) -> Recipe:
+        cls, random, found = type(recipe.message), self._random, dict[Path, Source]()
+        for path, value in recipe.fields:
+            is_loose = path not in recipe.sources and type(value) in (str, bytes) and not self._is_supplied(cls, path)
+            if is_loose and (origin := self.catalogue.origin_of(cls, path, random)):
+                is_named_by_others = origin is not FRESH and origin.cls is not cls
+                found |= {path: origin} if random.random() < (0.9 if is_named_by_others else 0.4) else {}
+        return Recipe(recipe.message, recipe.sources | found) if found else recipe
 
     def _draft(self, recipe: Recipe, carried: list[Carried], state: str) -> Draft | None:
         message, label = recipe.message, next(self.labels)
@@ -188,8 +219,8 @@ class Composer:
         cls, random = type(recipe.message), self._random
         for _ in range(4 if recipe.fields else 0):
             path, _ = field = random.choice(recipe.fields)
-            is_needed = (path in recipe.sources and recipe.sources[path].is_reply) or self._is_supplied(cls, path)
-            if self._is_free(cls, path) and (not is_needed or random.random() < 0.2):
+            is_needed = recipe.sources.get(path, FRESH) is not FRESH or self._is_supplied(cls, path)
+            if self._is_free(cls, path) and (not is_needed or random.random() < 0.25):
                 return field
         return None
 

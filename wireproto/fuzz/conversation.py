@@ -46,6 +46,7 @@ class Conversation:
         self.violation: Violation | None = None
         self.links: dict[Peer, Dialed] = {}
         self._unjudged: list[tuple[Peer, tuple[Part, ...]]] = []
+        self._unwritten: list[tuple[Dialed, bytes]] = []
 
     def play(self, steps: Iterable[Step]) -> Waits:
         oracle, target = self.oracle, self._target
@@ -88,8 +89,8 @@ class Conversation:
             yield from self._leave(peer, step.how)
         elif step.times > 1:
             yield from self._repeat(peer, step)
-        elif filled := self._filled(peer, step):
-            self._record(filled)
+        else:
+            self._record(filled := self._filled(peer, step))
             yield from self._send(peer, filled)
         if self._unjudged:
             return
@@ -102,13 +103,13 @@ class Conversation:
         self.moments.append(next(_moments))
         self.oracle.events.append((step.player, step))
 
-    def _filled(self, peer: Peer, step: Send) -> Send | None:
-        parts: Any = step.parts
-        for part in parts:
+    def _filled(self, peer: Peer, step: Send) -> Send:
+        for part in step.parts:
             if part.carried:
                 channel, replies = self._channel.in_state(peer.state), self.oracle.replies
-                parts = tuple(filter(None, (carry_into(p, replies, channel) if p.carried else p for p in parts)))
-                return replace(step, parts=parts) if parts else None
+                return replace(
+                    step, parts=tuple([carry_into(p, replies, channel) if p.carried else p for p in step.parts])
+                )
         return step
 
     def _connect(self, step: Connect) -> Waits:
@@ -129,9 +130,7 @@ class Conversation:
             yield from self._settle()
 
     def _repeat(self, peer: Peer, step: Send) -> Waits:
-        if not (filled := self._filled(peer, step)):
-            return
-        self._record(filled)
+        self._record(filled := self._filled(peer, step))
         events, place, done = self.oracle.events, len(self.oracle.events), 0
         try:
             while done < step.times and peer.is_present and not (self._target.has_failed or monotonic() > self.stop_at):
@@ -146,21 +145,23 @@ class Conversation:
     def _send(self, peer: Peer, step: Send) -> Waits:
         parts, link = step.parts, self.links.get(peer)
         data = parts[0].data if len(parts) == 1 else b"".join([part.data for part in parts])
-        if link and self._traits.is_datagram:
+        if link and not (step.cuts or self._traits.is_datagram):
+            self._unwritten.append((link, data))
+        elif link and self._traits.is_datagram:
             for start, stop in pairwise((0, *accumulate(len(part.data) for part in parts))):
                 link.send(data[start:stop][: self._traits.max_write])
-        elif link and step.cuts:
+        elif link:
             for start, stop in pairwise((0, *step.cuts, len(data))):
                 yield from self._rest(self._pace.pause(self._care)) if start else ()
                 link.send(data[start:stop])
-        elif link:
-            link.send(data)
         self._unjudged.append((peer, parts))
         if step.waits:
             yield from self._judge_writes()
 
     def _judge_writes(self) -> Waits:
-        writes, self._unjudged = self._unjudged, []
+        for link, data in self._unwritten:  # as close together as they can be
+            link.send(data)
+        writes, self._unjudged, self._unwritten = self._unjudged, [], []
         for peer, parts in writes:
             if len(parts) > 1:
                 peer.ahead.extend(map(self._message_in, parts[1:]))

@@ -24,7 +24,7 @@ from .steps import Case, Connect, Leave, Part, Send, Step
 from .tally import Tally
 
 TWISTS = ("spoil", "misplace", "wander", "split", "join", "leave", "large", "crowd", "stall")
-LONG_RUNS = (300, 1200, 4400, 4400, 4400, 1200, 4400, 11_000, 4400, 4400, 4400, 4400, 4400, 4400, 4400, 66_000)
+LONG_RUNS = (1200, 4400, 11_000, *[4400] * 6, 17_000, *[4400] * 6, 11_000, 66_000)
 BURST = 20  # requests in one write, on a long connection
 
 
@@ -113,6 +113,8 @@ class _Walk:
         self._needed = referee.players if (referee := self._arena.rulebook.referee) else 1
         self._events_seen = self.repeated = 0
         self._has_stalled = False
+        self._accepted: Draft | None = None
+        """What the last step sent, if it was accepted."""
 
     # Kinds of case
 
@@ -150,48 +152,72 @@ class _Walk:
 
     def together(self) -> Iterator[Step]:
         """Several clients send at the same moment, often the same thing."""
-        random, oracle = self._random, self._oracle
+        random, oracle, moves = self._random, self._oracle, self._explorer.moves
         self._boldness = 0.05
         for _ in range(random.randint(2, min(4, self._explorer.most_at_once))):
             yield from [self._connect()] * self._has_room()
-        for _ in range(random.choice([6, 14])):
-            if not (oracle.present and oracle.is_decidable):
+        for _ in range(random.choice([4, 8])):
+            if not (oracle.is_decidable and (peers := [peer for peer in oracle.present if moves[peer.state]])):
                 return
-            yield from filter(None, (self._valid(peer, None) for peer in random.sample(oracle.present, 1)))
-            peers = [peer for peer in oracle.present if self._explorer.moves[peer.state]]
-            recipe = self._recipe(peers[0].state, is_proven=True) if peers else None
-            is_shared = random.random() < 0.7
+            shared = self._composer.recipe_for(random.choice(moves[peers[0].state]), is_proven=True)
+            recipes = {}
             for peer in peers:
-                is_allowed = recipe and type(recipe.message) in self._explorer.moves[peer.state]
-                own = recipe if recipe and is_shared and is_allowed else self._recipe(peer.state, is_proven=True)
-                draft = self._draft(own, peer, 0)
-                if recipe is own:  # so that the others use the same new name
-                    recipe = Recipe(draft.recipe.message, {p: s for p, s in own.sources.items() if s.is_reply})
-                yield Send(peer.number, (draft.part,), waits=peer is peers[-1])
+                is_alike = type(shared.message) in moves[peer.state] and random.random() < 0.7
+                recipes[peer] = (
+                    shared if is_alike else self._composer.recipe_for(random.choice(moves[peer.state]), True)
+                )
+                yield from self._preparing(recipes[peer], peer)
+            sends, names = [], dict[Any, Recipe]()
+            for peer in (peer for peer in peers if peer.is_present):
+                draft = self._draft(names.get(recipes[peer], recipes[peer]), peer, 0)
+                kept = {path: source for path, source in draft.recipe.sources.items() if source.is_reply}
+                names.setdefault(recipes[peer], Recipe(draft.recipe.message, kept))  # the others use the same name
+                sends.append(Send(peer.number, (draft.part,), waits=False))
+            yield from (replace(send, waits=send is sends[-1]) for send in sends)
 
     def long(self, cls: type[Message], count: int) -> Iterator[Step]:
         """One connection, with thousands of requests: of `cls` alone, or now and then of a few classes."""
-        random, self._boldness, self._favourites = self._random, 0, [cls, *self._favourites[:2]]
-        yield from self._wander(5, (), 0)
-        if not (self._oracle.present and self._oracle.is_decidable):
-            return
-        peer, before = self._oracle.present[0], self._explorer.tally.messages
-        recipes = [self._composer.recipe_for(cls, is_proven=True) for _ in range(8)]
-        recipe = min(recipes, key=lambda recipe: len(repr(recipe.message)))
-        while (missing := self._producer_for(recipe, peer.state)) and self._explorer.tally.messages < before + 4:
-            yield Send(peer.number, (self._draft(self._composer.recipe_for(missing, is_proven=True), peer, 0).part,))
-            if not (peer.is_present and self._oracle.is_decidable):
-                return
+        oracle, explorer, self._boldness = self._oracle, self._explorer, 0
+        self._favourites = [cls, *self._favourites[:2]]
+        yield from self._wander(4, (), 0)
+        peer, before = next(iter(oracle.present), None), explorer.tally.messages
         try:
-            if cls not in self._explorer.moves[peer.state] or random.random() < 0.15:
-                yield from self._wander(min(count, 1200), (), 0)
-            else:
-                size = BURST if self._explorer.may_join and self._arena.target.traits.is_reliable else 1
-                parts = tuple(self._draft(recipe, peer, 0).part for _ in range(size))
-                yield Send(peer.number, parts, times=count // size)
-                yield from self._wander(8, (), 0)
+            for _ in range(6):  # until one is accepted twice in a row
+                if not (peer and peer.is_present and oracle.is_decidable and (options := explorer.moves[peer.state])):
+                    return
+                kind = cls if cls in options else self._random.choice(options)
+                recipes = [self._composer.recipe_for(kind, is_proven=True) for _ in range(4)]
+                recipe = min(recipes, key=lambda recipe: len(repr(recipe.message)))
+                yield from self._preparing(recipe, peer)
+                part = self._draft(recipe, peer, 0)
+                yield from [Send(peer.number, (part.part,))] * 2
+                if peer.last_sent and not peer.last_sent.is_refused:
+                    break
+            if peer and peer.is_present:
+                size = BURST if explorer.may_join and self._arena.target.traits.is_reliable else 1
+                yield Send(peer.number, self._composer.copies(part, size, peer.state), times=count // size)
+                yield from self._wander(8 if self._random.random() < 0.9 else 1200, (), 0)
         finally:
-            self.repeated = self._explorer.tally.messages - before
+            self.repeated = explorer.tally.messages - before
+
+    def _probing(self, draft: Draft, peer: Peer) -> Iterator[Step]:
+        """Vary a message that has just been accepted, since all else about it is known to be right."""
+        cls, refusals = type(draft.recipe.message), 0
+        for _ in range(min(12, 2 * len(draft.recipe.fields))):
+            if refusals > 3 or not self._oracle.is_decidable or cls not in self._explorer.moves[peer.state]:
+                return
+            if varied := self._composer.again(draft, self._memory, peer.state):
+                self._drafts[varied.part.label] = varied
+                yield Send(peer.number, (varied.part,))
+                refusals = 0 if self._accepted else refusals + 1
+
+    def _preparing(self, recipe: Recipe, peer: Peer, depth: int = 3) -> Iterator[Step]:
+        """The requests that give the values which `recipe` needs."""
+        for _ in range(3 * bool(depth)):
+            if not (peer.is_present and (producer := self._producer_for(recipe, peer, peer.state))):
+                return
+            yield from self._preparing(earlier := self._composer.recipe_for(producer, is_proven=True), peer, depth - 1)
+            yield Send(peer.number, (self._draft(earlier, peer, 0).part,))
 
     def _wander(self, count: int, twists: Collection[str], rate: float) -> Iterator[Step]:
         random, oracle, needed, twists = self._random, self._oracle, self._needed, list(twists)
@@ -225,7 +251,7 @@ class _Walk:
             ):
                 yield self._connect()  # another talks meanwhile
             elif twist == "stall" and not peer.is_in_frame and self._explorer.moves[peer.state]:
-                data = self._draft(self._recipe(peer.state), peer, 0).part.data
+                data = self._draft(self._recipe(peer), peer, 0).part.data
                 yield Send(peer.number, (Part(data[: random.randint(1, max(1, min(len(data) - 1, 12)))]),))
             elif peer.is_in_frame and len(present) > 1 and not oracle.referee and random.random() < 0.7:
                 yield from filter(None, [self._valid(random.choice([p for p in present if p is not peer]), None)])
@@ -235,6 +261,8 @@ class _Walk:
                 yield Send(peer.number, (self._bad(peer, random.choice(spoilers) if twist == "spoil" else None),))
             elif step := self._valid(peer, twist):
                 yield step
+                if self._accepted and not oracle.referee and random.random() < self._boldness / 3:
+                    yield from self._probing(self._accepted, peer)
         if twists and oracle.present and oracle.is_decidable and random.random() < 0.3:
             yield self._leaving(random.choice(oracle.present))
 
@@ -258,14 +286,18 @@ class _Walk:
             peer, message = oracle.peers[move[0]], move[1]
             parts = [Part(self._arena.wire.from_client.in_state(peer.state).encode(message))]
         elif explorer.moves[peer.state]:
-            recipe = self._recipe(peer.state, twist == "split" or not self._boldness, twist == "large")
+            recipe = self._recipe(peer, twist == "split" or not self._boldness, twist == "large")
             message, parts = recipe.message, [self._draft(recipe, peer, 0 if twist else None).part]
         else:
             return self._leaving(peer) if random.random() < 0.3 else None
         if twist == "join" and explorer.may_join:
             state = self._arena.protocol.table.moves[peer.state].get(type(message), CLOSED)
             for _ in range(random.randint(1, 3) if state != CLOSED else 0):
-                recipe = self._recipe(state) if explorer.moves[state] else self._composer.recipe_for(type(message))
+                recipe = (
+                    self._recipe(peer, state=state)
+                    if explorer.moves[state]
+                    else self._composer.recipe_for(type(message))
+                )
                 parts.append(self._draft(recipe, peer, 0).part)
         size, cuts = len(parts[0].data), list[int]()
         silence_ends_it = self._arena.wire.from_client.framing.bare_ending and not peer.server.decoder.position
@@ -274,23 +306,24 @@ class _Walk:
             cuts[0] = random.choice([cuts[0], size - 1, min(size - 1, random.randint(1, 8))])
         return Send(peer.number, tuple(parts), tuple(sorted(set(cuts))))
 
-    def _recipe(self, state: str, is_proven: bool = False, is_large: bool = False) -> Recipe:
-        """Of a class that `state` allows: one of this case's favourites, or a less tried one, or what that needs."""
+    def _recipe(self, peer: Peer, is_proven: bool = False, is_large: bool = False, state: str = "") -> Recipe:
+        """Of a class that the state allows: one of this case's favourites, or a less tried one, or what that needs."""
+        state = state or peer.state
         random, options, reached = self._random, self._explorer.moves[state], self._explorer.tally.reached
         cls, other = random.choice(options), random.choice(options)
         if other in self._favourites or (cls not in self._favourites and not reached[state, other]):
             cls = other
         recipe = self._composer.recipe_for(cls, is_proven, is_large)
         for _ in range(3 if recipe.sources else 0):
-            if (producer := self._producer_for(recipe, state)) is None or random.random() < 0.1:
+            if (producer := self._producer_for(recipe, peer, state)) is None or random.random() < 0.1:
                 break
             recipe = self._composer.recipe_for(producer, is_proven=True)
         return recipe
 
-    def _producer_for(self, recipe: Recipe, state: str) -> type[Message] | None:
+    def _producer_for(self, recipe: Recipe, peer: Peer, state: str) -> type[Message] | None:
         """A request that would give a value which `recipe` needs, and this case has not had."""
         for source in recipe.sources.values():
-            if not self._memory.has(source):
+            if not self._memory.has(source, peer.number):
                 producers = self._composer.catalogue.producers[source.cls] if source.is_reply else [source.cls]
                 allowed = self._explorer.moves[state]
                 if options := [cls for cls in allowed if cls in producers and cls is not type(recipe.message)]:
@@ -356,7 +389,7 @@ class _Walk:
         oracle, explorer, catalogue = self._oracle, self._explorer, self._composer.catalogue
         is_new = is_new_code = explorer.code_reached < (code_reached := self._arena.target.code_reached())
         explorer.code_reached, name = code_reached, self._arena.protocol.request_id
-        is_long = isinstance(step, Send) and step.times > 1
+        is_long, self._accepted = isinstance(step, Send) and step.times > 1, None
         for sent in oracle.sent:
             explorer.tally.add(sent)
             is_new |= not is_long and self._learn_from(sent, is_new_code)
@@ -376,6 +409,7 @@ class _Walk:
         if draft := self._drafts.pop(sent.part.label, None):
             self._composer.keep(draft, not sent.is_refused, is_novel)
         if not sent.is_refused:
+            self._accepted = draft
             self._earlier[sent.player] = (*earlier[-1:], cls)
             self._memory.add(False, Seen(sent.message, sent.player, sent.part.label))
             catalogue.note(False, sent.message, unless=self._arena.protocol.request_id)

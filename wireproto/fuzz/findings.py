@@ -13,7 +13,7 @@ from .scripts import Script
 from .steps import Step
 
 FORMAT = 2
-UNREPLAYED = "It was seen, but not made to happen again: these are the last steps before it."
+UNREPLAYED = "These are the last steps before it. They may not be enough to show it on a fresh server."
 
 
 class Finding(msgspec.Struct, kw_only=True):

@@ -55,10 +55,13 @@ class Pace:
 
     def for_optional(self, event: Hashable, care: Care) -> float:
         """For something that a server may do or not, such as closing after an error."""
+        if care is Care.CAREFUL and self._missed[event] > 20 and event not in self._happened:
+            return self.pause(care)
         if care is Care.CAREFUL:
             return min(self.timeout, 5 * self.pause(care) + 3 * self._slowest)
         if self._missed[event] < 2:
             return min(self.usual, SHORTEST_WAIT) if event not in self._happened else self.usual / 5
+        self._missed[event] += event not in self._happened
         return self._pause if event in self._happened else 0
 
     def never_happens(self, event: Hashable, care: Care) -> bool:

@@ -71,6 +71,10 @@ class ProcessTarget(Target):
             self._failure = died(ending(status), output=program.last_output())
         return self._failure
 
+    def dismiss_crash(self) -> None:
+        if self._failure and self._failure.kind is Kind.CRASHED:
+            self._failure = None
+
     def words(self) -> list[bytes | int]:
         return words_of_processes(self.program.processes()) if self.program else []
 

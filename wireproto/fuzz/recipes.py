@@ -51,8 +51,10 @@ class Memory:
         self._seen[is_reply, type(seen.message)].append(seen)
         self._recent.append(seen.message)
 
-    def has(self, source: Source) -> bool:
-        return source is FRESH or (source.is_reply, source.cls) in self._seen
+    def has(self, source: Source, player: int) -> bool:
+        """A reply counts only for the player who got it."""
+        entries = self._seen.get((source.is_reply, source.cls), ())
+        return source is FRESH or any(seen.player == player or not source.is_reply for seen in reversed(entries))
 
     def pick(self, source: Source, player: int, random: Random) -> Seen | None:
         """Mostly the player's own latest; else an older one, which may be stale, or another player's."""
@@ -75,6 +77,7 @@ class Catalogue:
     def __init__(self) -> None:
         self._by_type: defaultdict[type[Any], list[Source]] = defaultdict(list)
         self._proven: defaultdict[str, dict[Source, None]] = defaultdict(dict)
+        self._origins: defaultdict[str, list[Source]] = defaultdict(list)
         self._counts: defaultdict[tuple[bool, Any], int] = defaultdict(int)
         self.producers: defaultdict[Any, dict[type[Any], None]] = defaultdict(dict)
         """For each class of reply, the requests that have got it."""
@@ -91,6 +94,17 @@ class Catalogue:
         for path, source in recipe.sources.items():
             if source.is_reply:
                 self._proven[name_of(path)][source] = None
+            elif (
+                source is FRESH
+                and (origin := Source(False, type(recipe.message), path)) not in self._origins[name_of(path)]
+            ):
+                self._origins[name_of(path)].append(origin)
+
+    def origin_of(self, cls: type[Any], path: Path, random: Random) -> Source | None:
+        """A request that takes a new name for this field, so that a case need not rest on what others have made."""
+        if not (origins := self._origins.get(name_of(path))):
+            return None
+        return FRESH if Source(False, cls, path) in origins and random.randrange(2) else random.choice(origins)
 
     def suggest(self, path: Path, value: Any, random: Random, boldness: float) -> Source | None:
         """One of the same name is the likeliest; with `boldness`, any of the same type is tried."""

@@ -1,8 +1,10 @@
 """Make a failing case as short and plain as it can be while it still fails."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import combinations, islice
+from math import inf
 from time import monotonic
 from typing import Any
 
@@ -22,7 +24,7 @@ def shrink(case: Case, channel: Channel[Any], attempt: Callable[[Case], Case | N
     """Call `attempt` with ever simpler cases. It gives the steps that one took to fail alike, or None."""
     tried = {tuple(case)}
 
-    def improve(candidates: Iterator[Case]) -> bool:
+    def improve(candidates: Iterable[Case]) -> bool:
         nonlocal case
         for candidate in (in_sequence([candidate]) for candidate in candidates):
             if monotonic() > deadline:
@@ -30,7 +32,7 @@ def shrink(case: Case, channel: Channel[Any], attempt: Callable[[Case], Case | N
             if tuple(candidate) not in tried and _has_its_sources(candidate):
                 tried.add(tuple(candidate))
                 if (failing := attempt(candidate)) is not None:
-                    case = failing
+                    tried.add(tuple(case := failing))
                     return True
         return False
 
@@ -38,15 +40,32 @@ def shrink(case: Case, channel: Channel[Any], attempt: Callable[[Case], Case | N
         options = _plainer(case[index], channel) if index < len(case) else ()
         return ([*case[:index], *steps, *case[index + 1 :]] for steps in options)
 
-    before = None
-    while before != case:
-        while improve(_shorter(case)):
+    def cut_out_runs() -> None:
+        size = len(case) // 2
+        while size > 0:
+            stop = len(case)
+            while stop > 0:
+                kept = {index for index in range(len(case)) if not stop - size <= index < stop}
+                stop = min(stop - (size if improve([_with_sources(case, kept)]) else -(-size // 2)), len(case))
+            size = min(size * 2 // 3, len(case) // 2)
+
+    count = inf
+    while len(case) < count and monotonic() < deadline:
+        while improve(_bold_cuts(case, channel)):
             pass
-        before = case
+        cut_out_runs()
+        while len(case) <= MAX_FOR_PAIRS and improve(_without_pairs(case)):
+            pass
+        count = len(case)
         for index in reversed(range(len(case))):
             while improve(plainer(index)):
                 pass
+        count += improve(_bold_cuts(case, channel)) or improve([*case[:i], *case[i + 1 :]] for i in range(len(case)))
     return case
+
+
+def messages_in(case: Case, channel: Channel[Any]) -> Iterator[Any]:
+    return filter(None, (_message_in(part.data, channel) for part in parts_of(case)))
 
 
 def tidyings(protocol: AnyProtocol, channel: Channel[Any]) -> list[Callable[[Outcome], Case]]:
@@ -88,27 +107,68 @@ def _message_in(frame: bytes, channel: Channel[Any]) -> Any:
         return None
 
 
-def _shorter(case: Case) -> Iterator[Case]:
-    """The boldest cuts first: an attempt that passes costs far less than one that waits out a failure."""
-    connects = [step for step in case if isinstance(step, Connect)]
+def _bold_cuts(case: Case, channel: Channel[Any]) -> Iterator[Case]:
+    """An attempt that passes costs far less than one that fails, so the boldest come first."""
     actions = [index for index, step in enumerate(case) if not isinstance(step, Connect)]
+    yield [_with_fewer_links(step, channel) for step in case]
     for last in actions[-1:]:
         yield [Connect(case[last].player), case[last]]
-        for count in (1, 2, 3):
-            yield _with_sources(case, {*actions[:count], last})
+        own = [index for index in actions if case[index].player == case[last].player]
+        for kept in own[:1], own[:2], own[:1] + own[-2:]:
+            yield [step for step in _with_sources(case, {*kept, last}) if step.player == case[last].player]
+        yield _with_sources(case, {*_firsts(case, actions), last})
+        yield _with_sources(case, {*_firsts(case, actions), *_sharing_values(case, last, channel)})
     yield [step for step in case if not isinstance(step, Send)]
-    for player in {step.player for step in connects}:
+    for player in {step.player for step in case}:
         yield [step for step in case if step.player != player]
     yield [single for step in case for single in _simply_written(step)]
     yield [single for step in case for single in (_simply_written(step) if step is not case[-1] else [step])]
-    size = len(case) - 1
-    while size > 0:
-        for start in range(0, len(case), max(1, size // 4)):
-            yield _with_sources(case, {index for index in actions if not start <= index < start + size})
-        size = size * 2 // 3
-    if len(case) <= MAX_FOR_PAIRS:
-        for pair in combinations(actions, 2):
-            yield [step for index, step in enumerate(case) if index not in pair]
+    classes = {index: type(next(messages_in([case[index]], channel), None)) for index in actions[:-1]}
+    for cls, _ in Counter(classes.values()).most_common():
+        yield _with_sources(case, {index for index in actions if classes.get(index) is not cls})
+
+
+def _with_fewer_links(step: Step, channel: Channel[Any]) -> Step:
+    """Only what looks like a token or a handle is carried. Any other value may do as it is."""
+
+    def loosened(part: Part) -> Part:
+        message = _message_in(part.original or part.data, channel)
+        values = [value_at(message, each.field) for each in part.carried]
+        kept = [each for each, v in zip(part.carried, values, strict=True) if type(v) is not int or v > 1 << 20]
+        return replace(part, carried=tuple(each for each in kept if isinstance(each.source[-1], str)))
+
+    return replace(step, parts=tuple(map(loosened, step.parts))) if isinstance(step, Send) else step
+
+
+def _firsts(case: Case, actions: list[int]) -> Iterable[int]:
+    """What each player does first, which is often to log in."""
+    return {case[index].player: index for index in reversed(actions)}.values()
+
+
+def _sharing_values(case: Case, last: int, channel: Channel[Any]) -> set[int]:
+    """The steps that name what the last one names, or what those steps do."""
+    values = [
+        {value for message in messages_in([step], channel) for _, value in values_in(message) if _is_telling(value)}
+        for step in case
+    ]
+    everywhere = {
+        value for value, count in Counter(v for each in values for v in each).items() if count > 0.7 * len(case)
+    }
+    related = {last}
+    for _ in range(2):
+        related |= {case.index(step) for step in _with_sources(case, related) if not isinstance(step, Connect)}
+        named = set().union(*(values[index] for index in related)) - everywhere
+        related |= {index for index, each in enumerate(values) if each & named}
+    return related
+
+
+def _is_telling(value: Any) -> bool:
+    return value > 1 << 20 if type(value) is int else type(value) in (str, bytes) and 0 < len(value) < 64
+
+
+def _without_pairs(case: Case) -> Iterator[Case]:
+    for pair in combinations([index for index, step in enumerate(case) if not isinstance(step, Connect)], 2):
+        yield [step for index, step in enumerate(case) if index not in pair]
 
 
 def _with_sources(case: Case, kept: set[int]) -> Case:

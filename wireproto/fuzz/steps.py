@@ -95,6 +95,10 @@ def depends_on_splitting(case: Case) -> bool:
     return any(isinstance(step, Send) and (step.cuts or len(step.parts) > 1) for step in case)
 
 
+def is_racy(case: Case) -> bool:
+    return any(isinstance(step, Send) and not step.waits for step in case)
+
+
 def relabelled(case: Case) -> Case:
     """With only the labels that are used, numbered from 1."""
     used = dict.fromkeys(carried.label for part in parts_of(case) for carried in part.carried)

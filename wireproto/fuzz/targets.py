@@ -69,6 +69,9 @@ class Target:
         """How the server has crashed, if that can be seen from here. With `is_expected`, it is given time to."""
         return None
 
+    def dismiss_crash(self) -> None:
+        """Go on with a server that has reported a crash, if it is still running."""
+
     def words(self) -> list[bytes | int]:
         """What the program holds that it may treat specially."""
         return []

@@ -7,11 +7,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from .carrying import names_in, renamed
 from .conversation import Arena, Conversation
 from .narration import last_request
 from .pace import Care
-from .shrink import shrink, tidyings
-from .steps import Case, depends_on_splitting, in_sequence, length
+from .paths import values_in
+from .shrink import messages_in, shrink, tidyings
+from .steps import Case, depends_on_splitting, in_sequence, is_racy, length
 from .trials import PING, Outcome, Trials, Unwell
 from .violations import GRAVE, LASTING, LEAKS, Kind, Violation
 
@@ -19,8 +21,10 @@ HISTORY = 4096  # cases since the last restart that are kept, in search of the o
 RECENT = 12
 SHRINKING = 2.0  # seconds for one finding, in a short run on a fast server
 TRIES = 6  # for a server that makes random choices, or has a race
+RACY_TRIES = 5
 TRIAGES = 4  # of failures that look alike, before they are looked into ever more rarely
 REPEATS = 3  # of one that will not replay, before it is reported all the same
+_PLAIN = (Kind.BAD_REPLY, Kind.OUT_OF_STATE, Kind.ACCEPTED, Kind.DROPPED)  # quick to see, and no matter of timing
 
 
 class Triage:
@@ -33,7 +37,7 @@ class Triage:
         """Failures that are certain, though no case is known to show them again."""
         self.unconfirmed = 0
         self._history: deque[tuple[Case, list[int]]] = deque(maxlen=HISTORY)
-        self._restarts = 0
+        self._restarts, self._give_up_at = 0, self.deadline
         self._seen: Counter[tuple[Any, ...]] = Counter()
         self._unreplayed: Counter[tuple[Any, ...]] = Counter()
 
@@ -58,6 +62,9 @@ class Triage:
         """Say whether it is explained. Raises `Unwell` if the run cannot go on."""
         trials, history, merged = self.trials, self.history, self._merged()
         self._seen[seen.signature] += 1
+        self._give_up_at = give_up_at = min(
+            monotonic() + 4 * self._shrinking, max(self.deadline, monotonic()) + SHRINKING
+        )
         tries, is_known = self._seen[seen.signature], self._is_known(seen)
         try:
             if is_known and (seen.kind is not Kind.DIED or seen.violation.site):
@@ -67,13 +74,14 @@ class Triage:
             if self._unreplayed[seen.signature] or not trials.target.can_restart:
                 self._diagnose(seen, history)
             for outcome in self._reproductions(seen, history, merged):
-                if self._key(outcome) in self.confirmed or (self._is_known(outcome) and outcome.kind is not Kind.DIED):
+                is_repeat = self._key(outcome) in self.confirmed or (
+                    self._is_known(outcome) and outcome.kind is not Kind.DIED
+                )
+                if is_repeat or self._record_minimal(outcome):
                     self._seen[seen.signature] += TRIAGES
                     return True
-                if confirmed := self._minimal(outcome):
-                    self.record(confirmed)
-                    self._seen[seen.signature] += TRIAGES
-                    return True
+                if monotonic() > give_up_at:
+                    break
             self._give_up_on(seen, was_alone)
             return is_known or seen.kind in GRAVE
         except Unwell as unwell:
@@ -90,8 +98,8 @@ class Triage:
 
     def test_doubt(self, case: Case) -> None:
         outcome = self.trials.attempt(case)
-        if outcome and not self._is_known(outcome) and (confirmed := self._minimal(outcome)):
-            self.record(confirmed)
+        if outcome and not self._is_known(outcome):
+            self._record_minimal(outcome)
 
     def recover(self) -> None:
         try:
@@ -100,11 +108,11 @@ class Triage:
             self._note_last_words(unwell.violation, None, self.history)
             raise
 
-    def confirm(self, case: Case, check: Case) -> Outcome | None:
+    def confirm(self, case: Case, check: Case, tries: int = TRIES) -> Outcome | None:
         """With nothing but what a saved finding holds, so that what is confirmed here also replays."""
         usual, self.trials.health_check = self.trials.health_check, check or PING
         try:
-            return self._attempts(case, Care.CAREFUL, fresh=True)
+            return self._attempts(case, Care.CAREFUL, fresh=True, tries=tries)
         finally:
             self.trials.health_check, self.trials.is_suspect = usual, True
 
@@ -153,7 +161,7 @@ class Triage:
         is_persistent = self._unreplayed[seen.signature] >= REPEATS and not self._arena.rulebook.referee
         if seen.kind in (Kind.BAD_REPLY, Kind.WRONG_ID) or (is_persistent and seen.kind is Kind.NO_REPLY):
             self.witness(seen)
-        elif seen.kind not in GRAVE:
+        elif seen.signature not in self._witnessed:
             self.unconfirmed += 1
             self._arena.pace.slow_down()
 
@@ -189,7 +197,7 @@ class Triage:
         ):
             yield outcome
         for count in sorted({min(count, len(history)) for count in (RECENT, 16 * RECENT, HISTORY)}):
-            if count > 1 and not trials.restarts_always and (count <= RECENT or monotonic() < self.deadline):
+            if count > 1 and not trials.restarts_always and (count <= RECENT or monotonic() < self._give_up_at):
                 yield from filter(None, [self._hunt(seen, history[-count:])])
         yield from filter(None, [trials.attempt(merged, fresh=True)] if not trials.restarts_always else [])
         if seen.kind is Kind.NO_REPLY and not self._unreplayed[seen.signature]:  # it may only be slow
@@ -201,13 +209,15 @@ class Triage:
         for count in (1, 2):  # a death may show only in the next case
             if outcome := self._attempts(in_sequence(needed[-count:]), Care.HASTY, fresh=True, tries=1):
                 return outcome
+        names = self._names_in(needed[-1] * 2)
+        related = [case for case in needed if case is needed[-1] or names & self._names_in(case * 2)]
+        for shorter in (related[:1] + related[-1:], related):
+            needed = (len(shorter) < len(needed) and self._first_failing(seen, shorter)) or needed
         size, deadline = len(needed) // 2, self.time_to_shrink()
         while size > 0 and monotonic() < deadline:
             options = (needed[:start] + needed[start + size :] for start in range(0, len(needed) - size, size))
-            shorter = next(
-                filter(None, (self._first_failing(seen, o) for o in options if monotonic() < deadline)), None
-            )
-            needed, size = shorter or needed, min(size, len(shorter) // 2) if shorter else size // 2
+            fewer = next(filter(None, (self._first_failing(seen, o) for o in options if monotonic() < deadline)), None)
+            needed, size = (fewer, min(size, len(fewer) // 2)) if fewer else (needed, size // 2)
         return self.trials.attempt(in_sequence(needed), fresh=True)
 
     def _first_failing(self, seen: Outcome, cases: list[Case]) -> list[Case] | None:
@@ -217,12 +227,12 @@ class Triage:
             outcome = self.trials.run(case)
             if outcome and (outcome.kind is seen.kind or outcome.kind in GRAVE):
                 return cases[: index + 1]
-            if monotonic() > self.deadline + SHRINKING:
+            if monotonic() > self._give_up_at and len(cases) > RECENT:
                 break
         return None
 
     def _attempts(self, case: Case, care: Care, fresh: bool, tries: int = TRIES) -> Outcome | None:
-        for count in range(1, tries + 1):
+        for count in range(1, (RACY_TRIES * tries if is_racy(case) and length(case) < 20 else tries) + 1):
             outcome = self.trials.attempt(case, care, fresh)
             if outcome and outcome.kind in LASTING and not fresh and self.trials.target.can_restart:
                 repeated = in_sequence([case, self.trials.health_check] * count)  # it may take them all
@@ -232,39 +242,57 @@ class Triage:
             fresh = False  # a fresh server with a fixed seed would make the same choices again
         return None
 
-    def _minimal(self, outcome: Outcome) -> Outcome | None:
-        """Shrink in haste and confirm the result; failing that, shrink only what is confirmed."""
+    def _record_minimal(self, outcome: Outcome) -> bool:
+        """Shrink in haste and confirm the result; failing that, shrink only what fails on a fresh server."""
+        trials, tries = self.trials, TRIES if self._arena.rulebook.referee else 2
         hasty = self._shrunk(outcome, fresh=False)
-        if confirmed := self.confirm(hasty.steps, hasty.check):
-            return confirmed
-        if hasty.steps == outcome.steps or not (confirmed := self.confirm(outcome.steps, outcome.check)):
-            return None
-        shrunk = self._shrunk(confirmed, fresh=True)
-        return self.confirm(shrunk.steps, shrunk.check) or confirmed
+        if trials.target.can_restart and hasty.kind in _PLAIN and not self._arena.rulebook.referee:
+            live = trials.attempt(hasty.steps, Care.CAREFUL)  # while what earlier cases stored is still there
+            if live and live.kind is hasty.kind:
+                self.witness(live)
+        confirmed = self.confirm(hasty.steps, hasty.check, tries)
+        if not confirmed and hasty.steps != outcome.steps:
+            if not (whole := self._attempts(outcome.steps, Care.HASTY, fresh=True, tries=tries)):
+                return False
+            shrunk = self._shrunk(whole, fresh=True)
+            confirmed = self.confirm(shrunk.steps, shrunk.check, tries) or self.confirm(whole.steps, whole.check, 1)
+        if confirmed:
+            if hasty.kind in _PLAIN:
+                self.forget(hasty)
+            self.record(confirmed)
+        return bool(confirmed)
 
     def _shrunk(self, outcome: Outcome, fresh: bool) -> Outcome:
         trials, has_referee, deadline = self.trials, self._arena.rulebook.referee, self.time_to_shrink()
+        channel, is_renaming = self._arena.wire.from_client, not (fresh or has_referee)
         fresh |= outcome.kind in (Kind.HUNG, Kind.HARM)
-        # It may fail only by what an earlier try has stored. After a crash, the server is fresh anyway.
-        is_doubtful = trials.target.can_restart and not (fresh or has_referee or outcome.kind in GRAVE)
 
         def attempt(case: Case, tries: int = 1) -> Case | None:
+            """Unless the names are new, it may fail only by what an earlier try has stored."""
             nonlocal outcome
-            is_racy = any(not getattr(step, "waits", True) for step in case)
-            for _ in range(3 if is_racy else tries):
-                result = trials.attempt(case, fresh=fresh, ping=outcome.kind in GRAVE)
-                if result and is_doubtful and not is_racy and length(case) < length(outcome.steps):
-                    result = trials.attempt(result.steps, fresh=True)
+            for _ in range(RACY_TRIES if is_racy(case) else tries):
+                tried = renamed(case, self._names_in(outcome.steps), channel) if is_renaming else case
+                result = trials.attempt(tried, fresh=fresh and not is_racy(case), ping=outcome.kind in GRAVE)
                 if result and _is_alike(result, outcome):
                     outcome = result
                     return result.steps
             return None
 
-        for tidy in tidyings(self._arena.protocol, self._arena.wire.from_client):
-            if (tidier := in_sequence([tidy(outcome)])) != outcome.steps:
+        is_renaming = is_renaming and bool(self._names_in(outcome.steps)) and attempt(outcome.steps) is not None
+        for tidy in tidyings(self._arena.protocol, channel):
+            if (tidier := in_sequence([tidy(outcome)])) != outcome.steps and monotonic() < deadline:
                 attempt(tidier, TRIES if has_referee and not fresh else 1)
-        shrink(outcome.steps, self._arena.wire.from_client, attempt, deadline)
+        shrink(outcome.steps, channel, attempt, deadline)
         return outcome
+
+    def _names_in(self, case: Case) -> set[str | bytes]:
+        """But for those in a login, which the server must know."""
+        moves, messages = self._arena.protocol.table.moves, list(messages_in(case, self._arena.wire.from_client))
+        start = self._arena.protocol.table.start
+        logins = [message for message in messages if moves[start].get(type(message), start) != start]
+        return names_in(messages) - {
+            value for login in logins for _, value in values_in(login) if type(value) in (str, bytes)
+        }
 
 
 def _is_alike(simpler: Outcome, original: Outcome) -> bool:

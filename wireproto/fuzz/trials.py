@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from .carrying import renamed
+from .carrying import names_in, renamed
 from .conversation import Arena, Conversation
 from .pace import Care
 from .runner import run
@@ -86,8 +86,10 @@ class Trials:
         was_fresh, conversation = self._is_fresh, self.play(case, care)
         outcome = self.outcome_of(conversation)
         if not (outcome or was_fresh or self.restarts_always or self.arena.rulebook.referee):
-            refused = [sent.message for sent in conversation.oracle.sent if sent.is_refused]
-            if (other := renamed(case, refused, self.arena.wire.from_client)) != case:
+            names = names_in(sent.message for sent in conversation.oracle.sent if sent.is_refused)
+            if (
+                other := renamed(case, names, self.arena.wire.from_client)
+            ) != case:  # an earlier run may have taken them
                 outcome = self.outcome_of(conversation := self.play(other, care))
         if self.restarts_always or (outcome and outcome.kind in GRAVE):
             return outcome
@@ -122,6 +124,7 @@ class Trials:
     def recover(self, fresh: bool = False) -> None:
         """Raises `Unwell`."""
         if self.target.can_restart:
+            self.target.dismiss_crash()
             if self.is_suspect and not (fresh or self.restarts_always or self.target.failure()):
                 fresh = self.run(self.health_check) is not None
             if (fresh or self.restarts_always or self.target.failure()) and not self._is_fresh:

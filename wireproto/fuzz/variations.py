@@ -11,7 +11,7 @@ from .words import WELL_KNOWN
 
 WIDTHS = (7, 8, 15, 16, 24, 31, 32, 63, 64)
 SIZES = sorted({(1 << bits) + step for bits in range(17) for step in (-1, 0, 1)} | {100, 1000, 10_000})
-MAX_ITEMS = 1025
+MAX_ITEMS, MAX_SWEPT = 1025, 500
 OVERHEAD = 24  # the most that a frame is taken to add to a field
 
 Fits = Callable[[Any], bool]
@@ -25,6 +25,7 @@ class Variations:
         self._numbers: list[list[int]] = [[], []]
         """The well-known ones, and the program's or the user's."""
         self._limits: dict[Any, tuple[int, int]] = {}
+        self._queues: dict[Any, list[Any]] = {}
         self.add(WELL_KNOWN, 0)
 
     def add(self, words: Iterable[bytes | int], rank: int = 1) -> None:
@@ -38,6 +39,12 @@ class Variations:
             return self._other(value)
         if (limits := self._limits.get((field, kind))) is None:
             limits = self._limits[field, kind] = _range(fits) if kind is int else _lengths(value, fits)
+        if (
+            kind is not tuple
+            and self._random.random() < 0.45
+            and (swept := self._sweep(value, field, *limits)) is not None
+        ):
+            return swept
         if kind is int:
             return self._number(value, *limits, nearby)
         return self._items(value, *limits) if kind is tuple else self._text(value, *limits, nearby)
@@ -48,29 +55,47 @@ class Variations:
         first = self._random.choice([bits // 2, self._random.randint(1, bits - 1)])
         return 1 << first, (1 << bits - first) + self._random.choice([0, 0, 1])
 
+    def _sweep(self, value: Any, field: Any, low: int, high: int) -> Any:
+        """The likeliest values, each in its turn, since chance would take long to try them all."""
+        style = self._random.randrange(3)
+        if not (queue := self._queues.setdefault((field, type(value), style), [])):
+            rounds = [1 << bits for bits in range(high.bit_length() + 1)]
+            if style == 0:
+                queue += rounds
+            elif style == 1:
+                queue += [number + step for number in rounds for step in (-1, 1)] + self._numbers[1][:MAX_SWEPT]
+            else:
+                ranks: Any = self._numbers if type(value) is int else self._words
+                queue += ranks[0] + ranks[1][:MAX_SWEPT]
+            queue[:] = [item for item in queue if low <= (item if type(item) is int else len(item)) <= high]
+            self._random.shuffle(queue)
+        if not queue or type(value) is int:
+            return queue.pop() if queue else None
+        text = b"a" * item if type(item := queue.pop()) is int else item
+        return text.decode(errors="ignore") if type(value) is str else text
+
     def _number(self, value: int, low: int, high: int, nearby: Sequence[int]) -> int:
         random = self._random
         for _ in range(8):
             other, step = random.choice(nearby or [value]), random.choice((-1, 0, 0, 1))
+            whole = 1 << random.choice((high.bit_length(), random.choice(WIDTHS)))
             match random.randrange(12):
                 case 0 | 1:
                     number = random.choice((0, 0, 1, 1, 2, 3, random.randrange(20), random.randrange(300)))
                 case 2:
                     number = random.choice((low, high, high, low + 1, high - 1, -1, random.randint(low, high)))
-                case 3 | 4:
+                case 3:
                     number = (1 << random.randint(1, max(1, high.bit_length()))) + step
                 case 5:
-                    number = self._pick(self._numbers) + step * random.randrange(2)
-                case 6:
-                    number = self._pick(self._numbers)
-                case 7:
+                    number = self._pick(self._numbers) + step
+                case 6 | 7:
                     number = random.choice((other, other, value, other - value)) + step
-                case 8:  # so that their sum wraps
-                    number = (1 << random.choice(WIDTHS)) - other + random.choice((step, random.randint(0, 8)))
+                case 4 | 8:  # so that their sum wraps
+                    number = whole - other + random.choice((step, random.randint(0, 8)))
                 case 9:
                     number = high + 1 - random.choice((other, other // 2, random.randint(1, 16)))
                 case 10:  # so that their product does
-                    number = -(-(1 << random.choice(WIDTHS)) // max(2, other)) + step
+                    number = -(-whole // max(2, other)) + step
                 case _:
                     number = (1 << random.choice(WIDTHS)) + random.choice((step, random.randrange(20)))
             if low <= number <= high:
