@@ -16,7 +16,7 @@ from tests.net.echo import Echo, Echoer, Echoing, Later
 from tests.net.rigs import certificate
 from wireproto import Client, Codec, DecodeError, Server, Wire, to_plain
 from wireproto.fuzz.campaign import Campaign
-from wireproto.fuzz.targets import MemoryTarget
+from wireproto.fuzz.handlers import MemoryTarget
 from wireproto.games.battleship import Battleship
 from wireproto.games.tictactoe import TicTacToe
 from wireproto.testing.inventor import Dice
@@ -71,9 +71,9 @@ def invent(count):
 
 def fuzz_in_memory(count):
     def run():
-        campaign = Campaign(TicTacToe, MemoryTarget(Player, False), seconds=60)
-        campaign.run(lambda: campaign.arena.messages_sent >= count)
-        assert not campaign.found
+        campaign = Campaign(Wire(TicTacToe), MemoryTarget(Player, False), seconds=60)
+        campaign.run(lambda: campaign.messages >= count)
+        assert not campaign.findings
 
     return run
 

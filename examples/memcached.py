@@ -27,7 +27,7 @@ from construct import (
     this,
 )
 
-from wireproto import ANY, HEADER, DecodeError, Duplex, Fault, Frames, Handler, Message, Parts, Protocol
+from wireproto import ANY, HEADER, DecodeError, Duplex, Fault, Frames, Handler, Message, Parts, Protocol, Valid
 
 
 def frames(magic: int) -> Frames:
@@ -56,7 +56,7 @@ class Status(IntEnum):
 
 
 Derived: TypeAlias = Annotated[object, HEADER]
-Key = Annotated[bytes, Bytes(this.key_length)]
+Key = Annotated[bytes, Bytes(this.key_length), Valid(rb".{1,250}")]
 Rest = Annotated[bytes, GreedyBytes]
 Version = Annotated[int, HEADER, "Changes with every write. A request that gives one applies only to that version."]
 Expiry = Annotated[int, Int32ub, "Seconds from now, or past 30 days a Unix time; 0 for never."]
@@ -123,7 +123,7 @@ class Noop(Packet, tag=0x0A):
 
 
 class Stats(Get, tag=0x10):
-    key: Key = b""
+    key: Annotated[bytes, Bytes(this.key_length), Valid([b"", b"settings", b"items", b"slabs"])] = b""
 
 
 class Reply(Packet, kw_only=True):
@@ -135,7 +135,7 @@ class Value(Reply, tag=0x00):
     extras_length: ClassVar[Derived] = Const(4, Int8ub)
     key_length: ClassVar[Derived] = KEY_LENGTH
     flags: Annotated[int, Int32ub]
-    key: Key
+    key: Annotated[bytes, Bytes(this.key_length)]
     value: Rest
 
 
@@ -173,7 +173,7 @@ class Done(Reply, tag=0x0A):
 
 class Stat(Reply, tag=0x10):
     key_length: ClassVar[Derived] = KEY_LENGTH
-    key: Key = b""
+    key: Annotated[bytes, Bytes(this.key_length)] = b""
     value: Rest = b""
 
 
@@ -208,6 +208,7 @@ class Memcached(
         Noop: Done | Failure,
         Stats: Parts(Stat | Failure, last=lambda part: isinstance(part, Failure) or not part.key),
     }
+    refusals = {Failure: lambda failure: True}
 
 
 MAX_ITEM, MONTH, NO_INITIAL = 1 << 20, 30 * 24 * 3600, 0xFFFF_FFFF

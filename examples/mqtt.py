@@ -24,7 +24,7 @@ from construct import (
     this,
 )
 
-from wireproto import CLOSED, HEADER, SAME, BoundedVarInt, Frames, Heartbeat, Message, Nested, Protocol, Record
+from wireproto import CLOSED, HEADER, SAME, BoundedVarInt, Frames, Heartbeat, Message, Nested, Protocol, Record, Valid
 
 FRAME = Struct(
     "first_byte"
@@ -46,7 +46,12 @@ FLAGS = BitStruct(
     Const(False, Flag),
 )
 STRING, BINARY = PascalString(Int16ub, "utf8"), Prefixed(Int16ub, GreedyBytes)
-PacketId = Annotated[int, Int16ub]
+PacketId = Annotated[int, Int16ub, Valid(range(1, 1 << 16))]
+PRINTABLE = r"[^\x00-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff]"  # a broker may close for any other character
+LEVEL = rf"(\+|((?![/+#]){PRINTABLE})*)"
+TOPIC = Valid(rf"(?!\$)((?![+#]){PRINTABLE})+")
+PATTERN = Valid(rf"(?=[^$])({LEVEL}/)*({LEVEL}|#)")
+Topic = Annotated[str, STRING, TOPIC]
 
 
 def flags_of(connect: Any) -> dict[str, Any]:
@@ -64,7 +69,7 @@ def flags_of(connect: Any) -> dict[str, Any]:
 class Will(Record):
     """What the broker publishes for a client that goes without a goodbye."""
 
-    topic: Annotated[str, STRING]
+    topic: Topic
     data: Annotated[bytes, BINARY]
     qos: Annotated[int, Computed(this._._flags.will_qos)] = 0
     retain: Annotated[bool, Computed(this._._flags.will_retain)] = False
@@ -78,9 +83,9 @@ class Connect(Message, tag=1, kw_only=True):
     _flags: ClassVar[object] = Rebuild(FLAGS, flags_of)
     clean_session: Annotated[bool, Computed(this._flags.clean_session)] = True
     keep_alive: Annotated[int, Int16ub, "The longest silence, in seconds; 0 for any."] = 60
-    client_id: Annotated[str, STRING]
+    client_id: Annotated[str, STRING, Valid(f"{PRINTABLE}*")]
     will: Annotated[Will | None, If(this._flags.has_will, Nested(Will))] = None
-    user: Annotated[str | None, If(this._flags.has_user, STRING)] = None
+    user: Annotated[str | None, If(this._flags.has_user, STRING), Valid(f"{PRINTABLE}*")] = None
     password: Annotated[bytes | None, If(this._flags.has_password, BINARY)] = None
     _password_needs_user: ClassVar[object] = Check(this._flags.has_password <= this._flags.has_user)
 
@@ -96,7 +101,7 @@ class Publish(Message, tag=3, kw_only=True):
     duplicate: Annotated[bool, HEADER] = False
     qos: Annotated[int, HEADER, Const(0, Int8ub)] = 0
     retain: Annotated[bool, HEADER] = False
-    topic: Annotated[str, STRING]
+    topic: Topic
     packet_id: Annotated[int | None, If(this.qos > 0, Int16ub)] = None
     data: Annotated[bytes, GreedyBytes]
 
@@ -134,7 +139,7 @@ class PubComp(PubAck, tag=7):
 
 
 class Subscription(Record):
-    pattern: Annotated[str, STRING]
+    pattern: Annotated[str, STRING, PATTERN]
     qos: Annotated[int, OneOf(Int8ub, [0, 1, 2])] = 0
 
 
@@ -199,6 +204,12 @@ class Mqtt(
         Subscribe: SubAck,
         Unsubscribe: UnsubAck,
         PingReq: PingResp,
+    }
+    refusals = {ConnAck: lambda ack: ack.code != 0, SubAck: lambda ack: 128 in ack.granted}
+    valid = {
+        Publish: lambda publish: not publish.duplicate,
+        Subscribe: lambda subscribe: subscribe.subscriptions,
+        Unsubscribe: lambda unsubscribe: unsubscribe.patterns and all(map(PATTERN.allows, unsubscribe.patterns)),
     }
     heartbeat = Heartbeat(PingReq(), every="keep_alive")
     goodbye = Disconnect()

@@ -246,6 +246,16 @@ class Postgres(Protocol[Requests | Unknown, Answers | ParameterStatus | Notice |
     }
     errors = Failure
     goodbye = Terminate()
+    example = (
+        Startup((Setting("user", "postgres"), Setting("client_encoding", "UTF8"))),
+        Authenticated(),
+        Ready("I"),
+        Query("select 1"),
+        RowDescription((Column("?column?", 0, 0, 23, 4, -1, 0),)),
+        DataRow((b"1",)),
+        Complete("SELECT 1"),
+        Ready("I"),
+    )
 
 
 def log_in(client: Client[Any, Any], user: str, password: str = "", **settings: str) -> None:

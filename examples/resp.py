@@ -17,6 +17,8 @@ from wireproto import MESSAGE, Digits, Frames, Line, Message, Protocol, Tagged
 
 NUMBER, END = Line(Digits), Const(b"\r\n")
 ARGUMENT = FocusedSeq("data", Const(b"$"), "size" / Rebuild(NUMBER, len_(this.data)), "data" / Bytes(this.size), END)
+# Each gets one reply, at once, and leaves the server as it was but for its data. The fuzzer keeps to these.
+PLAIN_COMMANDS = b"APPEND DEL ECHO EXISTS GET HGETALL HSET INCRBY LPOP LRANGE MGET PING RPUSH SADD SET TYPE".split()
 Text = Annotated[str, Line(GreedyString("utf8"))]
 
 
@@ -66,3 +68,12 @@ class Resp(Protocol[Command, Value]):
     framing = Frames(Struct("type" / Bytes(1), "payload" / MESSAGE), max_size=512 << 20)
     replies = {Command: Value}
     errors = Error
+    valid = {Command: lambda command: command.words[0].upper() in PLAIN_COMMANDS}
+    example = (
+        Command.of("SET", "greeting", "hello"),
+        Simple("OK"),
+        Command.of("RPUSH", "sizes", 1, 2),
+        Integer(2),
+        Command.of("LRANGE", "sizes", 0, -1),
+        Array((Bulk(b"1"), Bulk(b"2"))),
+    )

@@ -10,7 +10,7 @@ connections = count()
 
 class Interrupting(Player):
     def connected(self):
-        if next(connections) == 5000:
+        if next(connections) == 1000:
             signal.raise_signal(signal.SIGINT)
 
     def on_bye(self, bye):

@@ -20,14 +20,14 @@ _random = Random()
 
 
 def carry_into(part: Part, replies: Replies, channel: Channel[Any]) -> Part:
-    """Where a reply has not come, the recorded value stays."""
+    """Where a reply has not come, the value is blank, since the recorded one may still work here and nowhere else."""
     frame = part.original or part.data
     try:
         message = recorded = channel.decode(frame)
         for carried in part.carried:
             value = value_at(replies.get((carried.label, carried.reply)), carried.source)
-            if value is not None and value != value_at(message, carried.field):
-                message = with_value(message, carried.field, value)
+            if value != (old := value_at(message, carried.field)):
+                message = with_value(message, carried.field, blank(old) if value is None else value)
         if message is recorded:
             return part
         fresh = channel.suiting(type(message)).encode(message)
@@ -39,6 +39,10 @@ def carry_into(part: Part, replies: Replies, channel: Channel[Any]) -> Part:
         return part
     patched = bytes(new if bad == old else bad for bad, old, new in zip(part.data, frame, fresh, strict=False))
     return replace(part, data=patched + part.data[len(patched) :], original=fresh)
+
+
+def blank(value: Any) -> Any:
+    return bytes(len(value)) if type(value) is bytes else type(value)()
 
 
 def names_in(messages: Iterable[Any]) -> set[str | bytes]:

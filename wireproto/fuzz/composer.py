@@ -36,6 +36,7 @@ class Composer:
         self._dice, self._id = Dice(random), demands.protocol.request_id
         self.variations, self.catalogue = Variations(random), Catalogue()
         self.labels = count(1)
+        self._replies = {cls for exchange in demands.protocol.exchanges.values() for cls in exchange.listed}
         self.accepted: defaultdict[type[Any], list[Recipe]] = defaultdict(list)
         self._novel: defaultdict[type[Any], list[Recipe]] = defaultdict(list)
         self._invented: defaultdict[tuple[type[Any], bool], list[Any]] = defaultdict(list)
@@ -61,6 +62,16 @@ class Composer:
                 continue
             if is_accepted:
                 self.catalogue.prove(recipe)
+
+    def note(self, message: Any, is_reply: bool) -> None:
+        """Its values may be used in later messages; but not a password, nor the id that ties a reply to its request."""
+        cls = type(message)
+        is_tied = cls in self._replies if is_reply else self._is_answered(cls)
+        self.catalogue.note(
+            is_reply,
+            message,
+            lambda path: not (is_tied and path == (self._id,)) and (is_reply or not self._is_supplied(cls, path)),
+        )
 
     def recipe_for(self, cls: type[Message], is_proven: bool = False, is_large: bool = False) -> Recipe:
         random, accepted, novel = self._random, self.accepted[cls], self._novel[cls]
@@ -103,7 +114,7 @@ class Composer:
             count = changes if sources is base.sources and attempt != 2 else 0
             if draft := self._changed(Recipe(message, sources), carried, memory, state, count):
                 return draft
-        message = self.invent(cls)
+        message = next(iter(self.accepted[cls] or self._novel[cls]), Recipe(self.invent(cls), {})).message
         return Draft(Part(self._channel.suiting(cls).encode(message), next(self.labels)), Recipe(message, {}))
 
     def again(self, draft: Draft, memory: Memory, state: str) -> Draft | None:
@@ -130,8 +141,9 @@ class Composer:
                 other = other.encode() if type(value) is bytes else other
             else:
                 other = () if type(value) is tuple else value
-            if path and not self._demands.is_valid(varied := with_value(message, path, other)):
-                return draft.part if (draft := self._draft(Recipe(varied, {}), [], state)) else None
+            draft = self._draft(Recipe(with_value(message, path, other), {}), [], state) if path else None
+            if draft and not self._demands.is_valid(draft.recipe.message):
+                return draft.part
         return None
 
     def _changed(self, recipe: Recipe, carried: Any, memory: Memory, state: str, changes: int) -> Draft | None:
@@ -140,8 +152,8 @@ class Composer:
             message, paths = self._varied(message, recipe, memory)
             sources = {path: source for path, source in sources.items() if path not in paths}
             carried = [each for each in carried if not any(each.field[: len(path)] == path for path in paths)]
-        is_valid = self._demands.is_valid(message)
-        return self._draft(Recipe(message, sources) if changes else recipe, carried, state) if is_valid else None
+        draft = self._draft(Recipe(message, sources) if changes else recipe, carried, state)
+        return draft if draft and self._demands.is_valid(message) else None
 
     def _self_contained(self, recipe: Recipe) -> Recipe:
         cls, random, found = type(recipe.message), self._random, dict[Path, Source]()

@@ -34,6 +34,7 @@ class Arena:
 class Conversation:
     def __init__(self, arena: Arena, care: Care, tally: Tally | None = None) -> None:
         self._arena, self._target, self._pace, self._care = arena, arena.target, arena.pace, care
+        self._reply_care = care
         self._channel, self._traits = arena.wire.from_client, arena.target.traits
         self.oracle = Oracle(arena.rulebook, tally or Tally())
         self.timeout = arena.pace.timeout
@@ -132,6 +133,7 @@ class Conversation:
     def _repeat(self, peer: Peer, step: Send) -> Waits:
         self._record(filled := self._filled(peer, step))
         events, place, done = self.oracle.events, len(self.oracle.events), 0
+        self._care = Care.HASTY  # or its pauses would add up
         try:
             while done < step.times and peer.is_present and not (self._target.has_failed or monotonic() > self.stop_at):
                 done += 1
@@ -139,7 +141,7 @@ class Conversation:
                 yield from self._send(peer, filled)
                 self.oracle.judge_unasked()
         finally:
-            self.steps[-1] = replace(filled, times=max(done, 1))
+            self._care, self.steps[-1] = self._reply_care, replace(filled, times=max(done, 1))
             events[place - 1] = step.player, self.steps[-1]
 
     def _send(self, peer: Peer, step: Send) -> Waits:
@@ -261,7 +263,7 @@ class Conversation:
         if not (owed := oracle.judge_owed()):
             return
         began, progress, rule = now(), 0, owed[0].due.answer.rule if owed[0].due else ""
-        is_careful = self._care is Care.CAREFUL and oracle.is_binding(owed[0])
+        is_careful = self._reply_care is Care.CAREFUL and oracle.is_binding(owed[0])
         seconds = self.timeout if is_careful else self._pace.for_reply(rule, Care.HASTY)
         while True:
             if not self._collect():
@@ -278,7 +280,7 @@ class Conversation:
                     oracle.abstain()
             elif oracle.reconsider(peer):
                 began = now() - seconds / 2
-            elif seconds < (longer := self._pace.for_reply(rule, self._care)) and oracle.is_binding(peer):
+            elif seconds < (longer := self._pace.for_reply(rule, self._reply_care)) and oracle.is_binding(peer):
                 seconds = longer
             else:
                 oracle.give_up(peer, seconds)

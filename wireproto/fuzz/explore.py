@@ -22,6 +22,7 @@ from .recipes import Memory, Recipe, Seen, Source
 from .referee import Referee
 from .steps import Case, Connect, Leave, Part, Send, Step
 from .tally import Tally
+from .words import words_of_declaration
 
 TWISTS = ("spoil", "misplace", "wander", "split", "join", "leave", "large", "crowd", "stall")
 LONG_RUNS = (1200, 4400, 11_000, *[4400] * 6, 17_000, *[4400] * 6, 11_000, 66_000)
@@ -53,7 +54,18 @@ class Explorer:
         self._long_runs, self._long_messages = cycle(LONG_RUNS), 0
         self._counted = Counter[type[Any]](), Counter[type[Any]]()
         self._best_shares: dict[type[Any], float] = {}
+        table = arena.protocol.table
+        self._repeatable = [
+            cls
+            for cls in self.classes
+            if any(
+                cls in self.moves[state] and table.moves[state][cls] != CLOSED
+                for state in table.rows
+                if state != table.start or table.moves[state].get(cls) == state
+            )
+        ] or self.classes
         self._long_classes: list[type[Message]] = []
+        self.composer.variations.add(words_of_declaration(arena.protocol))
         self.composer.seed(message for message in arena.protocol.example if type(message) in self.classes)
         for cls in self.classes:  # so that a field that cannot be invented is named at once
             self.composer.invent(cls)
@@ -92,9 +104,9 @@ class Explorer:
 
     def _long_run(self) -> tuple[type[Message], int] | None:
         """A class and a count, when long connections are due their share."""
-        if self.tally.messages < 1000 + 1.6 * self._long_messages or self.random.random() < 0.8:
+        if self.tally.messages < 1000 + 1.45 * self._long_messages or self.random.random() < 0.8:
             return None
-        self._long_classes = self._long_classes or [cls for cls in self.classes if self.composer.accepted[cls]]
+        self._long_classes = self._long_classes or [cls for cls in self._repeatable if self.composer.accepted[cls]]
         self._long_messages += 100  # even if it fails to get going
         return (self._long_classes.pop(), next(self._long_runs)) if self._long_classes else None
 
@@ -386,16 +398,16 @@ class _Walk:
     # Feedback
 
     def learn(self, step: Step) -> None:
-        oracle, explorer, catalogue = self._oracle, self._explorer, self._composer.catalogue
+        oracle, explorer = self._oracle, self._explorer
         is_new = is_new_code = explorer.code_reached < (code_reached := self._arena.target.code_reached())
-        explorer.code_reached, name = code_reached, self._arena.protocol.request_id
+        explorer.code_reached = code_reached
         is_long, self._accepted = isinstance(step, Send) and step.times > 1, None
         for sent in oracle.sent:
             explorer.tally.add(sent)
             is_new |= not is_long and self._learn_from(sent, is_new_code)
         for label, player, reply in oracle.heard[-BURST:]:
             self._memory.add(True, Seen(reply, player, label))
-            catalogue.note(True, reply, unless=name if oracle.sent else None)
+            self._composer.note(reply, is_reply=True)
         if isinstance(step, Send) and not is_long and not oracle.referee:
             self._doubt(step)
         oracle.sent.clear()
@@ -412,7 +424,7 @@ class _Walk:
             self._accepted = draft
             self._earlier[sent.player] = (*earlier[-1:], cls)
             self._memory.add(False, Seen(sent.message, sent.player, sent.part.label))
-            catalogue.note(False, sent.message, unless=self._arena.protocol.request_id)
+            self._composer.note(sent.message, is_reply=False)
             catalogue.producers[type(sent.reply)][cls] = None
         return corpus.is_new_order(earlier, sent) or is_novel
 

@@ -27,7 +27,7 @@ PROOF_SECONDS, SETTLING = 2.4, 1.5
 GLANCE, STARE, BUSY = 0.04, 1.5, 0.35  # seconds for which the CPU is watched, and the share that is a spin
 ALLOWANCE_FACTOR, ALLOWANCE_EACH = 4, 1024  # memory that a server may keep for an accepted message
 SPINS = f"it was still busy {STARE:g} s after its last client had gone"
-SUSPECTS, WIDTH = 64, 4
+SUSPECTS, BATCH, WIDTH = 64, 8, 4
 HUNTING_SHARE = 0.15
 
 
@@ -51,7 +51,7 @@ class Watch:
                 if outcome := self._find_spin(cases) if kind is Kind.SPIN else self._find_leak(kind, cases):
                     self._triage.record(outcome)
                 self._resting_until[kind] = began + (time.monotonic() - began) / HUNTING_SHARE
-        if found & {*ENOUGH, *[Kind.SPIN] * is_spinning} or levels[Kind.MEMORY] > 8 * ENOUGH[Kind.MEMORY]:
+        if found & {*ENOUGH, *[Kind.SPIN] * is_spinning} or levels[Kind.MEMORY] > 2 * ENOUGH[Kind.MEMORY]:
             self._trials.recover(fresh=True)
         self.begin()
 
@@ -68,14 +68,18 @@ class Watch:
         return Outcome(Violation(kind, RULES[kind], detail), conversation.steps, conversation.oracle.events)
 
     def _find_leak(self, kind: Kind, cases: list[Case]) -> Outcome | None:
-        cases = sorted(cases, key=_is_light, reverse=True)  # the quick ones are tried first
         cases = list(filter(_is_light, cases))[-SUSPECTS:] if kind is Kind.MEMORY else cases
+        cases = sorted(cases, key=lambda case: (not _is_light(case), len(case)))  # the quick ones are tried first
+        if kind is Kind.MEMORY:  # what a server has freed, a leak can fill unseen
+            self._trials.recover(fresh=True)
+            self._trials.play_all(cases[:BATCH], WIDTH)
         while len(cases) > 1:
             first, second = cases[: len(cases) // 2], cases[len(cases) // 2 :]
             growth = self._growth(kind, first)
-            if kind is Kind.MEMORY and max(growth, other := self._growth(kind, second)) <= 0:
+            other = self._growth(kind, second) if kind is Kind.MEMORY and growth < 2 * NOISE[kind] else 0
+            if kind is Kind.MEMORY and max(growth, other) <= 0:
                 return None
-            cases = first if growth > (other if kind is Kind.MEMORY else 0) else second
+            cases = first if growth > other else second
         if not cases or not all(self._growth(kind, cases) > NOISE[kind] / 4 for _ in range(3)):
             return None
         return self._minimal(
@@ -87,29 +91,30 @@ class Watch:
             return None
         seen = Violation(Kind.SPIN, RULES[Kind.SPIN], SPINS)
 
-        def spins_after(cases: list[Case]) -> bool:
-            self._trials.recover(fresh=is_spinning[0])
-            self._trials.play_all(cases, WIDTH)
-            is_spinning[0] = self._spins(GLANCE) and self._spins(GLANCE)
-            return is_spinning[0]
+        is_spinning, deadline = True, time.monotonic() + 2 * PROOF_SECONDS
 
-        is_spinning, size, rest = [True], 1, cases
+        def spins_after(cases: list[Case]) -> bool:
+            nonlocal is_spinning
+            self._trials.recover(fresh=is_spinning)
+            self._trials.play_all(map(self._triage.with_new_names, cases), WIDTH)
+            is_spinning = self._spins(GLANCE) and self._spins(GLANCE)
+            return is_spinning
+
         if spins_after([]):
             return self.shows(Kind.SPIN, [])
-        while rest and not spins_after(rest[:size]):
-            rest, size = rest[size:], 2 * size
-        suspects = rest[:size]
-        while len(suspects) > 1:
-            half = suspects[: len(suspects) // 2]
-            suspects = half if spins_after(half) else suspects[len(half) :]
-        if suspects and (outcome := self._minimal(Kind.SPIN, suspects[0], lambda case: spins_after([case]))):
-            return outcome
+        cases = sorted(cases, key=lambda case: (not _is_light(case), len(case) // 20))
+        for batch in (cases[start : start + BATCH] for start in range(0, len(cases), BATCH)):
+            if time.monotonic() < deadline and spins_after(batch):
+                for case in (case for case in batch if spins_after([case])):
+                    if outcome := self._minimal(Kind.SPIN, case, lambda case: spins_after([case])):
+                        return outcome
         steps = in_sequence(cases[-2:])
         self._triage.witness(Outcome(seen, steps, [(step.player, step) for step in steps]))
         return None
 
     def _minimal(self, kind: Kind, case: Case, still_shows: Callable[[Case], bool]) -> Outcome | None:
         channel, deadline = self._trials.arena.wire.from_client, self._triage.time_to_shrink()
+        deadline += (deadline - time.monotonic()) * (len(case) > 20)
         shrunk = shrink(case, channel, lambda case: case if case and still_shows(case) else None, deadline)
         return self.shows(kind, shrunk) or (self.shows(kind, case) if shrunk != case else None)
 

@@ -108,11 +108,11 @@ class Oracle:
             may_cross = cls in self._demands.maybe_allowed[before.name]
             return self.abstain() if may_cross else self._sent_badly(peer, item)
         peer.last_sent = sent = Sent(peer.number, part, item, before.name)
-        if self._demands.is_valid(item):
+        if not self._demands.is_valid(item):
+            self.referee, peer.is_tainted = None, True
+        elif not peer.is_tainted:
             self._tally.reached[before.name, cls] += 1
             self.sent.append(sent)
-        else:
-            self.referee, peer.is_tainted = None, True
         peer.client.decoder.follow(item)
         if state.is_final or cls is type(self._protocol.goodbye):
             return Sequel.ENDING

@@ -14,7 +14,7 @@ from .words import words_of_processes
 START_TIMEOUT = 30.0
 SERIAL_START = 1.0  # nothing shows when the other end of a serial line is ready
 DYING = 1.0  # seconds for which a server that refuses connections is given to exit
-UNWINDING = 0.05  # and one that has printed a report
+UNWINDING = 0.1  # and one that has printed a report
 
 
 class ProcessTarget(Target):
@@ -27,6 +27,7 @@ class ProcessTarget(Target):
         self.may_exit = False
         """Whether it serves one conversation, and then ends in good order."""
         self._failure: Violation | None = None
+        self._survived: set[str] = set()
 
     def start(self) -> None:
         was_ours = self.program is not None
@@ -62,7 +63,7 @@ class ProcessTarget(Target):
         if self._failure or (program := self.program) is None:
             return self._failure
         status, report = program.status(DYING * is_expected), program.report()
-        status = program.status(UNWINDING) if report else status
+        status = program.status(UNWINDING) if report and report.site not in self._survived else status
         if report and status is None:
             self._failure = Violation(Kind.CRASHED, NO_EXCEPTION, report.summary, report.site, report.text)
         elif report and status is not None:
@@ -73,6 +74,7 @@ class ProcessTarget(Target):
 
     def dismiss_crash(self) -> None:
         if self._failure and self._failure.kind is Kind.CRASHED:
+            self._survived.add(self._failure.site)
             self._failure = None
 
     def words(self) -> list[bytes | int]:

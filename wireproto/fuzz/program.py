@@ -13,7 +13,7 @@ import psutil
 
 from .crashes import Report, first_report, tail
 
-REPORT_WAIT, QUIET = 5.0, 0.02  # a sanitizer is slow to name its frames
+REPORT_WAIT, QUIET = 5.0, 0.01  # a sanitizer is slow to name its frames
 TAIL_BYTES = 16 << 10
 
 
@@ -55,7 +55,7 @@ class Program:
             if not self._read() and (report.is_whole or self.status() is not None):
                 break
             report = self._scan()
-            deadline = min(deadline, time.monotonic() + 5 * QUIET) if report and report.is_whole else deadline
+            deadline = min(deadline, time.monotonic() + 10 * QUIET) if report and report.is_whole else deadline
         self._unscanned = self._unscanned.rpartition(b"\n")[2][-TAIL_BYTES:]
         return report
 

@@ -1,6 +1,7 @@
 """`Recipe`: a message, and where in the conversation some of its fields get their values."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from random import Random
 from typing import Any, NamedTuple
 
@@ -82,12 +83,12 @@ class Catalogue:
         self.producers: defaultdict[Any, dict[type[Any], None]] = defaultdict(dict)
         """For each class of reply, the requests that have got it."""
 
-    def note(self, is_reply: bool, message: Any, unless: object) -> None:
+    def note(self, is_reply: bool, message: Any, is_of_use: Callable[[Path], bool]) -> None:
         if self._counts[key := (is_reply, type(message))] < MAX_CATALOGUED:
             self._counts[key] += 1
             for path, value in values_in(message):
                 known = self._by_type[type(value)]
-                if type(value) in (int, str, bytes) and path != (unless,) and Source(*key, path) not in known:
+                if type(value) in (int, str, bytes) and is_of_use(path) and Source(*key, path) not in known:
                     known.append(Source(*key, path))
 
     def prove(self, recipe: Recipe) -> None:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ..errors import DecodeError, EncodeError
 from ..protocol.declaration import AnyProtocol
 from ..protocol.wire import Channel
+from .carrying import blank
 from .paths import value_at, values_in, with_value
 from .steps import Case, Connect, Leave, Part, Send, Step, in_sequence, parts_of, unjoined
 from .trials import Outcome
@@ -114,7 +115,8 @@ def _bold_cuts(case: Case, channel: Channel[Any]) -> Iterator[Case]:
     for last in actions[-1:]:
         yield [Connect(case[last].player), case[last]]
         own = [index for index in actions if case[index].player == case[last].player]
-        for kept in own[:1], own[:2], own[:1] + own[-2:]:
+        long = [index for index in own if getattr(case[index], "times", 1) > 1]
+        for kept in own[:1] + long, own[:2] + long, own[:1] + own[-2:] + long:
             yield [step for step in _with_sources(case, {*kept, last}) if step.player == case[last].player]
         yield _with_sources(case, {*_firsts(case, actions), last})
         yield _with_sources(case, {*_firsts(case, actions), *_sharing_values(case, last, channel)})
@@ -216,14 +218,10 @@ def _smaller_parts(part: Part, channel: Channel[Any]) -> Iterator[Part]:
     for path, value in values_in(message) if message and not part.original else ():
         others = tuple(carried for carried in part.carried if carried.field != path)
         is_carried = len(others) < len(part.carried)
-        for simpler in _blanks(value) if is_carried else _smaller_values(value):
+        for simpler in [blank(value)] if is_carried else _smaller_values(value):
             with suppress(EncodeError):
                 if value_at(varied := with_value(message, path, simpler), path) == simpler:
                     yield replace(part, data=channel.suiting(type(message)).encode(varied), carried=others)
-
-
-def _blanks(value: Any) -> list[Any]:
-    return [bytes(len(value))] if type(value) is bytes else [type(value)()]
 
 
 def _smaller_values(value: Any) -> Iterator[Any]:

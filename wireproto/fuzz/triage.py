@@ -22,6 +22,7 @@ RECENT = 12
 SHRINKING = 2.0  # seconds for one finding, in a short run on a fast server
 TRIES = 6  # for a server that makes random choices, or has a race
 RACY_TRIES = 5
+READABLE = 8  # steps; a longer case is shrunk for as long again
 TRIAGES = 4  # of failures that look alike, before they are looked into ever more rarely
 REPEATS = 3  # of one that will not replay, before it is reported all the same
 _PLAIN = (Kind.BAD_REPLY, Kind.OUT_OF_STATE, Kind.ACCEPTED, Kind.DROPPED)  # quick to see, and no matter of timing
@@ -283,7 +284,12 @@ class Triage:
             if (tidier := in_sequence([tidy(outcome)])) != outcome.steps and monotonic() < deadline:
                 attempt(tidier, TRIES if has_referee and not fresh else 1)
         shrink(outcome.steps, channel, attempt, deadline)
+        if length(outcome.steps) > READABLE and not has_referee:
+            shrink(outcome.steps, channel, attempt, self.time_to_shrink())
         return outcome
+
+    def with_new_names(self, case: Case) -> Case:
+        return renamed(case, self._names_in(case), self._arena.wire.from_client)
 
     def _names_in(self, case: Case) -> set[str | bytes]:
         """But for those in a login, which the server must know."""

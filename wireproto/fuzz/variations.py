@@ -140,8 +140,8 @@ class Variations:
         random = self._random
         if not value or random.randrange(2):
             return random.choice((value[:1], value[:-1], value[1:], value[::-1], value + value[-1:], value[:0]))
-        size = self._size(shortest, longest, ())
-        return (value[: random.choice((1, len(value)))] * size)[:size]
+        size = self._size(shortest, max(1, min(longest, SIZES[-1] // len(repr(value[0])))), ())
+        return value[:1] * size if len(repr(value)) > 200 or random.randrange(2) else (value * size)[:size]
 
     def _size(self, shortest: int, longest: int, nearby: Sequence[int]) -> int:
         random = self._random
@@ -179,10 +179,12 @@ def _range(fits: Fits) -> tuple[int, int]:
 
 
 def _lengths(value: Any, fits: Fits) -> tuple[int, int]:
-    item = value[:1] if isinstance(value, tuple) else "a" if isinstance(value, str) else b"a"
+    item = (min(value, key=lambda item: len(repr(item))),) if value and isinstance(value, tuple) else value[:0]
+    item = item if isinstance(value, tuple) else "a" if isinstance(value, str) else b"a"
     if not item:
         return 0, 300
-    sizes = [size for size in SIZES if len(value) < size <= (MAX_ITEMS if isinstance(value, tuple) else SIZES[-1])]
+    most = min(MAX_ITEMS, 4 * SIZES[-1] // len(repr(item))) if isinstance(value, tuple) else SIZES[-1]
+    sizes = [size for size in SIZES if len(value) < size <= most]
     longest = _last_that(lambda size: fits(item * size), sizes) or len(value)
     is_fixed = longest == len(value) and not fits(value[:-1])
     return len(value) * is_fixed, longest if is_fixed or longest != (1 << 15) + 1 else (1 << 16) - 1

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import psutil
 
+from ..protocol.declaration import AnyProtocol
 from .crashes import START
 from .paths import values_in
 
@@ -58,6 +60,13 @@ def words_of_processes(processes: Iterable[psutil.Process]) -> list[bytes | int]
             is_shell = Path(program).name in ("sh", "bash", "dash") or "python" in Path(program).name
             files.update(dict.fromkeys(scripts or [Path(process.exe())] * (not is_shell)))
     return [word for path in files if path.stat().st_size <= SMALL_PROGRAM for word in words_of_file(path)]
+
+
+def words_of_declaration(protocol: AnyProtocol) -> list[bytes | int]:
+    """Those in its example, and in the constants of its module."""
+    constants = [value for name, value in vars(sys.modules[protocol.__module__]).items() if name.isupper()]
+    listed = [sorted(value, key=repr) for value in constants if isinstance(value, list | tuple | set | frozenset)]
+    return words_of_messages([*protocol.example, *constants, *(item for items in listed for item in items)])
 
 
 def words_of_messages(messages: Iterable[Any]) -> list[bytes | int]:
