@@ -9,8 +9,15 @@ import pytest
 from wireproto_servers import tictactoe
 
 from wireproto import Server, Wire
-from wireproto.fuzz.findings import load_finding
+from wireproto.fuzz.campaign import Campaign
+from wireproto.fuzz.findings import Finding, load_finding
+from wireproto.fuzz.process import ProcessTarget
+from wireproto.fuzz.steps import Connect, Part, Send
+from wireproto.fuzz.targets import RemoteTarget
+from wireproto.games.battleship import Battleship
+from wireproto.games.battleship.referee import SoloReferee
 from wireproto.games.tictactoe import TicTacToe
+from wireproto.net.address import Url
 from wireproto.testing import assert_no_findings
 
 from ..helpers import ROOT, WIREPROTO, accepts, announced, eventually, free_port, refusal, running, wireproto
@@ -115,10 +122,15 @@ def test_awkward_servers(fuzz, name, status, said):
     assert said in fuzz(DOUBLING, f":{port}", "--run", awkward(name, port), "--timeout", 0.3, seconds=2, status=status)
 
 
-def test_the_original_solo_server_plays_one_game(fuzz):
-    port = free_port()
-    output = fuzz("battleship", f":{port}", "--text", "--run", awkward("original_solo", port), seconds=1, status=0)
-    assert "exits after one conversation" in output
+def test_the_original_solo_server_plays_one_game_and_ends_it_with_two_boards():
+    wire, port = Wire(Battleship, text=True), free_port()
+    target = ProcessTarget(RemoteTarget(Url("tcp", "127.0.0.1", port), wire), awkward("original_solo", port))
+    run = Campaign(wire, target, referee=SoloReferee, seconds=60, timeout=0.3)
+    run.run(lambda: run.cases)
+    assert "exits after one conversation" in run.notes[0]
+    shots = [Send(0, (Part(f"{letter} {row}\n".encode()),)) for letter in "ABCDE" for row in range(1, 5)]
+    game = Finding(protocol="", text=True, kind="", expected="", happened="", steps=[Connect(0), *shots])
+    assert run.replay(game) is None
 
 
 def test_tls_and_pytest_reach_an_address(fuzz, tmp_path):

@@ -19,6 +19,7 @@ IS_LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"
 KINDS = {
     Kind.DIED: "trusts-utf8 stale-turn-index name-in-template unsigned-total",
     Kind.HUNG: "waits-past-eof leaks-slots",
+    Kind.HARM: "ghost-opponent",
     Kind.BAD_REPLY: "length-in-characters loses-high-byte",
     Kind.DROPPED: "signed-count",
     Kind.SPLIT: "one-line-per-read whole-frames-only one-buffer-for-all",

@@ -22,10 +22,10 @@ from .pace import Care, Pace
 from .process import ProcessTarget
 from .referee import Referee
 from .runner import Job, run
-from .steps import Case, Connect, Send, depends_on_splitting, relabelled
+from .steps import Case, Connect, Send, depends_on_splitting, length, relabelled
 from .supply import check_names
 from .targets import CannotFuzz, Target
-from .triage import Triage
+from .triage import TRIES, Triage
 from .trials import PING, Outcome, Unwell
 from .violations import GRAVE, KEEPS_RUNNING, KEEPS_SERVING, LASTING, LEAKS, NO_EXCEPTION, Kind
 
@@ -140,7 +140,8 @@ class Campaign:
             if kind and self._watch:
                 outcome = self._watch.shows(kind, finding.steps)
             else:
-                outcome = self.triage.confirm(finding.steps, finding.check)
+                tries = 2 * TRIES if self.arena.rulebook.referee and length(finding.steps) > 10 else TRIES // 2
+                outcome = self.triage.confirm(finding.steps, finding.check, tries)
         except Unwell:
             outcome = None
         finally:
@@ -224,6 +225,7 @@ class Campaign:
         if not self.triage.trials.restarts_always and self.cases == 1 and program and program.status() == 0:
             self._notes.append("The server exits after one conversation, so it was started afresh for each case.")
             self._restart_always()
+            self.target.stop()
             self.triage.forget(failure)
         return self.triage.trials.restarts_always
 

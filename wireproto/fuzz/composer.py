@@ -1,6 +1,6 @@
 """Make the next message: mostly by varying one that was accepted, or that reached something new."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
@@ -19,9 +19,10 @@ from .demands import Demands
 from .paths import Path, value_at, with_value
 from .recipes import FRESH, Catalogue, Memory, Recipe, Source, numbers_in
 from .steps import Carried, Part
-from .variations import Variations, name_like
+from .variations import Variations, compared_with, name_like
 
 POOL = 48  # of each kind that is kept: inventing a message takes longer than sending it
+MAX_LEADS = 200
 LARGE = 300  # bytes, from which a message is seldom kept
 
 
@@ -36,6 +37,7 @@ class Composer:
         self._dice, self._id = Dice(random), demands.protocol.request_id
         self.variations, self.catalogue = Variations(random), Catalogue()
         self.labels = count(1)
+        self._leads: deque[Recipe] = deque(maxlen=10 * MAX_LEADS)
         self._replies = {cls for exchange in demands.protocol.exchanges.values() for cls in exchange.listed}
         self.accepted: defaultdict[type[Any], list[Recipe]] = defaultdict(list)
         self._novel: defaultdict[type[Any], list[Recipe]] = defaultdict(list)
@@ -72,6 +74,22 @@ class Composer:
             message,
             lambda path: not (is_tied and path == (self._id,)) and (is_reply or not self._is_supplied(cls, path)),
         )
+
+    def follow(self, recipe: Recipe, constants: list[Any]) -> None:
+        """`recipe` has reached new code. Try that code's constants in each of its fields."""
+        leads = [
+            Recipe(with_value(recipe.message, path, other), {p: s for p, s in recipe.sources.items() if p != path})
+            for path, value in (recipe.fields if constants else ())
+            if self._is_free(type(recipe.message), path) and not self._is_supplied(type(recipe.message), path)
+            for other in compared_with(value, constants)
+        ]
+        self._leads.extend(self._random.sample(leads, min(len(leads), MAX_LEADS)))
+
+    def next_lead(self, allowed: list[type[Message]]) -> Recipe | None:
+        if not self._leads or self._random.randrange(2):
+            return None
+        self._leads.rotate(0 if type(self._leads[-1].message) in allowed else 1)
+        return self._leads.pop() if type(self._leads[-1].message) in allowed else None
 
     def recipe_for(self, cls: type[Message], is_proven: bool = False, is_large: bool = False) -> Recipe:
         random, accepted, novel = self._random, self.accepted[cls], self._novel[cls]

@@ -129,6 +129,8 @@ class Conversation:
         if peer.is_present:
             self.oracle.greeted(peer)
             yield from self._settle()
+        if self._arena.demands.greeting and peer.is_present:  # more may follow, which must not pass for a reply
+            yield from self._hope(("goes on greeting", len(self.oracle.present) % 2), lambda: bool(peer.inbox))
 
     def _repeat(self, peer: Peer, step: Send) -> Waits:
         self._record(filled := self._filled(peer, step))
@@ -189,6 +191,8 @@ class Conversation:
         oracle, reader = self.oracle, peer.server.decoder
         if self._traits.max_write and len(part.data) > self._traits.max_write:
             part = replace(part, data=part.data[: self._traits.max_write])
+        if reader.missing:  # the server may have given up on that frame, or may join this to it
+            oracle.abstain()
         items, has_scraps = oracle.read(peer, part)
         if has_scraps:
             oracle.sent_scrap(peer)

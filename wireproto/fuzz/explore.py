@@ -50,7 +50,6 @@ class Explorer:
         self.doubts: list[Case] = []
         """Cases in which a message may have been refused only for how it was written."""
         self.spoiled: defaultdict[Any, list[Part]] = defaultdict(list)
-        self.code_reached = 0
         self._long_runs, self._long_messages = cycle(LONG_RUNS), 0
         self._counted = Counter[type[Any]](), Counter[type[Any]]()
         self._best_shares: dict[type[Any], float] = {}
@@ -173,14 +172,14 @@ class _Walk:
                 return
             shared = self._composer.recipe_for(random.choice(moves[peers[0].state]), is_proven=True)
             recipes = {}
-            for peer in peers:
+            for peer in (peer for peer in peers if moves[peer.state]):
                 is_alike = type(shared.message) in moves[peer.state] and random.random() < 0.7
                 recipes[peer] = (
                     shared if is_alike else self._composer.recipe_for(random.choice(moves[peer.state]), True)
                 )
                 yield from self._preparing(recipes[peer], peer)
             sends, names = [], dict[Any, Recipe]()
-            for peer in (peer for peer in peers if peer.is_present):
+            for peer in (peer for peer in recipes if peer.is_present):
                 draft = self._draft(names.get(recipes[peer], recipes[peer]), peer, 0)
                 kept = {path: source for path, source in draft.recipe.sources.items() if source.is_reply}
                 names.setdefault(recipes[peer], Recipe(draft.recipe.message, kept))  # the others use the same name
@@ -298,8 +297,9 @@ class _Walk:
             peer, message = oracle.peers[move[0]], move[1]
             parts = [Part(self._arena.wire.from_client.in_state(peer.state).encode(message))]
         elif explorer.moves[peer.state]:
-            recipe = self._recipe(peer, twist == "split" or not self._boldness, twist == "large")
-            message, parts = recipe.message, [self._draft(recipe, peer, 0 if twist else None).part]
+            lead = self._composer.next_lead(explorer.moves[peer.state]) if self._boldness else None
+            recipe = lead or self._recipe(peer, twist == "split" or not self._boldness, twist == "large")
+            message, parts = recipe.message, [self._draft(recipe, peer, 0 if twist or lead else None).part]
         else:
             return self._leaving(peer) if random.random() < 0.3 else None
         if twist == "join" and explorer.may_join:
@@ -399,12 +399,12 @@ class _Walk:
 
     def learn(self, step: Step) -> None:
         oracle, explorer = self._oracle, self._explorer
-        is_new = is_new_code = explorer.code_reached < (code_reached := self._arena.target.code_reached())
-        explorer.code_reached = code_reached
+        constants = self._arena.target.new_code()
+        is_new = constants is not None
         is_long, self._accepted = isinstance(step, Send) and step.times > 1, None
         for sent in oracle.sent:
             explorer.tally.add(sent)
-            is_new |= not is_long and self._learn_from(sent, is_new_code)
+            is_new |= not is_long and self._learn_from(sent, constants)
         for label, player, reply in oracle.heard[-BURST:]:
             self._memory.add(True, Seen(reply, player, label))
             self._composer.note(reply, is_reply=True)
@@ -415,11 +415,12 @@ class _Walk:
         if is_new and not self.repeated and oracle.is_decidable and not is_long:
             explorer.corpus.add([step for step in self._conversation.steps if not getattr(step, "times", 1) > 1])
 
-    def _learn_from(self, sent: Sent, is_new_code: bool) -> bool:
+    def _learn_from(self, sent: Sent, constants: list[Any] | None) -> bool:
         corpus, catalogue, cls = self._explorer.corpus, self._composer.catalogue, type(sent.message)
-        is_novel, earlier = corpus.is_new_outcome(sent) or is_new_code, self._earlier.get(sent.player, ())
+        is_novel, earlier = corpus.is_new_outcome(sent) or constants is not None, self._earlier.get(sent.player, ())
         if draft := self._drafts.pop(sent.part.label, None):
             self._composer.keep(draft, not sent.is_refused, is_novel)
+            self._composer.follow(draft.recipe, constants or [])
         if not sent.is_refused:
             self._accepted = draft
             self._earlier[sent.player] = (*earlier[-1:], cls)

@@ -4,6 +4,7 @@ import sys
 import traceback
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
@@ -25,7 +26,7 @@ class _Branches:
     """Records each jump from line to line in the user's own code."""
 
     def __init__(self, home: Path) -> None:
-        self.seen: set[tuple[CodeType, int, int]] = set()
+        self.seen: dict[tuple[CodeType, int, int], None] = {}
         self.files: dict[str, bool] = {}
         """Whether each is the user's."""
         self._home = home
@@ -36,7 +37,7 @@ class _Branches:
             is_traced = self.files[code.co_filename] = self._is_users(Path(code.co_filename))
         if not is_traced:
             return None
-        last, add = 0, self.seen.add
+        last, add = 0, self.seen.setdefault
 
         def step(frame: FrameType, event: str, argument: Any) -> Any:
             nonlocal last
@@ -79,6 +80,7 @@ class MemoryTarget(Target):
         self._file = Path(getattr(sys.modules.get(handler.__module__), "__file__", None) or "")
         self._branches, self._words_read = _Branches(self._file.parent), set[str]()
         self._failure: Violation | None = None
+        self._branches_told = 0
 
     def start(self) -> None:
         self.stop()
@@ -111,8 +113,15 @@ class MemoryTarget(Target):
         fresh, self._words_read = sorted(files - self._words_read), files
         return [word for name in fresh if Path(name).is_file() for word in words_of_file(Path(name))]
 
-    def code_reached(self) -> int:
-        return len(self._branches.seen)
+    def new_code(self) -> list[Any] | None:
+        if not (count := len(self._branches.seen) - self._branches_told):
+            return None
+        self._branches_told += count
+        functions = dict.fromkeys(code for code, _, _ in islice(reversed(self._branches.seen), count))
+        constants = [
+            c for code in functions for each in code.co_consts for c in (each if type(each) is tuple else [each])
+        ]
+        return list(dict.fromkeys(constant for constant in constants if type(constant) in (int, str, bytes)))
 
     def _advance(self, seconds: float, until: Callable[[], object] = lambda: False) -> None:
         other = sys.gettrace()

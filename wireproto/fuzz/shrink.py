@@ -73,7 +73,7 @@ def tidyings(protocol: AnyProtocol, channel: Channel[Any]) -> list[Callable[[Out
     """Sweeping cuts, each worth several tries: on a server that makes random choices, one failure proves little."""
 
     def unsplit(outcome: Outcome) -> Case:
-        return [single for step in outcome.steps for single in _simply_written(step)]
+        return [single for step in outcome.steps for single in simply_written(step)]
 
     def last_two_players(outcome: Outcome) -> Case:
         players = list(dict.fromkeys(player for player, _ in reversed(outcome.events)))[:2]
@@ -123,8 +123,8 @@ def _bold_cuts(case: Case, channel: Channel[Any]) -> Iterator[Case]:
     yield [step for step in case if not isinstance(step, Send)]
     for player in {step.player for step in case}:
         yield [step for step in case if step.player != player]
-    yield [single for step in case for single in _simply_written(step)]
-    yield [single for step in case for single in (_simply_written(step) if step is not case[-1] else [step])]
+    yield [single for step in case for single in simply_written(step)]
+    yield [single for step in case for single in (simply_written(step) if step is not case[-1] else [step])]
     classes = {index: type(next(messages_in([case[index]], channel), None)) for index in actions[:-1]}
     for cls, _ in Counter(classes.values()).most_common():
         yield _with_sources(case, {index for index in actions if classes.get(index) is not cls})
@@ -184,7 +184,7 @@ def _with_sources(case: Case, kept: set[int]) -> Case:
     return steps[::-1]
 
 
-def _simply_written(step: Step) -> Case:
+def simply_written(step: Step) -> Case:
     if isinstance(step, Send) and step.times > 1:
         return [replace(step, parts=step.parts[:1], times=step.times * len(step.parts))]
     return [replace(single, waits=True) if isinstance(single, Send) else single for single in unjoined(step)]
@@ -198,7 +198,7 @@ def _plainer(step: Step, channel: Channel[Any]) -> Iterator[Case]:
     if step.times > 1:
         for times in 1, step.times // 2:
             yield [replace(step, times=times)]
-    yield _simply_written(step)
+    yield simply_written(step)
     for cut in step.cuts:
         yield [replace(step, cuts=(cut,))]
     for index, part in enumerate(step.parts if step.times == 1 else ()):

@@ -76,9 +76,9 @@ class Target:
         """What the program holds that it may treat specially."""
         return []
 
-    def code_reached(self) -> int:
-        """How many branches of its code have run, if that can be seen."""
-        return 0
+    def new_code(self) -> list[Any] | None:
+        """If a branch of its code has run for the first time since the last call: the constants around it."""
+        return None
 
 
 class _Remote(Dialed):

@@ -12,7 +12,7 @@ from .conversation import Arena, Conversation
 from .narration import last_request
 from .pace import Care
 from .paths import values_in
-from .shrink import messages_in, shrink, tidyings
+from .shrink import messages_in, shrink, simply_written, tidyings
 from .steps import Case, depends_on_splitting, in_sequence, is_racy, length
 from .trials import PING, Outcome, Trials, Unwell
 from .violations import GRAVE, LASTING, LEAKS, Kind, Violation
@@ -81,7 +81,7 @@ class Triage:
                 if is_repeat or self._record_minimal(outcome):
                     self._seen[seen.signature] += TRIAGES
                     return True
-                if monotonic() > give_up_at:
+                if monotonic() > give_up_at or self._arena.rulebook.referee:
                     break
             self._give_up_on(seen, was_alone)
             return is_known or seen.kind in GRAVE
@@ -109,7 +109,7 @@ class Triage:
             self._note_last_words(unwell.violation, None, self.history)
             raise
 
-    def confirm(self, case: Case, check: Case, tries: int = TRIES) -> Outcome | None:
+    def confirm(self, case: Case, check: Case, tries: int) -> Outcome | None:
         """With nothing but what a saved finding holds, so that what is confirmed here also replays."""
         usual, self.trials.health_check = self.trials.health_check, check or PING
         try:
@@ -233,26 +233,28 @@ class Triage:
         return None
 
     def _attempts(self, case: Case, care: Care, fresh: bool, tries: int = TRIES) -> Outcome | None:
+        deadline = monotonic() + 2 * SHRINKING
         for count in range(1, (RACY_TRIES * tries if is_racy(case) and length(case) < 20 else tries) + 1):
             outcome = self.trials.attempt(case, care, fresh)
             if outcome and outcome.kind in LASTING and not fresh and self.trials.target.can_restart:
                 repeated = in_sequence([case, self.trials.health_check] * count)  # it may take them all
                 return self.trials.attempt(case, care, fresh=True) or self.trials.attempt(repeated, care, fresh=True)
-            if outcome:
+            if outcome or (monotonic() > deadline and count > 1):
                 return outcome
             fresh = False  # a fresh server with a fixed seed would make the same choices again
         return None
 
     def _record_minimal(self, outcome: Outcome) -> bool:
         """Shrink in haste and confirm the result; failing that, shrink only what fails on a fresh server."""
-        trials, tries = self.trials, TRIES if self._arena.rulebook.referee else 2
-        hasty = self._shrunk(outcome, fresh=False)
+        trials, tries = self.trials, 2 * TRIES if self._arena.rulebook.referee else 2
+        hasty = self._written_simply(self._shrunk(outcome, fresh=False))
         if trials.target.can_restart and hasty.kind in _PLAIN and not self._arena.rulebook.referee:
             live = trials.attempt(hasty.steps, Care.CAREFUL)  # while what earlier cases stored is still there
             if live and live.kind is hasty.kind:
                 self.witness(live)
         confirmed = self.confirm(hasty.steps, hasty.check, tries)
-        if not confirmed and hasty.steps != outcome.steps:
+        # If it fails in haste even on a fresh server, then haste is the cause.
+        if not confirmed and hasty.steps != outcome.steps and not trials.attempt(hasty.steps, fresh=True):
             if not (whole := self._attempts(outcome.steps, Care.HASTY, fresh=True, tries=tries)):
                 return False
             shrunk = self._shrunk(whole, fresh=True)
@@ -262,6 +264,16 @@ class Triage:
                 self.forget(hasty)
             self.record(confirmed)
         return bool(confirmed)
+
+    def _written_simply(self, outcome: Outcome) -> Outcome:
+        """Splits that are left in a finding are blamed for it, so try hard without them."""
+        simple, deadline = [single for step in outcome.steps for single in simply_written(step)], monotonic() + 1
+        for _ in range(5 * TRIES if depends_on_splitting(outcome.steps) and outcome.kind not in LASTING else 0):
+            if (result := self.trials.attempt(simple)) and result.signature == outcome.signature:
+                return result
+            if monotonic() > deadline or not self._arena.rulebook.referee:
+                break
+        return outcome
 
     def _shrunk(self, outcome: Outcome, fresh: bool) -> Outcome:
         trials, has_referee, deadline = self.trials, self._arena.rulebook.referee, self.time_to_shrink()

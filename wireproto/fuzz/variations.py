@@ -167,6 +167,24 @@ class Variations:
         return self._random.choice(ranks[bool(ranks[1]) and self._random.random() < 0.6])
 
 
+def compared_with(value: Any, constants: Sequence[Any]) -> list[Any]:
+    """Values like `value` that would pass a test against one of `constants`: whole, in part, or by their length."""
+    numbers = [constant for constant in constants if type(constant) is int]
+    if type(value) not in (str, bytes):
+        return [number + step for number in numbers for step in (0, 1, -1)] if type(value) is int else []
+    own = value.encode(errors="ignore") if type(value) is str else value
+    words = [
+        c.encode(errors="ignore") if type(c) is str else c for c in constants if type(c) is not int and 0 < len(c) < 64
+    ]
+    words += [bytes([number]) for number in numbers if 8 < number < 256]
+    texts = [own[:at] + word + own[at + len(word) :] for word in words for at in range(min(len(own), 8) + 1)]
+    texts += [*words, *(own + word for word in words)]
+    texts += [
+        own.ljust(size, b"a")[:size] for number in numbers if 0 < number < SIZES[-1] for size in (number, number + 1)
+    ]
+    return [text.decode(errors="ignore") if type(value) is str else text for text in dict.fromkeys(texts)]
+
+
 def name_like(value: str | bytes, random: Random) -> str | bytes:
     """One that has likely not been used."""
     name = "".join(random.choices(LETTERS, k=len(value) if 4 <= len(value) <= 12 else 6))
