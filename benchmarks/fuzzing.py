@@ -58,7 +58,9 @@ def main():
         rows.append([name, f"{sent / seconds:,.0f}", ratio(rate, sent / seconds), ratio(lockstep, sent / seconds)])
     table("Fuzzer: speed on the correct store", ["fuzzer", "messages a second", "ours", "without them"], rows)
     table(
-        "Fuzzer: planted flaws", ["protocol", "flaw", "seconds", "steps", "fewest steps", *PEERS], map(shallow_row, FLAWS)
+        "Fuzzer: planted flaws",
+        ["protocol", "flaw", "seconds", "steps", "fewest steps", *PEERS],
+        map(shallow_row, FLAWS),
     )
     table(
         "Fuzzer: flaws behind a login, in seconds for each seed",
