@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from itertools import count
 
 from ..standins import battleship
@@ -69,6 +70,20 @@ def forks(listener):
                 listener.close()
                 double(connection, overflow)
                 os._exit(0)
+
+
+def exits(listener, **statuses):
+    serve(listener, lambda number: f"on_{number}" in statuses and os._exit(statuses[f"on_{number}"]))
+
+
+exits_on_255 = partial(exits, on_255=3)
+exits_on_128 = partial(exits, on_128=3)
+exits_in_two_ways = partial(exits, on_255=3, on_128=4)
+
+
+def keeps_a_lock(listener):
+    lock = threading.Lock()
+    serve(listener, lambda number: number == 255 and lock.acquire())
 
 
 def original_solo(listener):

@@ -14,6 +14,7 @@ from wireproto.fuzz.findings import Finding, load_finding
 from wireproto.fuzz.process import ProcessTarget
 from wireproto.fuzz.steps import Connect, Part, Send
 from wireproto.fuzz.targets import RemoteTarget
+from wireproto.fuzz.violations import KEEPS_RUNNING
 from wireproto.games.battleship import Battleship
 from wireproto.games.battleship.referee import SoloReferee
 from wireproto.games.tictactoe import TicTacToe
@@ -24,6 +25,7 @@ from ..helpers import ROOT, WIREPROTO, accepts, announced, eventually, free_port
 from ..net.rigs import certificate, tls_contexts
 from ..vault import Login, Vault
 from .aim import PASSWORD, command
+from .doubling import Doubling
 
 DOUBLING = "tests.fuzz.doubling:Doubling"
 
@@ -58,6 +60,21 @@ def test_a_finding_is_saved_replayed_and_accepted(fuzz, tmp_path):
     assert "no longer" in wireproto(*again[:-1], command("tictactoe", port, True)).stdout
     output = fuzz("tictactoe", f":{port}", "--text", "--run", flawed, "--accept", tmp_path / "found", seconds=2)
     assert "No new findings" in output and fuzz.junit("testcase/skipped")
+
+
+def test_an_accepted_crash_hides_no_other(tmp_path):
+    def run(name, **settings):
+        assert_no_findings(Doubling, f":{port}", run=awkward(name, port), cases=150, timeout=0.3, **settings)
+
+    port, crash = free_port(), [Connect(0), Send(0, (Part(b"\1\0\1\xff"),))]
+    site = "after Double, it exited with status 3"
+    Finding(protocol="", text=False, kind="", expected=KEEPS_RUNNING, happened="", site=site, steps=crash).save(
+        tmp_path
+    )
+    run("exits_on_255", accept=tmp_path)
+    for name in "exits_on_128", "exits_in_two_ways":
+        with pytest.raises(AssertionError, match="number=128"):
+            run(name, accept=tmp_path)
 
 
 def test_a_finding_of_format_1_still_opens_whole(tmp_path):
@@ -114,6 +131,7 @@ def test_a_stall_is_no_death(fuzz):
     [
         ("dies_once_in_a_while", 1, "it was killed by SIGKILL"),
         ("one_at_a_time", 0, "one client at a time"),
+        ("keeps_a_lock", 1, "expected: later clients are served as before"),
         ("forks", 1, "==7==ERROR: AddressSanitizer"),
     ],
 )

@@ -8,10 +8,12 @@ import pytest
 from wireproto.fuzz import triage, trials
 from wireproto.fuzz.findings import Finding, load_finding
 from wireproto.fuzz.steps import Connect, Leave, Part, Send, length
+from wireproto.fuzz.targets import CannotFuzz
 from wireproto.fuzz.violations import Kind
 
 from ..helpers import announced, running
 from ..targets import FLAWS, broker, vault
+from . import aim
 from .aim import CORRECT, campaign, command
 
 IS_LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"
@@ -85,12 +87,17 @@ def test_flaws_behind_a_login(name, flaw, symptom):
     assert SYMPTOMS[symptom] in [finding.kind for finding in first_findings(name, False, "--flaw", flaw)]
 
 
-def test_a_saved_finding_takes_the_tokens_that_the_server_gives_now(tmp_path):
+def test_a_saved_finding_takes_the_tokens_that_the_server_gives_now(tmp_path, monkeypatch):
     found = first_findings("vault", False, "--flaw", "write_wraps")[0]
     saved = load_finding(found.save(tmp_path))
     assert "token from Welcome, handle from Opened" in str(saved)
     assert campaign("vault", False, "--flaw", "write_wraps").replay(saved).site == found.site
     assert campaign("vault", False).replay(saved) is None
+    with pytest.raises(CannotFuzz, match="another protocol"):
+        campaign("store", False).replay(saved)
+    monkeypatch.setattr(aim, "PASSWORD", "another")
+    with pytest.raises(CannotFuzz, match=r"Login.* was accepted then"):
+        campaign("vault", False, "--flaw", "write_wraps").replay(saved)
 
 
 @pytest.mark.parametrize(

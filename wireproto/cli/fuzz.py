@@ -97,6 +97,7 @@ def fuzz(
     progress = _Progress(campaign)
     _run(campaign, progress, corpus and corpus / f"{printable(found.protocol.name)}{'-text' * text}.jsonl")
     findings, gaps = campaign.findings, campaign.gaps
+    known = campaign.still_standing(known) if isinstance(campaign, Campaign) else known
     new = [finding for finding in findings if not finding.is_among(known)]
     if junit:
         name = f"wireproto fuzz {found.protocol.name}"
@@ -139,7 +140,7 @@ def _run(campaign: Campaign | ClientCampaign, progress: "_Progress", corpus: Pat
 def _report(campaign: Campaign | ClientCampaign, accepted: list[Finding], gaps: list[str]) -> None:
     tables = [coverage(campaign.protocol, campaign.tally)] if isinstance(campaign, Campaign) else []
     tables.append(conformance(campaign.rules, campaign.findings))
-    known = [f"Known: {finding.kind}: expected {finding.expected}. {finding.site}".strip() for finding in accepted]
+    known = [f"Known: {finding.kind} ({finding.site or finding.expected})." for finding in accepted]
     paragraphs = [*map("\n".join, tables), *known, *campaign.notes, *(f"Incomplete: {gap}" for gap in gaps)]
     click.echo("".join(f"{printable(paragraph, keep=chr(10))}\n\n" for paragraph in paragraphs), nl=False)
 

@@ -35,7 +35,7 @@ def replay(
     timeout: float,
     **values: Any,
 ) -> int:
-    """Run a saved finding again. The exit status is 1 while it still reproduces."""
+    """Run a saved finding again. The exit status is 1 while it still reproduces, and 2 if that cannot be told."""
     saved = load_finding(file)
     if not (protocol or is_registered(saved.protocol)):  # to load it would run code that the file chose
         name = brief(saved.protocol, 80)

@@ -21,6 +21,7 @@ from .oracle import IN_STATE, WELL_FORMED, Rulebook
 from .pace import Care, Pace
 from .process import ProcessTarget
 from .referee import Referee
+from .replaying import names_seen, why_inconclusive
 from .runner import Job, run
 from .steps import Case, Connect, Send, depends_on_splitting, length, relabelled
 from .supply import check_names
@@ -62,7 +63,7 @@ class Campaign:
         self.cases = 0
         self._notes: list[str] = []
         self._width = WIDTH if target.takes_many and not self.arena.rulebook.referee else 1
-        self._has_health_check = self._has_ended_early = False
+        self._has_health_check = self._has_ended_early = self._has_gone_quiet = False
         self._round: list[Case] = []
         self._doubts_tried = 0
         if connections:
@@ -86,10 +87,11 @@ class Campaign:
     def notes(self) -> list[str]:
         """What the user should know of how the run went."""
         counts = {
-            "messages came that the declaration leaves out, and were not judged": self.tally.undeclared,
-            "failures did not happen again on a replay, so they are not findings": self.triage.unconfirmed,
+            "Messages that the declaration leaves out, and that were not judged": self.tally.undeclared,
+            "Requests with no reply, which must_refuse = False allows": self.tally.unanswered,
+            "Failures that did not happen again on a replay, and so are no findings": self.triage.unconfirmed,
         }
-        return [*self._notes, *(f"{count:,} {what}." for what, count in counts.items() if count)]
+        return [*self._notes, *(f"{what}: {count:,}." for what, count in counts.items() if count)]
 
     @property
     def gaps(self) -> list[str]:
@@ -128,13 +130,13 @@ class Campaign:
             self.target.stop()
 
     def replay(self, finding: Finding) -> Finding | None:
-        """What `finding`'s steps show now."""
+        """What `finding`'s steps show now. Raises `CannotFuzz` if they no longer get far enough to tell."""
         if finding.script:
             raise CannotFuzz("this finding is in a client: replay it with --client")
         kind = next((kind for kind in LEAKS if kind == finding.kind), None)
         if kind and not self._watch:
             raise CannotFuzz(f"to see whether {kind}, the server must be started by --run")
-        self.arena.rulebook.forget_limits()
+        self.arena.rulebook.sizes.is_unlimited = True
         try:
             self.target.start()
             if kind and self._watch:
@@ -142,15 +144,33 @@ class Campaign:
             else:
                 tries = 2 * TRIES if self.arena.rulebook.referee and length(finding.steps) > 10 else TRIES // 2
                 outcome = self.triage.confirm(finding.steps, finding.check, tries)
-        except Unwell:
-            outcome = None
+        except Unwell as unwell:
+            outcome = Outcome(unwell.violation, finding.steps, [])
         finally:
             self.target.stop()
-        outcome = outcome or next((outcome for outcome, _ in self.triage.outcomes), None)
-        return outcome and self._finding(outcome, is_replayed=True)
+        if outcome := outcome or next((outcome for outcome, _ in self.triage.outcomes), None):
+            return self._finding(outcome, is_replayed=True)
+        first = self.triage.trials.first_played
+        if first and (reason := why_inconclusive(finding, first.oracle, self.arena.demands)):
+            raise CannotFuzz(f"the replay proves nothing: {reason}")
+        return None
+
+    def still_standing(self, known: Iterable[Finding]) -> list[Finding]:
+        """Without those that have been fixed: a fault that looks like one of them is then a new one."""
+        found = self.findings
+
+        def stands(finding: Finding) -> bool:
+            is_in_doubt = not finding.has_a_place and any(each.is_among([finding]) for each in found)
+            is_testable = finding.replayed and finding.kind not in LEAKS and not self._has_ended_early
+            return not (is_in_doubt and is_testable) or bool(self.triage.confirm(finding.steps, finding.check, TRIES))
+
+        try:
+            return [finding for finding in known if stands(finding)]
+        finally:
+            self.target.stop()
 
     def _play_round(self, is_over: Callable[[], bool]) -> None:
-        began, self._round = monotonic(), []
+        began, self._round, self._has_gone_quiet = monotonic(), [], False
         self.explorer.composer.variations.add(self.target.words() if not self.cases or not self._watch else ())
         if self._watch:
             self._watch.begin()
@@ -158,7 +178,8 @@ class Campaign:
         alone_until = began + (ALONE if self.cases > FEW_CASES else ROUND / 2)
 
         def is_due() -> bool:
-            return is_over() or (monotonic() > began + ROUND if is_timed else len(self._round) >= ROUND_IN_CASES)
+            is_spent = monotonic() > began + ROUND if is_timed else len(self._round) >= ROUND_IN_CASES
+            return is_spent or is_over() or self._has_gone_quiet
 
         while not is_due():
             is_alone = self._width == 1 or monotonic() < alone_until or not self._has_health_check
@@ -187,6 +208,7 @@ class Campaign:
             self._round.append(conversation.steps)
             if outcome := triage.trials.outcome_of(conversation):
                 failures.append(outcome)
+            self._has_gone_quiet |= conversation.has_gone_quiet
         if is_calm and not (failures and not self._is_single_use(failures[0])):
             failures = failures if failures else self._adopt_health_check(conversation)
             failures = [failure for failure in failures if not self._is_single_use(failure)]
@@ -276,6 +298,7 @@ class Campaign:
             site=self.triage.site_of(outcome) if is_replayed else violation.site,
             steps=relabelled(outcome.steps),
             check=relabelled(outcome.check),
+            seen=names_seen(outcome.steps, outcome.events, self.arena.wire, self.arena.demands),
             conversation=narrate(outcome.events, self.arena.wire.from_client),
             output=violation.output,
             replayed=is_replayed,

@@ -55,7 +55,9 @@ class ClientCampaign:
 
     @property
     def notes(self) -> list[str]:
-        return [f"After bad input, it ended in a traceback {self._tracebacks:,} times."] * bool(self._tracebacks)
+        return [f"Runs that ended in a traceback after bad input or a refusal: {self._tracebacks:,}."] * bool(
+            self._tracebacks
+        )
 
     @property
     def gaps(self) -> list[str]:

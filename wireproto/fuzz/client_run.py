@@ -128,9 +128,9 @@ class ClientRun:
             self._note_breach("each message is well-formed", str(item))
         elif cls is DecodeError or cls is Unknown:  # the declaration may leave it out, and so cannot answer it
             self.is_valid = False
-        elif not any(cls in self._demands.maybe_allowed[state] for state in seat.states):
+        elif not any(cls in self._demands.hoped_for[state] for state in seat.states):
             self._note_breach(
-                "each message is allowed in its state", f"it sent {show(item)} in state {seat.states[0]!r}"
+                "each message is allowed in its state", f"it sent {show(item)} in state {seat.states[-1]!r}"
             )
         elif not self._demands.is_valid(item):
             self._note_breach("each value is valid", f"it sent {show(item)}")

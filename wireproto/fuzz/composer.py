@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from random import Random
 from typing import Any, NamedTuple
@@ -143,6 +144,23 @@ class Composer:
                 recipe = Recipe(with_value(recipe.message, path, name_like(name, self._random)), recipe.sources)
         return self._changed(recipe, draft.part.carried, memory, state, changes)
 
+    def stretchable(self, draft: Draft) -> list[tuple[Path, int, int]]:
+        """Its free numbers and texts, each with its present size and the greatest that it can have."""
+        message, cls = draft.recipe.message, type(draft.recipe.message)
+        return [
+            (path, value if type(value) is int else len(value), self.variations.limits(value, (cls, path), fits)[1])
+            for path, value in draft.recipe.fields
+            if type(value) in (int, str, bytes) and path not in draft.recipe.sources
+            if self._is_free(cls, path) and not self._is_supplied(cls, path)
+            for fits in [partial(self._fits, message, path)]
+        ]
+
+    def stretched(self, draft: Draft, path: Path, size: int, state: str) -> Draft | None:
+        value = value_at(draft.recipe.message, path)
+        value = size if type(value) is int else value.ljust(size, "a" if type(value) is str else b"a")
+        recipe = Recipe(with_value(draft.recipe.message, path, value), draft.recipe.sources)
+        return self._changed(recipe, draft.part.carried, Memory(), state, 0)
+
     def copies(self, draft: Draft, count: int, state: str) -> tuple[Part, ...]:
         """Each with an id of its own."""
         drafts = (self._draft(draft.recipe, list(draft.part.carried), state) or draft for _ in range(count))
@@ -239,7 +257,7 @@ class Composer:
             value = self.variations.vary(
                 value,
                 (cls, path),
-                lambda value: bool(self._frame(with_value(message, path, value))),
+                partial(self._fits, message, path),
                 numbers_in(with_value(message, path, None)) if nearby is None else nearby,
             )
         return with_value(message, path, value), [path]
@@ -289,6 +307,9 @@ class Composer:
             ):
                 message = named
         return message
+
+    def _fits(self, message: Any, path: Path, value: Any) -> bool:
+        return bool(self._frame(with_value(message, path, value)))
 
     def _frame(self, message: Any) -> bytes | None:
         try:

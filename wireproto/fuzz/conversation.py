@@ -13,6 +13,7 @@ from .carrying import carry_into
 from .oracle import Oracle, Rulebook, Sequel
 from .pace import Care, Pace
 from .peer import Peer
+from .sizes import MODEST_SIZE
 from .steps import Case, Connect, Leave, Part, Send, Step
 from .tally import Tally
 from .targets import Dialed, Target
@@ -20,6 +21,7 @@ from .violations import KEEPS_SERVING, Kind, Violation, died
 
 Waits: TypeAlias = Generator[float, None, None]
 """Yields the time until which it waits, unless something arrives."""
+MAX_SILENCES = 4
 _moments = count()
 
 
@@ -49,8 +51,12 @@ class Conversation:
         self._unjudged: list[tuple[Peer, tuple[Part, ...]]] = []
         self._unwritten: list[tuple[Dialed, bytes]] = []
 
+    @property
+    def has_gone_quiet(self) -> bool:
+        return self.oracle.silences >= MAX_SILENCES
+
     def play(self, steps: Iterable[Step]) -> Waits:
-        oracle, target = self.oracle, self._target
+        oracle = self.oracle
         try:
             for step in steps:
                 try:
@@ -59,7 +65,7 @@ class Conversation:
                     if not (yield from self._is_explained(violation)):
                         raise
                     oracle.abstain()
-                if target.has_failed or monotonic() > self.stop_at:
+                if self._must_stop():
                     break
             yield from self._judge_writes()
         except Violation as violation:
@@ -99,6 +105,10 @@ class Conversation:
             yield from self._rest(self._pace.pause(self._care) / 4 if self._care is Care.CAREFUL else 0)
         oracle.judge_unasked()
 
+    def _must_stop(self) -> bool:
+        """A replay goes on through silences: they may be refusals, which the case needs."""
+        return self._target.has_failed or monotonic() > self.stop_at or (self.has_gone_quiet and self.stop_at < inf)
+
     def _record(self, step: Step) -> None:
         self.steps.append(step)
         self.moments.append(next(_moments))
@@ -137,7 +147,7 @@ class Conversation:
         events, place, done = self.oracle.events, len(self.oracle.events), 0
         self._care = Care.HASTY  # or its pauses would add up
         try:
-            while done < step.times and peer.is_present and not (self._target.has_failed or monotonic() > self.stop_at):
+            while done < step.times and peer.is_present and not self._must_stop():
                 done += 1
                 del events[place:]  # only the last replies are worth showing
                 yield from self._send(peer, filled)
@@ -169,7 +179,8 @@ class Conversation:
         for peer, parts in writes:
             if len(parts) > 1:
                 peer.ahead.extend(map(self._message_in, parts[1:]))
-            for part in parts:
+            for index, part in enumerate(parts, 1):
+                peer.is_large_ahead = bool(peer.ahead) and any(len(p.data) > MODEST_SIZE for p in parts[index:])
                 if not (peer.is_present and self.oracle.is_decidable):
                     peer.label = part.label
                     yield from self._hope("answers anything", lambda peer=peer: bool(peer.inbox))  # type: ignore[misc]

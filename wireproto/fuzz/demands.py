@@ -1,5 +1,6 @@
 """What the declaration alone demands of a server."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from ..lazy import once
@@ -29,11 +30,10 @@ class Demands:
             state: [cls for cls in row if cls in from_client and cls is not Unknown]
             for state, row in table.moves.items()
         }
-        self.maybe_allowed = {
-            state: {cls for other in table.reachable([state], from_server) for cls in self.sendable[other]}
-            for state in table.moves
-        }
+        self.maybe_allowed = self._sendable_after(from_server)
         """What might be allowed by the time the server reads it, since the server may have moved on."""
+        self.hoped_for = self._sendable_after([cls for cls in from_server if cls not in self.errors])
+        """What a client may send ahead of its replies. It may count on a yes, but not on a refusal."""
         self.servers_turn = {
             state: tuple(row) for state, row in table.rows.items() if row and not any(c in from_client for c in row)
         }
@@ -55,6 +55,13 @@ class Demands:
 
     def is_goodbye(self, cls: type[Message], state: str) -> bool:
         return self.protocol.table.moves[state].get(cls) == CLOSED or cls is type(self.protocol.goodbye)
+
+    def _sendable_after(self, replies: Collection[type[Message]]) -> dict[str, set[type[Message]]]:
+        table = self.protocol.table
+        return {
+            state: {cls for other in table.reachable([state], replies) for cls in self.sendable[other]}
+            for state in table.moves
+        }
 
     def _answer_to(self, cls: type[Message], state: str) -> Answer | None:
         """For a message that led to `state`. With no `replies` declared, the table decides."""

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import cycle
+from math import isqrt
 from random import Random
 from typing import Any
 
@@ -222,6 +223,23 @@ class _Walk:
                 yield Send(peer.number, (varied.part,))
                 refusals = 0 if self._accepted else refusals + 1
 
+    def _stretching(self, draft: Draft, peer: Peer) -> Iterator[Step]:
+        """Bisect for the most that the server accepts in each field, and keep that: a buffer ends at all its limits."""
+        cls, fields = type(draft.recipe.message), self._composer.stretchable(draft)
+        for path, accepted, most in self._random.sample(fields, min(len(fields), 3)):
+            refused, size = most + 1, most
+            while accepted + 1 < refused and self._oracle.is_decidable and cls in self._explorer.moves[peer.state]:
+                if larger := self._composer.stretched(draft, path, size, peer.state):
+                    self._drafts[larger.part.label] = larger
+                    yield Send(peer.number, (larger.part,))
+                if not (larger and self._accepted):
+                    refused = size
+                elif size == most:  # it has no limit of its own
+                    break
+                else:
+                    draft, accepted = larger, size
+                size = (accepted + refused) // 2 if refused < 4 * accepted + 8 else isqrt(max(1, accepted) * refused)
+
     def _preparing(self, recipe: Recipe, peer: Peer, depth: int = 3) -> Iterator[Step]:
         """The requests that give the values which `recipe` needs."""
         for _ in range(3 * bool(depth)):
@@ -273,7 +291,8 @@ class _Walk:
             elif step := self._valid(peer, twist):
                 yield step
                 if self._accepted and not oracle.referee and random.random() < self._boldness / 3:
-                    yield from self._probing(self._accepted, peer)
+                    probe = self._stretching if random.random() < 0.1 else self._probing
+                    yield from probe(self._accepted, peer)
         if twists and oracle.present and oracle.is_decidable and random.random() < 0.3:
             yield self._leaving(random.choice(oracle.present))
 

@@ -32,6 +32,8 @@ class Finding(msgspec.Struct, kw_only=True):
     """A short valid case to run after `steps`, if it takes that to show the harm that they did."""
     script: Script | None = None
     """In place of `steps`, for a finding in a client."""
+    seen: list[str] = []
+    """The names of the messages that were sent, and of the replies that were no refusals."""
     conversation: list[str] = []
     output: str = ""
     replayed: bool = True
@@ -45,9 +47,7 @@ class Finding(msgspec.Struct, kw_only=True):
 
     def is_among(self, known: Iterable["Finding"]) -> bool:
         """Whether one of them is the same fault, though it may have been found by other steps."""
-        return any(
-            other.site == self.site and (other.expected == self.expected or self._has_a_place()) for other in known
-        )
+        return any(other.site == self.site and (other.expected == self.expected or self.has_a_place) for other in known)
 
     def save(self, folder: Path) -> Path:
         """Named by its content, so that no run overwrites another's finding."""
@@ -57,7 +57,9 @@ class Finding(msgspec.Struct, kw_only=True):
         path.write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
         return path
 
-    def _has_a_place(self) -> bool:
+    @property
+    def has_a_place(self) -> bool:
+        """Whether the program has said where it failed."""
         return bool(self.site) and not self.site.startswith("after ")
 
 

@@ -1,7 +1,6 @@
 """`Oracle`: told what was sent and what came, it says what is owed and what is wrong. It does no I/O."""
 
 from enum import Enum, auto
-from math import inf
 from typing import Any
 
 from ..errors import DecodeError
@@ -14,12 +13,12 @@ from .demands import Answer, Demands, either
 from .notation import show
 from .peer import Due, Peer, Sent
 from .referee import Foul, Referee, Undecidable
+from .sizes import Sizes
 from .steps import Part
 from .tally import Tally
 from .violations import Kind, Violation
 
 MAX_UNASKED = 1000  # messages judged in one step, from a server that never stops talking
-MODEST_SIZE = 1024  # a server may have a limit of its own above this, and close for it
 WELL_FORMED, IN_STATE = "each reply is well-formed", "each reply is allowed in its state"
 STAYS_OPEN = "the connection stays open"
 
@@ -42,11 +41,7 @@ class Rulebook:
     def __init__(self, wire: Wire[Any, Any], referee: type[Referee[Any]] | None, traits: Traits) -> None:
         self.wire, self.traits, self.demands = wire, traits, Demands(wire.protocol)
         self.referee = referee if referee and referee.has_rules() else None
-        self.largest_answered: float = MODEST_SIZE
-
-    def forget_limits(self) -> None:
-        """For a finding that has been confirmed already."""
-        self.largest_answered = inf
+        self.sizes = Sizes()
 
 
 class Oracle:
@@ -70,6 +65,8 @@ class Oracle:
         """Each message that is no refusal, after its label and its player. The explorer empties these two."""
         self.replies: dict[tuple[int, str], Any] = {}
         self.is_decidable = True
+        self.silences = 0
+        """How many requests in a row have had no reply, where that may be a refusal, or else a hang."""
 
     # What the client does
 
@@ -114,6 +111,7 @@ class Oracle:
             self._tally.reached[before.name, cls] += 1
             self.sent.append(sent)
         peer.client.decoder.follow(item)
+        peer.is_over_size |= self._rulebook.sizes.are_exceeded_by(sent)
         if state.is_final or cls is type(self._protocol.goodbye):
             return Sequel.ENDING
         peer.crossed, peer.server.state = (before, cls), state
@@ -179,7 +177,7 @@ class Oracle:
 
     def is_binding(self, peer: Peer) -> bool:
         """Whether it would be a violation if nothing came for `peer`."""
-        return not (peer.is_tainted or (peer.due and peer.due.answer.is_optional))
+        return not (peer.is_tainted or (peer.due and peer.due.is_optional))
 
     def give_up(self, peer: Peer, seconds: float) -> None:
         self.judge_unasked()  # a close that nobody was waiting for may explain it
@@ -194,7 +192,8 @@ class Oracle:
         if due.sent and strays and (name := self._differing(due, strays[0])):
             detail = f"{got}, whose {name} is {strays[0][name]!r}, not {due.sent.message[name]!r}"
             self._fail(peer, Kind.WRONG_ID, f"each reply repeats its request's {name}", detail)
-        elif due.sent and due.answer.is_optional and not due.sent.part.needs:
+        elif due.sent and due.is_optional:
+            self._tally.unanswered, self.silences = self._tally.unanswered + 1, self.silences + 1
             due.sent.is_refused = peer.is_tainted = True  # the reply may only be late
             peer.due = None
         else:
@@ -259,11 +258,12 @@ class Oracle:
         exchange, due.parts = self._protocol.exchanges[type(sent.message)], due.parts + 1
         if exchange.parts is None or exchange.ends_with(reply):
             peer.due = peer.crossed = None
+        peer.is_over_size, self.silences = False, 0
         if not sent.is_refused:
             sent.reply, sent.is_refused = reply, self._demands.refuses(reply)
-        if len(sent.part.data) > self._rulebook.largest_answered and not sent.is_refused:
-            self._rulebook.largest_answered = len(sent.part.data)
-        if sent.is_refused:
+        if not sent.is_refused:
+            self._rulebook.sizes.accept(sent)
+        else:
             is_unlisted = cls not in due.answer.types and not (state.is_final and self._may_lose(peer))
             if sent.part.needs == "success" or (is_unlisted and (self._is_whole or sent.part.needs)):
                 self._fail(peer, Kind.REFUSED, self._rule_for(sent, due), f"got {show(reply)}")
@@ -288,10 +288,10 @@ class Oracle:
         sent = peer.last_sent if due is None else due.sent
         is_released = self.referee and (peer.number in self.referee.may_close or (expected and expected[0].or_close))
         is_free = peer.may_be_dropped or is_released or peer.is_tainted or (due is not None and due.is_refusal)
-        is_free |= sent is not None and len(sent.part.data) > self._rulebook.largest_answered
+        is_free |= peer.is_over_size or peer.is_large_ahead
         if sent and sent.reply is None and (due or not self._is_whole):
             sent.is_refused = True
-        if self.is_decidable and due and sent and sent.part.needs:
+        if self.is_decidable and due and sent and sent.part.needs and not peer.is_large_ahead:
             raise Violation(Kind.DROPPED, self._rule_for(sent, due), "the server closed the connection")
         if self.is_decidable and not is_free and (self._is_whole or self._demands.must_refuse):
             if due or expected:

@@ -35,6 +35,10 @@ class Due(msgspec.Struct, eq=False):
     """What came while we waited."""
     parts: int = 0
 
+    @property
+    def is_optional(self) -> bool:
+        return self.answer.is_optional and not (self.sent and self.sent.part.needs)
+
 
 class Peer:
     def __init__(self, number: int, label: int, wire: Wire[Any, Any], traits: Traits) -> None:
@@ -54,6 +58,10 @@ class Peer:
         self.crossed: tuple[State, type[Any]] | None = None
         """Our last message and the state before it, until it is answered: the server may not have read it."""
         self.may_be_dropped = False
+        self.is_over_size = False
+        """Whether it has sent more than the server is known to take, with no reply since."""
+        self.is_large_ahead = False
+        """Whether one of `ahead` is large: a reset for that may overtake the replies before it."""
         self.is_tainted = False
         """Whether it has done something after which the declaration promises it nothing."""
         self.optional_errors = 0

@@ -70,6 +70,7 @@ class ProcessTarget(Target):
             self._failure = died(f"{ending(status)}, after {report.summary}", report.site, report.text)
         elif status is not None and (status or not self.may_exit):
             self._failure = died(ending(status), output=program.last_output())
+            self._failure.ending = ending(status)
         return self._failure
 
     def dismiss_crash(self) -> None:

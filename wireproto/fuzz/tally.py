@@ -16,6 +16,8 @@ class Tally:
         self.latest: dict[type[Any], Sent] = {}
         self.undeclared = 0
         """How many messages came that the declaration leaves out."""
+        self.unanswered = 0
+        """How many requests met a silence that may stand for a refusal."""
         self.messages = 0
         """How many were sent, good and bad."""
 

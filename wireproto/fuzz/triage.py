@@ -36,6 +36,8 @@ class Triage:
         self.confirmed: dict[tuple[Any, ...], Outcome] = {}
         self._witnessed: dict[tuple[Any, ...], Outcome] = {}
         """Failures that are certain, though no case is known to show them again."""
+        self._symptoms: set[tuple[Any, ...]] = set()
+        """Failures that are reported as the harm which they come from."""
         self.unconfirmed = 0
         self._history: deque[tuple[Case, list[int]]] = deque(maxlen=HISTORY)
         self._restarts, self._give_up_at = 0, self.deadline
@@ -126,7 +128,8 @@ class Triage:
         """What tells it from other failures of the same rule."""
         if outcome.violation.site or outcome.kind not in (*LASTING, *LEAKS):
             return outcome.violation.site
-        return f"after {last_request(outcome.steps, self._arena.wire.from_client)}"
+        request = last_request(outcome.steps, self._arena.wire.from_client)
+        return f"after {request}, {outcome.violation.ending}".removesuffix(", ")
 
     def time_to_shrink(self) -> float:
         """Until when. A finding at the very end of a run still gets a little."""
@@ -137,7 +140,7 @@ class Triage:
         return (*outcome.signature, self.site_of(outcome) if outcome.kind is Kind.DIED else "")
 
     def _is_known(self, outcome: Outcome) -> bool:
-        return any(outcome.signature == known.signature for known in self.confirmed.values())
+        return outcome.signature in self._symptoms | {known.signature for known in self.confirmed.values()}
 
     def witness(self, outcome: Outcome) -> None:
         known = self._witnessed.setdefault(outcome.signature, outcome)
@@ -225,7 +228,9 @@ class Triage:
         """As many of `cases` as it takes, on a fresh server, to fail as `seen` did."""
         self.trials.recover(fresh=True)
         for index, case in enumerate([*cases, self.trials.health_check]):
-            outcome = self.trials.run(case)
+            outcome = self.trials.outcome_of(conversation := self.trials.play(case))
+            if not outcome and conversation.oracle.silences:
+                outcome = self.trials.run(self.trials.health_check)
             if outcome and (outcome.kind is seen.kind or outcome.kind in GRAVE):
                 return cases[: index + 1]
             if monotonic() > self._give_up_at and len(cases) > RECENT:
@@ -262,8 +267,24 @@ class Triage:
         if confirmed:
             if hasty.kind in _PLAIN:
                 self.forget(hasty)
-            self.record(confirmed)
+            self.record(self._harm_behind(confirmed) or confirmed)
         return bool(confirmed)
+
+    def _harm_behind(self, outcome: Outcome) -> Outcome | None:
+        """A silence may be a lock that is never given back. Then steps that pass on a fresh server fail afterwards."""
+        trials, steps = self.trials, outcome.steps
+        is_testable = trials.target.can_restart and not (trials.restarts_always or self._arena.rulebook.referee)
+        if outcome.kind is not Kind.NO_REPLY or not is_testable:
+            return None
+        if trials.run(steps[:-1], Care.THOROUGH):
+            steps = steps[:-1]
+        elif trials.attempt(steps, Care.THOROUGH, fresh=True):
+            return None
+        harm = self.confirm(steps, steps, tries=1)
+        if not harm or harm.kind not in (Kind.HARM, Kind.HUNG):
+            return None
+        self._symptoms.add(outcome.signature)
+        return harm
 
     def _written_simply(self, outcome: Outcome) -> Outcome:
         """Splits that are left in a finding are blamed for it, so try hard without them."""
@@ -291,6 +312,8 @@ class Triage:
                     return result.steps
             return None
 
+        if outcome.kind is Kind.CRASHED and not fresh:  # a sanitizer reports each place only once
+            fresh = trials.target.can_restart and not trials.attempt(self.with_new_names(outcome.steps), ping=True)
         is_renaming = is_renaming and bool(self._names_in(outcome.steps)) and attempt(outcome.steps) is not None
         for tidy in tidyings(self._arena.protocol, channel):
             if (tidier := in_sequence([tidy(outcome)])) != outcome.steps and monotonic() < deadline:

@@ -52,11 +52,13 @@ class Trials:
         """Whether something has gone wrong since the target was last seen to be well."""
         self.restarts_always = False
         self.restarts = 0
+        self.first_played: Conversation | None = None
         self._is_fresh = arena.target.can_restart
 
     def play(self, case: Case, care: Care = Care.HASTY, timeout: float = 0) -> Conversation:
         conversation = Conversation(self.arena, care)
         conversation.timeout = timeout or conversation.timeout
+        self.first_played = self.first_played or conversation
         return next(run(self.target, [(conversation, case)]))
 
     def run(self, case: Case, care: Care = Care.HASTY, timeout: float = 0) -> Outcome | None:

@@ -37,8 +37,7 @@ class Variations:
         kind = type(value)
         if kind not in (int, str, bytes, tuple):
             return self._other(value)
-        if (limits := self._limits.get((field, kind))) is None:
-            limits = self._limits[field, kind] = _range(fits) if kind is int else _lengths(value, fits)
+        limits = self.limits(value, field, fits)
         if (
             kind is not tuple
             and self._random.random() < 0.45
@@ -48,6 +47,12 @@ class Variations:
         if kind is int:
             return self._number(value, *limits, nearby)
         return self._items(value, *limits) if kind is tuple else self._text(value, *limits, nearby)
+
+    def limits(self, value: Any, field: Any, fits: Fits) -> tuple[int, int]:
+        """The least and the greatest number, or length, that the field can hold."""
+        if (key := (field, type(value))) not in self._limits:
+            self._limits[key] = _range(fits) if type(value) is int else _lengths(value, fits)
+        return self._limits[key]
 
     def wrapping_pair(self) -> tuple[int, int]:
         """Two numbers whose product just passes a power of two."""

@@ -43,11 +43,13 @@ class Violation(Exception):
         self.site = site
         """Where the program says that it failed."""
         self.output = output
+        self.ending = ""
+        """The signal or the exit status, for a death that left no report."""
 
     @property
     def signature(self) -> tuple[Kind, str, str]:
         """Equal for failures that are likely the same."""
-        return (Kind.CRASHED, "", self.site) if self.site else (self.kind, self.rule, "")
+        return (Kind.CRASHED, "", self.site) if self.site else (self.kind, self.rule, self.ending)
 
 
 def died(how: str, site: str = "", output: str = "") -> Violation:

@@ -58,7 +58,8 @@ def assert_no_findings(
             return campaign.cases >= cases and (campaign.cases >= MORE_CASES * cases or not campaign.gaps)
 
         campaign.run(is_done)
-        if new := [finding for finding in campaign.findings if not finding.is_among(known)]:
+        findings, standing = campaign.findings, campaign.still_standing(known)
+        if new := [finding for finding in findings if not finding.is_among(standing)]:
             raise AssertionError("\n\n".join(map(str, new)))
         if gaps := campaign.gaps:
             raise AssertionError("\n\n".join(["The run is incomplete. Use supply= or skip=, as below.", *gaps]))
