@@ -51,7 +51,9 @@ from wireproto import (
 
 LETTER = PaddedString(1, "ascii")
 FRAME = Struct("type" / LETTER, "payload" / Prefixed(Int32ub, GreedyBytes, includelength=True))
-FIRST_FRAME = Prefixed(Int32ub, Struct("type" / Int32ub, "payload" / GreedyBytes), includelength=True)
+FIRST_FRAMES = Frames(
+    Prefixed(Int32ub, Struct("type" / Int32ub, "payload" / GreedyBytes), includelength=True), max_size=10_000
+)
 ONE_LETTER = Struct("type" / LETTER, "payload" / MESSAGE)
 NULLABLE = FocusedSeq(
     "value",
@@ -217,12 +219,15 @@ class Postgres(Protocol[Requests | Unknown, Answers | ParameterStatus | Notice |
     port = 5432
     framing = Frames(FRAME, max_size=1 << 30)
     framings = {
-        "new": Duplex(client=Frames(FIRST_FRAME, max_size=10_000), server=framing),
-        "negotiating": Duplex(client=framing, server=Frames(ONE_LETTER)),
+        **dict.fromkeys(["new", "no gss", "no tls"], Duplex(client=FIRST_FRAMES, server=framing)),
+        **dict.fromkeys(["gss?", "tls?"], Duplex(client=framing, server=Frames(ONE_LETTER))),
     }
     states = {
-        "new": {AskForTls | AskForGss: "negotiating", Startup: "starting", Cancel: CLOSED},
-        "negotiating": {Declined: "new", TlsBegins | GssBegins: "encrypted"},
+        "new": {AskForGss: "gss?", AskForTls: "tls?", Startup: "starting", Cancel: CLOSED},
+        "gss?": {Declined: "no gss", TlsBegins | GssBegins: "encrypted"},
+        "no gss": {AskForTls: "tls?", Startup: "starting", Cancel: CLOSED},
+        "tls?": {Declined: "no tls", TlsBegins | GssBegins: "encrypted"},
+        "no tls": {Startup: "starting", Cancel: CLOSED},
         "encrypted": {},
         "starting": {
             WantsPassword | WantsMd5: "password",
@@ -245,6 +250,7 @@ class Postgres(Protocol[Requests | Unknown, Answers | ParameterStatus | Notice |
         Query: Parts(Results | ParameterStatus | Failure, last=Ready),
     }
     errors = Failure
+    must_refuse = False  # it overlooks extra bytes in a first message
     goodbye = Terminate()
     example = (
         Startup((Setting("user", "postgres"), Setting("client_encoding", "UTF8"))),

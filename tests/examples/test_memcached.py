@@ -92,3 +92,8 @@ def test_python_binary_memcached_against_our_server():
 def test_round_trips_and_the_fuzzer():
     assert_round_trips(Memcached)
     assert_no_findings(Keeper, cases=50)
+
+
+def test_the_real_server_has_no_findings():
+    with memcached() as address:
+        assert_no_findings(Memcached, address, cases=40)

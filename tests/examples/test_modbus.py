@@ -11,6 +11,7 @@ from pymodbus.server import ModbusSerialServer, ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 from wireproto import AsyncClient, Client, Server
+from wireproto.testing import assert_no_findings
 
 from ..helpers import TIMEOUT, free_port
 from ..net.cables import Cable
@@ -41,6 +42,8 @@ def test_our_client_against_pymodbus(is_serial):
             assert replies == [(10, 65535, 3), (7,), (True, True, False, True), (True, False, False, False)]
             failed = await ask(modbus.Read(500, 1), expect=modbus.Failed)
             assert (failed.type, failed.code) == (3, modbus.Problem.BAD_ADDRESS)
+        if not is_serial:
+            await asyncio.to_thread(assert_no_findings, *place, cases=20)
         await server.shutdown()
 
     with Cable() as cable:

@@ -22,7 +22,11 @@ from examples.mqtt import (
     Unsubscribe,
     Will,
 )
-from wireproto import Client
+from wireproto import Client, Wire
+from wireproto.fuzz.campaign import Campaign
+from wireproto.fuzz.process import ProcessTarget
+from wireproto.fuzz.targets import RemoteTarget
+from wireproto.net.address import Url
 
 from ..helpers import TIMEOUT, accepts, eventually, free_port, program, running
 
@@ -84,3 +88,12 @@ def test_an_idle_blocking_client_keeps_the_promise_that_it_made(join, broker):
     next(answers), next(answers)
     client.send(Publish(topic="still", data=b"here"))
     assert (client.receive().data, client.unread) == (b"here", 0)
+
+
+def test_the_broker_has_no_findings_and_grants_most_subscriptions():
+    wire, port = Wire(Mqtt), free_port()
+    target = ProcessTarget(RemoteTarget(Url("tcp", "127.0.0.1", port), wire), f"exec {program('mosquitto')} -p {port}")
+    run = Campaign(wire, target, seconds=60, seed=1)
+    run.run(lambda: run.messages > 2000 and not run.gaps)
+    assert not run.findings, str(run.findings[0])
+    assert run.tally.accepted[Subscribe] > 4 * run.tally.refused[Subscribe]

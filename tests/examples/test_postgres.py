@@ -5,12 +5,14 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+from threading import Thread
 
 import pytest
 
 from examples import postgres
 from examples.postgres import DataRow, Postgres, Query, log_in
 from wireproto import Client, DecodeError, Refused, Wire
+from wireproto.testing import assert_no_findings
 
 from ..helpers import TIMEOUT, WIREPROTO, announced, bytewise, decode_all, free_port, program, running
 
@@ -31,6 +33,7 @@ def port():
         Path(data, "pg_hba.conf").write_text("".join(f"host all {u} 127.0.0.1/32 {m}\n" for u, m in METHODS.items()))
         with running(server, "-D", data, "-p", port, "-k", data, "-h", "127.0.0.1", user=user, cwd=data) as process:
             assert any("ready to accept" in line for line in process.stderr)
+            Thread(target=process.stderr.buffer.read, daemon=True).start()
             with connect(port) as client:
                 create = "create user {} password 'secret';".format
                 list(
@@ -93,3 +96,10 @@ def test_the_servers_stream_alone(negotiation):
     sender, sent = Wire(Postgres).from_server, [*negotiation, postgres.Authenticated(), postgres.Ready("I")]
     stream = b"".join(map(sender.encode, sent))
     assert decode_all(sender, [stream]) == decode_all(sender, bytewise(stream)) == sent
+
+
+def test_the_server_has_no_findings(port):
+    settings = postgres.Setting("user", "ana"), postgres.Setting("database", "postgres")
+    logins = [postgres.Password, postgres.SaslStart, postgres.SaslResponse]
+    supply = {"Startup.settings": [(*settings, postgres.Setting("client_encoding", "UTF8"))], "sql": ["select 1"]}
+    assert_no_findings(Postgres, ("127.0.0.1", port), supply=supply, skip=logins, cases=60)

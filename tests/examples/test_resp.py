@@ -6,6 +6,7 @@ import pytest
 
 from examples.resp import Array, Bulk, Command, Error, Integer, Resp, Simple
 from wireproto import AsyncClient, Client
+from wireproto.testing import assert_no_findings
 
 from ..helpers import TIMEOUT, eventually, program, running, wireproto
 
@@ -46,3 +47,7 @@ def test_nested_values_go_through_json():
     lines = wireproto("decode", "examples/resp.py", "--from", "server", input=stream).stdout
     assert b'{"message":"Integer","fields":{"number":-5}}' in lines and b"raw" not in lines
     assert wireproto("encode", "examples/resp.py", input=lines).stdout == stream
+
+
+def test_the_server_has_no_findings(address):
+    assert_no_findings(Resp, address, cases=40)

@@ -168,7 +168,7 @@ def test_work_that_reports_its_progress_outlives_its_peer():
         assert server.shared.stored == [1, 2]
 
 
-def test_a_player_that_left_during_its_login_is_not_seated():
+def test_a_player_that_left_during_its_login_is_not_seated(caplog):
     class Slow(Echoer):
         async def connected(self):
             await asyncio.sleep(5)
@@ -180,7 +180,8 @@ def test_a_player_that_left_during_its_login_is_not_seated():
     with MemoryServer(Slow, shared=Lobby(Table)) as server:
         server.connect().reset()
         server.advance(4)
-        assert (server.connect().request(Echo(b"")), server.service.last_crash) == (Echo(b"1"), None)
+        assert server.connect().request(Echo(b"")) == Echo(b"1")
+    assert not any(record.exc_info for record in caplog.records)
 
 
 def test_a_timer_still_answers_a_peer_that_has_closed_its_side():
@@ -196,7 +197,7 @@ def test_a_timer_still_answers_a_peer_that_has_closed_its_side():
     assert (list(client), client.closed) == ([Value(1, id=1), Value(2, id=2)], True)
 
 
-def test_one_event_that_answers_several_requests_alike_guesses_no_id():
+def test_one_event_that_answers_several_requests_alike_guesses_no_id(caplog):
     class Batcher(Clerk, Handler[ById]):
         def on_get(self, get):
             self.shared.stored.append(get.number)
@@ -207,7 +208,7 @@ def test_one_event_that_answers_several_requests_alike_guesses_no_id():
     client = server.connect()
     client.send(Get(1), Get(2))
     server.advance(2)
-    assert list(client) == [] and "could answer several requests" in server.service.last_crash
+    assert list(client) == [] and "could answer several requests" in caplog.text
 
 
 def test_replies_from_timers_and_before_a_close_keep_their_order():

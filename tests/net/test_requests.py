@@ -153,7 +153,7 @@ def test_an_id_that_is_given_is_kept_and_must_not_be_in_flight():
             client.send(*[ping(1)] * 256)
 
 
-def test_the_server_repeats_the_id_in_refusals_and_late_replies():
+def test_the_server_repeats_the_id_in_refusals_and_late_replies(caplog):
     class Late(clerk(ById)):
         parked = []
 
@@ -179,7 +179,7 @@ def test_the_server_repeats_the_id_in_refusals_and_late_replies():
     assert list(client) == [Error("malformed", id=7), Error("malformed", id=8), Value(6, id=9)]
     client.send_bytes(b"\0\x0a\2\0\4\0\0\0\0" + b"\0\x0b\2\0\4\0\0\0\0")
     other.send(Note(7))
-    assert list(client) == [] and "could answer several requests" in server.service.last_crash
+    assert list(client) == [] and "could answer several requests" in caplog.text
 
 
 def against_script(sends, requests, answer, monkeypatch):

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from msgspec.structs import replace
 
 from ..errors import DecodeError
+from ..protocol.decoder import GAP
 from .carrying import carry_into
 from .oracle import Oracle, Rulebook, Sequel
 from .pace import Care, Pace
@@ -70,6 +71,8 @@ class Conversation:
             yield from self._judge_writes()
         except Violation as violation:
             self.violation = violation
+        for peer in list(self.links):
+            yield from self._let_the_line_clear(peer)
         for link in self.links.values():  # leave nobody behind in the server's lobby
             link.half_close()
         if self.links:
@@ -226,6 +229,7 @@ class Conversation:
             oracle.abstain()  # how long it waits for the rest is the server's own choice
 
     def _leave(self, peer: Peer, how: str) -> Waits:
+        yield from self._let_the_line_clear(peer)
         self.oracle.leave(peer)
         if peer in self.links and how == "reset":
             self.links.pop(peer).reset()
@@ -234,6 +238,11 @@ class Conversation:
             self.links[peer].half_close()
             yield from self._hope("closes when we do", lambda: peer not in self.links, self._pace.pause(self._care))
         yield from self._settle()
+
+    def _let_the_line_clear(self, peer: Peer) -> Waits:
+        """On a serial line, only silence keeps a half frame from spoiling the next case."""
+        if self._traits.is_permanent and peer.is_present and (peer.is_in_frame or not self.oracle.is_decidable):
+            yield from self._rest(1.3 * GAP)
 
     def _allow_error(self, peer: Peer, event: Hashable) -> Waits:
         """The server may answer or not. Either way, give it time to, before anyone else speaks."""
@@ -318,7 +327,7 @@ class Conversation:
         for peer in [peer for peer, link in self.links.items() if link.has_ended] if has_ended else ():
             link = self.links.pop(peer)
             link.reset()
-            if not self._traits.is_reliable:  # such a link ends only if nothing is at its far end
+            if link.error and not self._traits.is_reliable:  # such a link fails only if nothing is at its far end
                 self.violation = self.violation or died(f"the link failed: {getattr(link.error, 'strerror', '')}")
         return has_news
 

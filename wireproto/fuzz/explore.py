@@ -78,7 +78,7 @@ class Explorer:
             steps = walk.retracing(self.corpus.inherited.pop(), goes_on=False)
         elif self.corpus.cases and roll > (0.95 if referee else 0.75):
             steps = walk.retracing(self.corpus.pick(self.random), goes_on=True)
-        elif referee is None and roll < 0.08 and self.most_at_once > 1:
+        elif referee is None and roll < 0.08 and self.most_at_once > 1 and self.may_join:
             steps = walk.together()
         elif (referee is None or referee.suggest is Referee.suggest) and (long_run := self._long_run()):
             steps = walk.long(*long_run)

@@ -71,7 +71,9 @@ class Oracle:
     # What the client does
 
     def connect(self, number: int, label: int) -> Peer:
-        if not self.present:  # a new game, in a case that may be several in a row
+        if self._rulebook.traits.is_permanent and self.peers:  # it meets whatever the last one left on the line
+            self.abstain()
+        elif not self.present:  # a new game, in a case that may be several in a row
             self.is_decidable, self.referee = True, self._rulebook.referee() if self._rulebook.referee else None
             if self.referee:
                 self.referee.checked = self._tally.rules

@@ -112,8 +112,9 @@ class Channel(Generic[M]):
             outcomes.append(items := decoder.feed(data) + decoder.finish())
             if len(items) == 1 and not isinstance(items[0], DecodeError):
                 return items[0]
-        errors = [item for item in outcomes[0] if isinstance(item, DecodeError)]
-        raise errors[0] if errors else DecodeError(f"expected one message, found {len(outcomes[0])}", bytes(data))
+        nearest = next((items for items in outcomes if items and _is_typed_error(items[0])), outcomes[0])
+        errors = [item for item in nearest if isinstance(item, DecodeError)]
+        raise errors[0] if errors else DecodeError(f"expected one message, found {len(nearest)}", bytes(data))
 
 
 class Wire(Generic[ClientMessage, ServerMessage]):
@@ -143,3 +144,7 @@ def _verified(framer: Framer, frame: bytes, message: Message) -> bytes:
     if type(item := framer.step(frame, 0, Ending.EOF).item) is not type(message):
         raise EncodeError(f"it would read back as {type(item).__name__}", message, message_type=type(message))
     return frame
+
+
+def _is_typed_error(item: Any) -> bool:
+    return isinstance(item, DecodeError) and item.message_type is not None
