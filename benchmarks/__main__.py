@@ -5,7 +5,18 @@ import platform
 import sys
 from importlib import import_module
 
-ALL = ["codec", "framings", "server", "clients", "memcached", "robustness", "interfaces", "fuzzing", "tools"]
+ALL = [
+    "codec",
+    "constructs",
+    "framings",
+    "server",
+    "clients",
+    "memcached",
+    "robustness",
+    "interfaces",
+    "fuzzing",
+    "tools",
+]
 
 print(f"{platform.python_implementation()} {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
 for name in sys.argv[1:] or ALL:

@@ -2,6 +2,9 @@ import os
 
 from hypothesis import HealthCheck, settings
 
+from . import fast_path
+
+fast_path.watch()
 quick = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 settings.register_profile("quick", quick, max_examples=40)
 settings.register_profile("long", quick, max_examples=3000, derandomize=False)

@@ -18,6 +18,7 @@ from wireproto import DecodeError
 
 ROOT = Path(__file__).parent.parent
 WIREPROTO = [sys.executable, "-m", "wireproto"]
+IS_LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"
 TIMEOUT = 20
 _PORTS = cycle(20_000 + os.getpid() % 120 * 100 + offset for offset in range(100))
 

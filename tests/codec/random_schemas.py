@@ -67,6 +67,38 @@ LEAVES = [
         "BitStruct(Padding(3),e=Enum(BitsInteger(5),on=1),n=Bit[16])",
         "BitStruct(Const(2,Nibble),d=Default(Nibble,1),w=Bytewise(Int16sb))",
         "BitStruct(s=BitsInteger(16,swapped=True))",
+        "ByteSwapped(BitStruct(a=BitsInteger(3),b=Flag,c=BitsInteger(12,True)))",
+        "ByteSwapped(Struct(a=Int8ub,b=Int16ub))",
+        "BitsSwapped(Bytes(2))",
+        "BitsSwapped(BitStruct(a=Flag,b=BitsInteger(7)))",
+        "BitStruct(n=Nibble,m=Nibble,xs=Array(this.n&2,BitsInteger(12,True)))",
+        "BitStruct(n=BitsInteger(3),v=BitsInteger(this.n+1),p=Padding(12-this.n))",
+        "Bitwise(Aligned(8,Struct(f=Flag,v=If(this.f,BitsInteger(9)),w=Bytewise(Float32b))))",
+        "Bitwise(Aligned(8,RepeatUntil(obj_==0,BitsInteger(3))))",
+        "BitsSwapped(Bitwise(GreedyRange(Flag)))",
+        "RepeatUntil(lambda x,xs,c:len(xs)==2,Int16ub)",
+        "RepeatUntil(obj_.last,Struct(last=Flag,i=Index))",
+        "RepeatUntil(lambda x,xs,c:x['k']<99,Struct(k=Int8ub,v=CString('utf8')))",
+        "Pointer(-1,Int8ub)",
+        "Seek(1)",
+        "Seek(1,1)",
+        "Seek(-1,2)",
+        "Union(0,w=Int16ub,b=Bytes(2))",
+        "Union(None,w=Int16ub,s=Struct(x=Int8ub))",
+        "Union('s',w=Int8ub,s=CString('ascii'))",
+        "Select(Const(b'a'),Int16ub,CString('utf8'))",
+        "Select(Struct(t=Const(1,Byte),a=Int8ub),Struct(t=Const(2,Byte),b=Int16ub))",
+        "Struct(a=Flag,s=StopIf(this.a),b=Int8ub,t=StopIf(this.b<9),c=Bytes(this.b&3))",
+        "TREE",
+        "CHAIN",
+        "Error",
+        "NullTerminated(GreedyBytes,include=True)",
+        "NullTerminated(GreedyBytes,require=False)",
+        "NullStripped(GreedyBytes)",
+        "OffsettedEnd(-1,GreedyBytes)",
+        "Slicing(Array(3,Byte),3,1,2,empty=0)",
+        "Indexing(Array(2,Byte),2,1,empty=0)",
+        "Filter(obj_!=0,Byte[2])",
     ],
 ]
 WRAPPERS = [
@@ -84,6 +116,16 @@ WRAPPERS = [
     "NullTerminated({})",
     "Boxed({})",
     "Select({}, Int8ub)",
+    "Peek({})",
+    "Pointer(1, {})",
+    "Sequence({}, Terminated)",
+    "Union(0, first={}, second=Pass)",
+    "Prefixed(Int8ub, Compressed({}, 'zlib'))",
+    "ProcessXor(b'ab', {})",
+    "Prefixed(Int8ub, ProcessRotateLeft(3, 1, {}))",
+    "Mirrored({})",
+    "RepeatUntil(lambda x, xs, c: len(xs) > 1, {})",
+    "LazyBound(lambda inner={}: inner)",
     "Select(Struct(t=Int8ub, v=Switch(this.t, {{1: {}}})), GreedyBytes)",
     "Sequence({}, Int8ub)",
     "FocusedSeq('it', Const(b'<'), 'it' / {})",
@@ -106,6 +148,14 @@ DEPENDENT = [
     "StopIf({n})",
     "Rebuild(Int8ub, {n})",
     "PaddedString({n}, 'utf8')",
+    "Pointer({n}, {0})",
+    "Seek({n}, 1)",
+    "Bitwise(Aligned(8, Array({n}, BitsInteger(12))))",
+    "BitsSwapped(Bitwise(Aligned(8, Array({n}, Flag))))",
+    "BytesInteger({n})",
+    "BytesInteger(2, swapped={n})",
+    "Prefixed(Int8ub, ProcessXor({n}, {0}))",
+    "LazyBound(lambda inner=Bytes({n}): inner)",
 ]
 REFERENCES = [
     "this{up}[{name!r}] % 3",
@@ -132,8 +182,21 @@ class Boxed(construct.Adapter):
         return value["inside"]
 
 
+class Mirrored(construct.Tunnel):
+    def _decode(self, data, context, path):
+        return data[::-1]
+
+    _encode = _decode
+
+
+TREE = construct.Struct(kids=construct.PrefixedArray(construct.Byte, construct.LazyBound(lambda: TREE)))
+CHAIN = construct.Struct(
+    more=construct.Flag, rest=construct.If(construct.this.more, construct.LazyBound(lambda: CHAIN))
+)
+
+
 def build(source):
-    return eval(source, {**vars(construct), "Halved": Halved, "Boxed": Boxed, "crc32": zlib.crc32})
+    return eval(source, {**vars(construct), **globals(), "crc32": zlib.crc32})
 
 
 @st.composite

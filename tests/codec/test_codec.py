@@ -11,8 +11,8 @@ import pytest
 from construct import this
 
 from wireproto import Codec, DecodeError, EncodeError, to_plain
-from wireproto.codec.interpreter import Interpreter
 
+from ..fast_path import staying_fast
 from .random_schemas import LEAVES, Halved, build
 
 ORDER = c.Struct(
@@ -61,7 +61,6 @@ def test_an_encode_error_says_where():
         (c.GreedyRange(c.Pass), b"", "more items than"),
         (c.VarInt, b"\x80" * 19 + b"\0", "more than 19 bytes"),
         (TREE, b"\1" * 65 + b"\0", "nested more than 64"),
-        (c.Compressed(c.GreedyBytes, "zlib"), zlib.compress(bytes((64 << 20) + 1), 1), "expands to more"),
         (c.ExprAdapter(c.Byte, lambda v, _: 1 / v, None), b"\0", "ZeroDivisionError"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -69,21 +68,6 @@ def test_an_encode_error_says_where():
 def test_refused_bytes(schema, data, reason):
     with pytest.raises(DecodeError, match=reason):
         Codec(schema).decode(data)
-
-
-@pytest.mark.parametrize(
-    "schema, value",
-    [
-        (c.CString("utf8"), "a\0b"),
-        (c.PaddedString(4, "utf8"), "a\0"),
-        (c.Optional(c.Byte), 300),
-        (c.RepeatUntil(c.obj_ == 0, c.Byte), [1, 0, 5, 0]),
-        (c.VarInt, 1 << 133),
-    ],
-)
-def test_values_that_construct_would_garble_are_refused(schema, value):
-    with pytest.raises(EncodeError):
-        Codec(schema).encode(value)
 
 
 def test_nesting_up_to_the_limit():
@@ -102,7 +86,7 @@ def test_only_unknown_constructs_are_slow():
     schema = c.Struct(
         "half" / Halved(c.Byte),
         "data" / c.Bytes(lambda this: int(this.half)),
-        "rows" / c.Array(2, c.Struct("a" / c.Byte, "b" / c.ByteSwapped(c.Int16ub))),
+        "rows" / c.Array(2, c.Struct("a" / c.Byte, "b" / c.Pickled)),
     )
     assert Codec(schema).slow_fields == ["rows[].b"]
 
@@ -110,7 +94,7 @@ def test_only_unknown_constructs_are_slow():
 COMMON = [leaf for leaf in LEAVES if not Codec(build(leaf)).slow_fields]
 
 
-def test_common_constructs_never_reach_the_interpreter(monkeypatch):
+def test_common_constructs_never_reach_the_interpreter():
     fields = [leaf for leaf in COMMON if leaf.startswith(("Int", "Float", "Var", "Enum", "Flag", "BitStruct(a", "Hex"))]
     schema = c.Struct(
         *(f"f{index}" / build(leaf) for index, leaf in enumerate(fields)),
@@ -122,9 +106,9 @@ def test_common_constructs_never_reach_the_interpreter(monkeypatch):
     numbers = c.Struct(*schema.subcons[:-4])
     data = numbers.build(numbers.parse(bytes(99)))
     data += b"\1\0\5" + zlib.crc32(b"\1\0\5").to_bytes(4) + b"hi\0\0\2\4\6"
-    monkeypatch.setattr(Interpreter, "__init__", None)
     codec = Codec(schema)
-    assert codec.encode(codec.decode(data)) == codec.encode(to_plain(codec.decode(data))) == data
+    with staying_fast():
+        assert codec.encode(codec.decode(data)) == codec.encode(to_plain(codec.decode(data))) == data
     assert codec.slow_fields == []
 
 

@@ -20,6 +20,7 @@ from wireproto.protocol.wire import channel
 from wireproto.schema.message import header_of
 from wireproto.testing import assert_round_trips, messages, values
 
+from ..fast_path import staying_fast
 from ..helpers import bytewise, decode_all
 
 PROTOCOLS = [TicTacToe, Battleship, BattleshipDuel, Hangman, Mqtt, Modbus, ModbusRtu, Postgres, Gps, Mavlink, Resp]
@@ -51,7 +52,9 @@ def test_any_split_gives_the_same_messages(protocol, side, text, data):
     sender, sent = midstream(protocol, side, text), data.draw(streams(protocol, side, text))
     stream = b"".join(map(sender.encode, sent))
     cuts = sorted(data.draw(st.lists(st.integers(0, len(stream)), max_size=5)))
-    assert decode_all(sender, [stream[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]) == sent
+    with staying_fast():
+        assert decode_all(sender, [stream[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]) == sent
+        assert [sender.decode(sender.encode(message)) for message in sent] == sent
 
 
 @each_channel

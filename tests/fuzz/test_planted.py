@@ -1,6 +1,5 @@
 """The fuzzer on the servers in targets/: nothing in the correct ones, and the right kind of finding in the others."""
 
-import os
 from contextlib import ExitStack
 
 import pytest
@@ -11,12 +10,11 @@ from wireproto.fuzz.steps import Connect, Leave, Part, Send, length
 from wireproto.fuzz.targets import CannotFuzz
 from wireproto.fuzz.violations import Kind
 
-from ..helpers import announced, running
+from ..helpers import IS_LONG, announced, running
 from ..targets import FLAWS, broker, vault
 from . import aim
 from .aim import CORRECT, campaign, command
 
-IS_LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"
 # Some flaws show in two ways: a wrong message where one is due, or none.
 KINDS = {
     Kind.DIED: "trusts-utf8 stale-turn-index name-in-template unsigned-total",

@@ -26,13 +26,15 @@ class Arriving(Window):  # type: ignore[misc]
         return data  # type: ignore[no-any-return]
 
 
-def await_field(construct: Any, data: bytearray, at: int, origin: int, context: Any) -> Generator[int, None, Any]:
+def await_field(
+    construct: Any, data: bytearray, at: int, origin: int, context: Any, budget: str
+) -> Generator[int, None, Any]:
     """An interpreted field's value, and where it ends."""
     size = 256  # the stream copies what it is given
     while True:
         stream = Arriving(data[at : at + size], 0, at - origin)
         try:
-            return construct._parsereport(stream, context, ""), origin + stream.tell()
+            return construct._parsereport(stream, context, budget), origin + stream.tell()
         except Incomplete as incomplete:
             if (needed := origin + incomplete.needed) > len(data):
                 yield needed

@@ -1,30 +1,41 @@
 """`Codec`: fast decoding and encoding of one value, for any construct."""
 
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any, Generic, TypeVar, overload
+import typing
+from functools import cached_property, partial
+from os import PathLike
+from typing import Any, BinaryIO, Generic, TypeVar, overload
 
 from construct import Construct
 
 from ..errors import DeclarationError
-from ..schema.constructs import Nested
-from ..schema.describe import describe
 from ..schema.message import Record
-from .cursor import ALL
-from .interpreter import Interpreter
-from .reader import Reader
-from .scope import Value
-from .source import Source
-from .writer import Writer
+from .compiled import compiled
+from .files import read_value
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
+Decoded = TypeVar("Decoded", covariant=True)
+Encoded = TypeVar("Encoded", contravariant=True)
+
+
+class _Decode(typing.Protocol[Decoded]):
+    def __call__(self, data: bytes | bytearray | memoryview, /, **parameters: Any) -> Decoded: ...
+
+
+class _DecodePrefix(typing.Protocol[Decoded]):
+    def __call__(
+        self, data: bytes | bytearray | memoryview, start: int = 0, /, **parameters: Any
+    ) -> tuple[Decoded, int]: ...
+
+
+class _Encode(typing.Protocol[Encoded]):
+    def __call__(self, value: Encoded, /, **parameters: Any) -> bytes: ...
 
 
 class Codec(Generic[T]):
     """Decodes and encodes with a `Record` class or any construct. Code is generated on first use.
 
-    Keywords are what construct's own `parse` and `build` take: the values under `this._params`.
+    Keywords, here or in a call, are what construct's own `parse` and `build` take: the values under `this._params`.
     """
 
     @overload
@@ -32,50 +43,54 @@ class Codec(Generic[T]):
     @overload
     def __init__(self: "Codec[Any]", schema: object, /, **parameters: Any) -> None: ...
     def __init__(self, schema: Any, /, **parameters: Any) -> None:
-        self._record = schema if isinstance(schema, type) and issubclass(schema, Record) else None
-        self._construct = Nested(schema) if self._record else schema
-        if not isinstance(self._construct, Construct):
+        if not (issubclass(schema, Record) if isinstance(schema, type) else isinstance(schema, Construct)):
             raise DeclarationError(f"Codec takes a construct or a Record class, not {schema!r}")
-        self._parameters = parameters
-        self._slow_fields: dict[str, None] = {}
+        self._schema, self._parameters, self._compiled = schema, parameters, compiled(schema)
 
     @cached_property
-    def decode(self) -> Callable[[bytes | bytearray | memoryview], T]:
+    def decode(self) -> _Decode[T]:
         """`decode(data)` gives the value that is all of `data`, or raises `DecodeError`."""
-        source = Source()
-        with source.accepting("decode", "data", self._interpret_bytes):
-            source.add(f"{ALL} = len(data)")
-            reader = Reader(source, "0", ALL, self._bound(source))
-            source.add(f"return {reader.read_all(describe(self._construct), []).code}")
-        self._slow_fields |= dict.fromkeys(reader.slow_fields)
-        return source.compile("decode")  # type: ignore[no-any-return]
+        return self._with_parameters(self._compiled.decode)  # type: ignore[no-any-return]
 
     @cached_property
-    def encode(self) -> Callable[[T], bytes]:
+    def decode_prefix(self) -> _DecodePrefix[T]:
+        """`decode_prefix(data, start=0)` gives the value that begins at `start`, and how many bytes it takes."""
+        return self._with_parameters(self._compiled.decode_prefix)  # type: ignore[no-any-return]
+
+    @cached_property
+    def encode(self) -> _Encode[T]:
         """`encode(value)` gives its bytes, or raises `EncodeError`. A dict may stand for any record."""
-        source = Source()
-        with source.accepting("encode", "value", self._interpret_value):
-            writer = Writer(source, self._bound(source))
-            writer.write_all(describe(self._construct), Value("value"), [])
-            source.add(f"return {writer.output.joined()}")
-        self._slow_fields |= dict.fromkeys(writer.slow_fields)
-        return source.compile("encode")  # type: ignore[no-any-return]
+        return self._with_parameters(self._compiled.encode)  # type: ignore[no-any-return]
+
+    def decode_stream(self, stream: BinaryIO, /, **parameters: Any) -> T:
+        """The next value in a binary file or pipe, which is left just after it."""
+        return read_value(self._compiled, stream, self._parameters | parameters)  # type: ignore[no-any-return]
+
+    def decode_file(self, path: str | PathLike[str], /, **parameters: Any) -> T:
+        """The value that is all of a file."""
+        with open(path, "rb") as file:
+            return self.decode(file.read(), **parameters)
 
     @property
     def slow_fields(self) -> list[str]:
         """The paths of the fields left to construct's interpreter, in either direction; "" is the whole."""
         _ = self.decode, self.encode
-        return list(self._slow_fields)
+        return list(self._compiled.slow_fields)
 
-    @cached_property
-    def _interpreter(self) -> Interpreter:
-        return Interpreter(self._construct, self._record)
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .pickling import dumps  # slow to import
 
-    def _interpret_bytes(self, data: bytes) -> Any:
-        return self._interpreter.decode(data, self._parameters)
+        return _unpickled, (dumps((self._schema, self._parameters)),)
 
-    def _interpret_value(self, value: Any) -> bytes:
-        return self._interpreter.encode(value, self._parameters)
+    def _with_parameters(self, function: Any) -> Any:
+        if not self._parameters:
+            return function
+        vars(bound := partial(function, **self._parameters))["__wrapped__"] = function  # for `inspect.getsource`
+        return bound
 
-    def _bound(self, source: Source) -> dict[str, Value]:
-        return {name: Value(source.bind(value)) for name, value in self._parameters.items()}
+
+def _unpickled(data: bytes) -> Codec[Any]:
+    import pickle
+
+    schema, parameters = pickle.loads(data)
+    return Codec(schema, **parameters)

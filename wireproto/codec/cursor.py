@@ -27,14 +27,24 @@ class Run:
         return Struct((self.order or ">") + self.codes)
 
 
+class _Region:
+    """The lines that are kept for the locals which describe a region, in case something needs them."""
+
+    def __init__(self, floor_place: int, window_place: int, start: str) -> None:
+        self.floor_place, self.window_place, self.start = floor_place, window_place, start
+        self.floor = self.window = ""
+
+
 class Cursor:
     """A position as a local plus a constant, so that fixed fields cost no arithmetic.
 
     Reads are not held to `end` one by one. The position only grows, so one check after them is enough.
     """
 
-    def __init__(self, source: Source, start: str, end: str) -> None:
-        self.source = source
+    is_bits = False
+
+    def __init__(self, source: Source, start: str, end: str, data: str = "data") -> None:
+        self.source, self.data = source, data
         self.origin = f"({start})"
         """Where the message starts: what `Tell` and `Pointer` count from."""
         self.anchor, _, offset = start.partition(" + ")
@@ -42,7 +52,7 @@ class Cursor:
         self.start, self.end = start, end
         self.run: Run | None = None
         self.is_growing = end == GROWING
-        self._window: tuple[int, str | None] = source.reserve(), None
+        self._region = _Region(source.reserve(), source.reserve(), start)
 
     @property
     def here(self) -> str:
@@ -82,12 +92,12 @@ class Cursor:
         if run is None or not run.names:
             return
         if run.codes == "B":
-            self.source.fill(run.place, f"{run.names[0]} = data[{run.start}]")
+            self.source.fill(run.place, f"{run.names[0]} = {self.data}[{run.start}]")
         elif run.codes == "1s":
-            self.source.fill(run.place, f"{run.names[0]} = BYTE[data[{run.start}]]")
+            self.source.fill(run.place, f"{run.names[0]} = BYTE[{self.data}[{run.start}]]")
         else:
             unpack = self.source.bind(run.format.unpack_from, "unpack")
-            self.source.fill(run.place, f"{', '.join(run.names)}, = {unpack}(data, {run.start})")
+            self.source.fill(run.place, f"{', '.join(run.names)}, = {unpack}({self.data}, {run.start})")
 
     def move_to(self, anchor: str, offset: int = 0) -> None:
         self.flush()
@@ -110,23 +120,73 @@ class Cursor:
     @contextmanager
     def region(self, end: str) -> Iterator[None]:
         """Read from here to `end` as if that were all the input."""
-        outer = self.start, self.end, self._window
+        outer = self.start, self.end, self._region
         self.flush()
-        self.start, self.end, self._window = self.here, end, (self.source.reserve(), None)
+        self.start, self.end = self.here, end
+        self._region = _Region(self.source.reserve(), self.source.reserve(), self.here)
         yield
-        self.start, self.end, self._window = outer
+        self.start, self.end, self._region = outer
+
+    def count_from_zero(self) -> None:
+        """What lies before the start is input too."""
+        self.origin = self._region.start = "0"
+
+    def set_floor(self, floor: str) -> None:
+        self._region.start = floor
+
+    def floor(self) -> str:
+        """Where the present region begins."""
+        region = self._region
+        if not region.floor:
+            region.floor = self.source.name("floor")
+            self.source.fill(region.floor_place, f"{region.floor} = {region.start}")
+        return region.floor
 
     def window(self) -> str:
         """The present region as a stream for the interpreter, made once however many fields need it."""
-        place, name = self._window
-        if name is None:
-            name = self.source.name("window")
-            if self.end == ALL:  # a slice for each frame would copy the rest of the read each time
-                self.source.fill(place, f"{name} = Window(data, None, -{self.origin})")
+        region, data = self._region, self.data
+        if not region.window:
+            region.window = self.source.name("window")
+            if self.origin in ("0", "(0)") and region.start == "0" and self.end == ALL:
+                code = f"BytesIO({data})"
+            elif self.end == ALL:  # a slice for each frame would copy the rest of the read each time
+                code = f"Window({data}, None, -{self.origin})"
             elif self.end == "end":  # in a subroutine, which runs for each item
-                self.source.fill(place, f"{name} = Window(data[:end], None, -origin)")
+                code = f"Window({data}[:end], None, -origin)"
             else:
-                offset = f"{self.start} - {self.origin}"
-                self.source.fill(place, f"{name} = Window(data[{self.start}:{self.end}], None, {offset})")
-            self._window = place, name
-        return name
+                code = f"Window({data}[{region.start}:{self.end}], None, {region.start} - {self.origin})"
+            self.source.fill(region.window_place, f"{region.window} = {code}")
+        return region.window
+
+
+class BitCursor(Cursor):
+    """Its positions count bits, and its fields are read one by one."""
+
+    is_bits = True
+
+    def __init__(self, outer: Cursor, start: str, is_reflected: bool) -> None:
+        super().__init__(outer.source, start, f"8 * ({outer.end})", outer.data)
+        self._outer, self.is_reflected = outer, is_reflected
+
+    @property
+    def waits(self) -> bool:
+        return self._outer.waits
+
+    def wait_for(self, position: str) -> None:
+        self._outer.wait_for(f"({position} + 7 >> 3)")
+
+    def check_bounds(self) -> None:
+        if not self.waits:
+            super().check_bounds()
+
+    def take(self, order: str, code: str) -> str:
+        """Only padding is taken so."""
+        self.offset += int(code.removesuffix("x"))
+        self.wait_for(self.here)
+        return "None"
+
+    def covering(self, start: str, size: str) -> str:
+        """The first arguments of `bits_at` and its like, for `size` bits from `start`."""
+        if not self.is_reflected:
+            return f"{self.data}, {start}"
+        return f"{self.data}[{start} >> 3 : {start} + {size} + 7 >> 3].translate(REVERSED), {start} & 7"

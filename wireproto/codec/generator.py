@@ -4,9 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from construct import Restreamed, bits2bytes
+
 from ..schema import nodes as n
-from ..schema.describe import sets_index, uses_context
-from ..schema.reads import Steps, reads
+from ..schema.constructs import Nested
+from ..schema.describe import sets_index, stop_condition, uses_context
+from ..schema.reads import Steps, field_steps, own_reads, raw_reads, reads
+from ..schema.shapes import below, roams
+from .runtime import enter
 from .scope import Scope, Value, narrow
 from .source import Source
 
@@ -26,43 +31,61 @@ class Generator:
         self.path = ""
         self.slow_fields: list[str] = []
         self.in_bits = False
+        self.budget = ""
+        """The local that holds the budget, in a schema that needs one."""
+        self.subroutines: dict[Any, Any] = {}
         self.nesting = "0"
-        """Code for how many tagged fields enclose this one."""
+        """Code for how many recursions enclose this one."""
+
+    @property
+    def counts_bits(self) -> bool:
+        raise NotImplementedError
 
     def method_for(self, node: n.Node) -> Callable[..., Value]:
         """The method named after the node's class, if code can be generated for it here."""
         method = getattr(self, f"_{type(node).__name__.lower()}", None)
         if method is None or not self.can_generate(node):
             self.slow_fields.append(self.path.lstrip("."))
-            return self._interpreted
+            return self.interpreted
         return method  # type: ignore[no-any-return]
 
     def can_generate(self, node: n.Node) -> bool:
         match node:
             case _ if self.in_bits:
                 return True
-            case n.Bits():
-                return False
+            case n.Bits() | n.Number(is_bits=True):
+                return self.counts_bits
             case n.Bitwise():
-                return bool(n.fixed_size(node)) and all(map(_has_fixed_bits, n.walk(node.inner)))
+                return is_one_word(node) or (_has_plain_bits(node) and not self.source.is_too_deep)
+            case n.Transform(is_stream=True):
+                inner = node.inner
+                return isinstance(inner, n.Bitwise) and _has_plain_bits(inner) and not self.source.is_too_deep
+            case n.Transform(may_expand=True) if not self.building and has_own_parameters(node.inner, False):
+                return False
+            case n.Group() | n.Repeat() if _is_stopped(node) or _needs_the_stream(node, self.building):
+                return False
+            case n.Group() if stops_in(node) and self.source.depth + len(stops_in(node)) > 60:
+                return False
             case n.Prefixed(counts_itself=True) if n.fixed_size(node.prefix) is None:
                 return False
             case n.Until():
-                return bool(n.min_size(node.inner)) and not self.source.is_too_deep
+                return not self.source.is_too_deep and bool(n.min_size(node.inner) or self.building or self.budget)
             case n.Stripped():
-                return len(node.pad) == 1 and is_rest(node.inner)
-            case n.Repeat(count=None, prefix=None) if not n.min_size(node.inner):
+                return bool(node.pad) and is_rest(node.inner)
+            case n.Repeat(count=None, prefix=None) if not (n.min_size(node.inner) or self.building or self.budget):
                 return False
-        return not (n.children(node) and self.source.is_too_deep)
+        return not (below(node) and self.source.is_too_deep)
 
-    def _interpreted(self, node: n.Node, *arguments: Any) -> Value:
+    def interpreted(self, node: n.Node, *arguments: Any) -> Value:
         raise NotImplementedError
 
     def context_for(self, node: n.Node) -> str:
         """Code for the context in which the interpreter is to run `node`."""
-        code = self.scope.seen if uses_context(node.construct) else f"enter(None, {self.building}, None, {{}})"
+        is_needed = own_reads(node, self.building) if type(node) is n.Opaque else uses_context(node.construct)
+        code = self.scope.seen if is_needed else self.source.bind(enter(None, self.building, None, {}), "no_context")
         if sets_index(node.construct):
             self.scope.index = None
+            code = code if is_needed else f"enter(None, {self.building}, None, {{}})"
         return code
 
     def evaluate(self, expression: n.Expression, hint: str = "v") -> str:
@@ -75,7 +98,7 @@ class Generator:
             self.source.reject_if(f"{code} < {least}")
         return code
 
-    def fields(self, group: n.Group, watched: list[Steps]) -> Iterator[tuple[n.Field, list[Steps]]]:
+    def fields(self, group: n.Group | n.Union, watched: list[Steps]) -> Iterator[tuple[n.Field, list[Steps]]]:
         """Each field, with the paths into it that an outer or a later field reads."""
         later = [reads([field.node], self.building) for field in group.fields]
         outer_path = self.path
@@ -86,19 +109,32 @@ class Generator:
         self.path = outer_path
 
     @contextmanager
-    def inner_scope(self) -> Iterator[Scope]:
+    def inner_scope(self, node: n.Node, given: str = "None") -> Iterator[Scope]:
         outer, self.scope = self.scope, self.scope.child()
+        struct = getattr(node.construct, "subcon", None) if getattr(node, "record", None) else node.construct
+        self.scope.given, self.scope.subcons = given, vars(struct).get("_subcons") if struct else None
+        if () in reads([node], self.building) and not self.in_bits:
+            self.scope.keep()
         yield self.scope
         self.scope = outer
+
+    def subroutine(self, key: Any, generate: Callable[[], Any]) -> str:
+        """Code for a function that may call itself. It is generated when it is first called."""
+        if key not in self.subroutines:
+
+            def first_call(*arguments: Any) -> Any:
+                cell[0] = generate()
+                return cell[0](*arguments)
+
+            self.subroutines[key] = cell = [first_call]
+        return f"{self.source.bind(self.subroutines[key], 'subroutine')}[0]"
 
     @contextmanager
     def item(self, index: str) -> Iterator[None]:
         outer_path, self.path, self.scope.index = self.path, self.path + "[]", Value(index)
         yield
-        self.path, self.scope.index = (
-            outer_path,
-            None,
-        )  # construct leaves some index behind; we can't say which
+        self.path = outer_path
+        self.scope.index = None  # construct leaves some index behind; we can't say which
 
     def uses_index(self, item: n.Node) -> bool:
         return any(steps[:1] in ((), ("_index",)) for steps in reads([item], self.building))
@@ -123,11 +159,71 @@ def fails_below(node: n.Node) -> int:
     """With fewer bytes than this, `node` plainly fails, before any guard could refuse it instead."""
     if any(isinstance(part, n.Branch) and not (part.default or part.by_truth) for part in n.walk(node)):
         return 0
-    return n.fixed_size(node) or min(1, n.min_size(node))
+    return 0 if roams(node) else n.fixed_size(node) or min(1, n.min_size(node))
 
 
 def is_rest(node: n.Node) -> bool:
     return type(node) is n.Blob and node.length is None
+
+
+def is_one_word(node: n.Bitwise) -> bool:
+    """Whether its fields can be cut from one integer."""
+    return bool(n.fixed_size(node)) and all(map(_has_fixed_bits, n.walk(node.inner)))
+
+
+def has_own_parameters(node: n.Node | None, building: bool) -> bool:
+    """Whether it would notice that construct runs it as a schema of its own, with the context for its parameters."""
+    return node is not None and any("_params" in steps or not field_steps(steps) for steps in raw_reads(node, building))
+
+
+def stops_in(node: n.Group) -> list[n.Field]:
+    return [field for field in node.fields if stop_condition(field.node) is not None]
+
+
+def _is_stopped(node: n.Group | n.Repeat) -> bool:
+    """Whether a `StopIf` may end it, other than one that stands directly in a struct."""
+
+    def stops(part: n.Node) -> bool:
+        if isinstance(part, n.Opaque):
+            return part.stops
+        return not _catches_stops(part) and any(map(stops, n.children(part)))
+
+    children = [child for child in n.children(node) if type(node) is not n.Group or stop_condition(child) is None]
+    return _catches_stops(node) and any(map(stops, children))
+
+
+def _catches_stops(node: n.Node) -> bool:
+    return type(node) in (n.Group, n.Series) or (isinstance(node, n.Repeat) and node.count is None and not node.prefix)
+
+
+def _needs_the_stream(node: n.Node, building: bool) -> bool:
+    return isinstance(node, n.Group) and any("_io" in steps for steps in raw_reads(node, building))
+
+
+def _has_plain_bits(node: n.Bitwise) -> bool:
+    """Whether each field can be read at a position in bits. construct cannot go back there, as `Select` must."""
+
+    def is_plain(part: n.Node) -> bool:
+        match part:
+            case n.Transform():
+                return part.decode is bits2bytes and bool(part.amount) and part.amount == part.encoded_amount
+            case n.Number():
+                return part.is_bits
+            case n.Repeat(count=None, prefix=None):
+                return isinstance(part.inner, n.Bits | n.Boolean)
+            case n.Padded() | n.Aligned() if part.pattern not in (b"\0", b"\1"):
+                return False
+            case n.Group() if _is_stopped(part) or any(_needs_the_stream(part, each) for each in (False, True)):
+                return False
+            case n.Until() if not n.min_size(part.inner):
+                return False
+        kinds = (*_BIT_WRAPPERS, *_BIT_LEAVES, n.Repeat, n.Until, n.Branch, n.Padded, n.Aligned, n.Checksum)
+        return isinstance(part, kinds) and all(map(is_plain, n.children(part)))
+
+    is_streamed = isinstance(
+        getattr(node.construct, "subcon", None) if isinstance(node.construct, Nested) else node.construct, Restreamed
+    )
+    return (is_streamed or bool(n.fixed_size(node))) and is_plain(node.inner)
 
 
 def _has_fixed_bits(node: n.Node) -> bool:
@@ -164,18 +260,3 @@ def pieces(node: n.Integer) -> list[tuple[n.Integer, int]]:
         left -= size
         found.append((n.Integer(None, size, node.signed and not found, node.little), 8 * left))
     return found[::-1] if node.little else found
-
-
-class Subroutines(dict[Any, list[Any]]):
-    """Generated functions that may call each other. Each is in a list, which can be bound before it is filled."""
-
-    def __init__(self, generate: Callable[[Any], Any]) -> None:
-        self._generate = generate
-
-    def __missing__(self, key: Any) -> list[Any]:
-        def first_call(*arguments: Any) -> Any:
-            cell[0] = self._generate(key)
-            return cell[0](*arguments)
-
-        self[key] = cell = [first_call]
-        return cell

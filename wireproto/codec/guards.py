@@ -2,66 +2,108 @@
 
 import copy
 import io
-import zlib
-from functools import lru_cache
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from itertools import chain
+from math import inf
 from typing import Any
 
 import construct as c
 from construct.core import BytesIOWithOffsets as Window
+from construct.expr import BinExpr, FuncPath, UniExpr
 
 from ..schema import nodes as n
-from ..schema.constructs import MAX_VARINT_BYTES, BoundedVarInt, Line, Tagged
-from ..schema.describe import EQUIVALENTS, describe, is_prefixed_array, map_parts
+from ..schema.constructs import MAX_VARINT_BYTES, Absent, BoundedVarInt, Line, Tagged
+from ..schema.describe import EQUIVALENTS, describe, is_prefixed_array, map_parts, uses_context
+from ..schema.reads import call_of
+from ..schema.shapes import roams
 from ..schema.values import Frozen, fields_of
-from .runtime import find_end
+from .budget import MAX_NESTING, SEARCH_DISCOUNT, Budget, Refused, budget_for, expand
+from .runtime import find_end, length_of, strip_units
 
-MAX_NESTING = 64  # levels of a recursive schema
-MAX_EXPANSION = 64 << 20  # bytes from one compressed field
 SPARE_ITEMS = 256  # how many items of an array may take no bytes
 
 
-class Refused(c.ExplicitError):  # type: ignore[misc]
-    """Explicit, so that `Optional` does not turn our refusal into a value that construct would not give."""
-
-
-def guarded(construct: Any) -> Any:
+def guarded(construct: Any, locates: bool = True) -> Any:
+    """Unless it `locates` its errors, it is quicker than construct itself."""
     kind = type(construct)
     if kind in EQUIVALENTS:
-        return guarded(EQUIVALENTS[kind](construct))
+        return guarded(EQUIVALENTS[kind](construct), locates)
     if construct is c.VarInt or construct is c.ZigZag:
         return _Varint(construct)
     if kind is c.LazyBound or kind is Tagged:
-        return _Recursion(construct)
-    parts = map_parts(construct, guarded)
+        return _Recursion(construct, locates)
+    parts = map_parts(construct, partial(guarded, locates=locates))
     if not parts:
         return construct
     twin = copy.copy(construct)
     vars(twin).update(parts)
-    if is_prefixed_array(construct):
+    if is_prefixed_array(construct) and locates:
         for part in twin.subcons:
             part.step = None  # "count" and "items" are no names of the user's
         twin.subcons[0].subcon.subcon = _Prefix(twin.subcons[0].subcon.subcon)
+    elif kind is c.Renamed and construct.parsed is None and not locates:
+        is_ours = type(twin.subcon).__module__ in (c.core.__name__, __name__)  # a user's own may keep state
+        twin = copy.copy(twin.subcon) if is_ours else twin
+        twin.name = construct.name
     elif kind is c.Renamed and construct.name != construct.subcon.name:
         return _Located(twin.subcon, construct.name) if construct.parsed is None else twin
     elif isinstance(construct, c.Array | c.GreedyRange | c.RepeatUntil):
-        twin.subcon = _Item(twin.subcon, backed=type(getattr(construct, "count", None)) is not int)
+        item = describe(construct.subcon)
+        may_scatter = roams(item) and (kind is not c.GreedyRange or uses_context(construct.subcon))
+        is_backed = type(getattr(construct, "count", None)) is not int and not (may_scatter or n.min_size(item))
+        twin.subcon = _Item(twin.subcon, is_backed) if locates or is_backed else twin.subcon
         twin.__class__ = _STRICTER.get(kind, kind)
+        twin = twin if locates or is_backed else _Counted(twin)
     elif kind is c.Prefixed:
-        twin.subcon, twin.lengthfield = whole(construct.subcon, twin.subcon), _Prefix(twin.lengthfield)
+        twin.subcon = whole(construct.subcon, twin.subcon)
+        twin.lengthfield = _Prefix(twin.lengthfield) if locates else twin.lengthfield
     elif kind is Line:
         twin.subcon = whole(construct.subcon, twin.subcon)
     elif kind is c.Switch and construct.default is c.Pass:
         twin.default = _NoCase(construct.keyfunc)
-    elif kind is c.Select and construct.subcons[1:] == [c.Pass]:
-        twin.__class__ = _Optional
+    elif kind is c.IfThenElse:
+        for name in (name for name in ("thensubcon", "elsesubcon") if _is_pass(getattr(construct, name))):
+            setattr(twin, name, Absent())
+    elif kind is c.Select:
+        twin.subcons = [
+            _Reread(option) if n.fixed_size(describe(old)) is None else option
+            for option, old in zip(twin.subcons, construct.subcons, strict=True)
+        ]
+        twin.__class__ = _Optional if [*map(_is_pass, construct.subcons[1:])] == [True] else kind
+        twin.is_flag = any(isinstance(describe(option), n.Boolean) for option in construct.subcons[:1])
+    elif kind in (c.Pointer, c.Peek):
+        twin.subcon = _Reread(twin.subcon, always=True)
+    elif kind is c.Rebuild and (sized := list(_lengths_in(construct.func))):
+        return _Rebuild(twin, sized)
+    elif kind._parse is c.Tunnel._parse:
+        return _Tunnel(twin)
     elif kind in _STRICTER:
         twin.__class__ = _STRICTER[kind]
     return twin
 
 
+lean = partial(guarded, locates=False)
+
+
+def _is_pass(construct: Any) -> bool:
+    return isinstance(describe(construct), n.Nothing)
+
+
+def _lengths_in(expression: Any) -> Iterator[Any]:
+    """What `len_` is taken of."""
+    if isinstance(expression, FuncPath):
+        function, operand = call_of(expression)
+        yield from [operand] if function is len else _lengths_in(operand)
+    elif isinstance(expression, BinExpr):
+        yield from chain(_lengths_in(expression.lhs), _lengths_in(expression.rhs))
+    elif isinstance(expression, UniExpr):
+        yield from _lengths_in(expression.operand)
+
+
 def whole(original: Any, twin: Any) -> Any:
     """`twin`, made to use up its stream, unless it may have read some of it from elsewhere."""
-    return twin if n.roams(describe(original)) else _Whole(twin)
+    return twin if roams(describe(original)) else _Whole(twin)
 
 
 def _note(error: Exception, step: str | int | None, stream: Any, start: int | None, value: Any = None) -> None:
@@ -114,6 +156,13 @@ class _Item(_Located):
         super().__init__(subcon, None)
         self.start_key = f"_start_{id(self)}" if backed else None
 
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        if type(path) is Budget:
+            path.spend_slowly()
+        return super()._parse(stream, context, path)
+
+    _parsereport = _parse
+
     def _step(self, stream: Any, context: Any) -> int:
         index = int(context._index)
         if stream is not None and self.start_key:
@@ -122,6 +171,70 @@ class _Item(_Located):
             elif index > abs(stream.tell() - context[self.start_key]) + SPARE_ITEMS:
                 raise Refused("more items than the input has bytes for")
         return index
+
+
+class _Counted(_Guard):
+    """An array that pays for its items only where there is a budget, which most schemas do not need."""
+
+    def __init__(self, array: Any) -> None:
+        super().__init__(array)
+        self.paying = copy.copy(array)
+        self.paying.subcon = _Paying(array.subcon)
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        return (self.paying if type(path) is Budget else self.subcon)._parsereport(stream, context, path)
+
+    _parsereport = _parse
+
+
+class _Paying(_Guard):
+    def _parsereport(self, stream: Any, context: Any, path: Budget) -> Any:
+        path.spend_slowly()
+        return self.subcon._parsereport(stream, context, path)
+
+
+class _Reread(_Guard):
+    """It pays for its bytes if it fails, or `always`, since something else may then read them too."""
+
+    def __init__(self, subcon: Any, always: bool = False) -> None:
+        super().__init__(subcon)
+        self.always, self.name = always, subcon.name
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        if type(path) is not Budget:
+            return self.subcon._parsereport(stream, context, path)
+        start, is_due = stream.tell(), True
+        try:
+            value, is_due = self.subcon._parsereport(stream, context, path), self.always
+            return value
+        finally:
+            if is_due and path.slow_steps >= 0 <= path.bytes_left:
+                path.spend_slowly(abs(stream.tell() - start) // (1 if self.always else SEARCH_DISCOUNT))
+
+    _parsereport = _parse
+
+
+class _Rebuild(_Guard):
+    def __init__(self, subcon: Any, sized: list[Any]) -> None:
+        super().__init__(subcon)
+        self.sized = sized
+
+    def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
+        for expression in self.sized:
+            length_of(c.evaluate(expression, context))
+        return self.subcon._build(value, stream, context, path)
+
+
+class _Tunnel(_Guard):
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        tunnel, data = self.subcon, c.stream_read_entire(stream, path)
+        budget = path if type(path) is Budget else budget_for(len(data))
+        stream, inner = io.BytesIO(expand(tunnel, data, context, budget)), c.Container(context)
+        inner._params = inner
+        value = tunnel.subcon._parsereport(stream, inner, budget)
+        if tunnel.parsed is not None:
+            tunnel.parsed(value, context)
+        return value
 
 
 class _Prefix(_Guard):
@@ -173,32 +286,45 @@ class _NoCase(_Guard):
 
 
 class _Recursion(_Guard):
+    def __init__(self, subcon: Any, locates: bool) -> None:
+        super().__init__(subcon)
+        self.locates = locates
+
     def target(self) -> Any:
-        return _guarded_once(self.subcon.subconfunc())
+        return _guarded_once(self.subcon.subconfunc(), self.locates)
 
     def _context(self, context: Any) -> Any:
         """A tagged message is whole in itself, and sees none of the fields around it."""
         return context._params if isinstance(self.subcon, Tagged) else context
 
-    def _descend(self, path: str) -> str:
-        if path.count("\0") >= MAX_NESTING:  # the path is the one thing that every construct passes down
+    def _descend(self, method: Any, path: str, *arguments: Any) -> Any:
+        budget = path if type(path) is Budget else budget_for(inf)
+        if budget.depth >= MAX_NESTING:
             raise Refused(f"nested more than {MAX_NESTING} deep")
-        return path + "\0"
+        budget.spend_slowly()
+        budget.depth += 1
+        try:
+            return method(*arguments, budget)
+        finally:
+            budget.depth -= 1
 
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
-        return self.target()._parsereport(stream, self._context(context), self._descend(path))
+        return self._descend(self.target()._parsereport, path, stream, self._context(context))
 
     def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
-        return self.target()._build(value, stream, self._context(context), self._descend(path))
+        return self._descend(self.target()._build, path, value, stream, self._context(context))
 
 
 _guarded_once = lru_cache(256)(guarded)
 
 
 class _Optional(c.Select):  # type: ignore[misc]
+    is_flag = False
+    """If so, construct would write None as False."""
+
     def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
         if value is None:
-            return super()._build(value, stream, context, path)
+            return None if self.is_flag else super()._build(value, stream, context, path)
         stream.write(self.subcons[0].build(value, **context))  # construct would drop a value that fails here
         return value
 
@@ -238,22 +364,13 @@ class _Until(c.RepeatUntil):  # type: ignore[misc]
 
 class _Stripped(c.NullStripped):  # type: ignore[misc]
     def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
-        if self.subcon is c.GreedyBytes and isinstance(value, bytes | bytearray) and value.endswith(self.pad):
+        if (
+            self.subcon is c.GreedyBytes
+            and isinstance(value, bytes | bytearray)
+            and strip_units(bytes(value), self.pad) != value
+        ):
             raise Refused(f"the value ends in its own padding, {self.pad!r}")
         return super()._build(value, stream, context, path)
 
 
-class _Compressed(c.Compressed):  # type: ignore[misc]
-    def _decode(self, data: bytes, context: Any, path: str) -> Any:
-        if self.encoding == "zlib":
-            start = zlib.decompressobj().decompress(data, MAX_EXPANSION + 1)
-        elif self.encoding in ("gzip", "bzip2", "lzma"):
-            start = self.lib.open(io.BytesIO(data)).read(MAX_EXPANSION + 1)
-        else:
-            start = b""
-        if len(start) > MAX_EXPANSION:
-            raise Refused(f"expands to more than {MAX_EXPANSION} bytes")
-        return super()._decode(data, context, path)
-
-
-_STRICTER = {c.RepeatUntil: _Until, c.NullTerminated: _Terminated, c.NullStripped: _Stripped, c.Compressed: _Compressed}
+_STRICTER = {c.RepeatUntil: _Until, c.NullTerminated: _Terminated, c.NullStripped: _Stripped}

@@ -1,35 +1,97 @@
 """construct's interpreter, which has the last word on whatever generated code does not accept."""
 
+import io
 import re
-from functools import cache
+from functools import cache, cached_property
+from math import inf
 from typing import Any
 
 from construct import ConstructError, Container, FormatFieldError, StringError
 from construct.core import BytesIOWithOffsets as Window
 
-from ..errors import DecodeError, EncodeError
+from ..errors import DecodeError, EncodeError, brief
+from ..schema import nodes as n
 from ..schema.constructs import Nested
-from ..schema.values import freeze, thaw
+from ..schema.describe import describe
+from ..schema.reads import reads
+from ..schema.shapes import all_parts, is_ambiguous
+from ..schema.values import as_containers, freeze, thaw
+from .budget import budget_for
 from .guards import guarded, whole
+from .read_back import Difference, difference_for
 
 
 class Interpreter:
-    def __init__(self, construct: Any, message_type: type[Any] | None = None, exactly: bool = True) -> None:
-        self.construct = whole(construct, guarded(construct)) if exactly else guarded(construct)
-        self.message_type = message_type
+    def __init__(
+        self, construct: Any, message_type: type[Any] | None = None, exactly: bool = True, reads_back: bool = True
+    ) -> None:
+        self._original, self.message_type = construct, message_type
+        self._exactly, self._reads_back = exactly, reads_back
+
+    @cached_property
+    def construct(self) -> Any:
+        return whole(self._original, self._guarded) if self._exactly else self._guarded
+
+    @cached_property
+    def difference(self) -> Difference:
+        return difference_for(describe(self._original))
 
     def decode(self, data: bytes, parameters: dict[str, Any]) -> Any:
-        try:
-            return freeze(parse(self.construct, Window(data, None, 0), parameters))
-        except Exception as error:
-            raise decode_error(error, data, self.message_type) from error
+        return self._decode(self.construct, Window(data, None, 0), data, parameters, len(data))
+
+    def decode_prefix(self, data: bytes, start: int, parameters: dict[str, Any]) -> tuple[Any, int]:
+        if not 0 <= start <= len(data):
+            raise DecodeError(f"there is no byte {start} in {len(data)} bytes", data)
+        (stream := Window(data, None, 0)).seek(start)
+        return self._decode(self._guarded, stream, data, parameters, len(data) - start), stream.tell() - start
+
+    def decode_stream(self, stream: Any, size: int, parameters: dict[str, Any]) -> Any:
+        """`size` is about how much the stream holds."""
+        return self._decode(self._guarded, stream, b"", parameters, size)
 
     def encode(self, value: Any, parameters: dict[str, Any]) -> bytes:
         try:
-            return bytes(self.construct.build(thaw(value), **parameters))
+            try:
+                data = self._build(thaw(value), parameters)
+            except AttributeError:  # a dict may stand for a record, whose fields are attributes
+                data = self._build(as_containers(value), parameters)
         except Exception as error:
             culprit = getattr(error, "culprit", value)
             raise EncodeError(_reason(error), culprit, _path(error), self.message_type) from error
+        if self._reads_back and self._is_ambiguous:
+            self._read_back(value, data, parameters)
+        return data
+
+    @cached_property
+    def _guarded(self) -> Any:
+        return guarded(self._original)
+
+    @cached_property
+    def _is_ambiguous(self) -> bool:
+        node = describe(self._original)
+        has_labels = any(isinstance(part, n.Labelled) and part.members is None for part in all_parts(node))
+        return is_ambiguous(node) or (has_labels and bool(reads([node], building=True)))
+
+    def _build(self, value: Any, parameters: dict[str, Any]) -> bytes:
+        context, stream = Container(parameters, _parsing=False, _building=True, _sizing=False), io.BytesIO()
+        context._params = context
+        self.construct._build(value, stream, context, budget_for(inf))
+        return stream.getvalue()
+
+    def _decode(self, construct: Any, stream: Any, data: bytes, parameters: dict[str, Any], size: int) -> Any:
+        try:
+            return freeze(parse(construct, stream, parameters, size))
+        except Exception as error:
+            raise decode_error(error, data, self.message_type) from error
+
+    def _read_back(self, value: Any, data: bytes, parameters: dict[str, Any]) -> None:
+        try:
+            read = self.decode(data, parameters)
+        except DecodeError as error:
+            raise EncodeError(f"it would not read back: {error.reason}", value, error.path, self.message_type) from None
+        if read != value and (path := self.difference(value, read)) is not None:
+            reason = f"its bytes would read back as {brief(repr(read), 140)}"
+            raise EncodeError(reason, value, path.removeprefix("."), self.message_type)
 
 
 @cache
@@ -38,9 +100,10 @@ def interpreter_for(cls: Any, exactly: bool = True) -> Interpreter:
     return Interpreter(Nested(cls), cls, exactly)
 
 
-def parse(construct: Any, stream: Any, parameters: dict[str, Any]) -> Any:
+def parse(construct: Any, stream: Any, parameters: dict[str, Any], size: int | None = None) -> Any:
     """As `parse_stream`, except that `CancelParsing` is an error and not the value None."""
-    return construct._parsereport(stream, parsing_context(parameters), "")
+    size = len(stream.getvalue()) if size is None else size
+    return construct._parsereport(stream, parsing_context(parameters), budget_for(size))
 
 
 def parsing_context(parameters: dict[str, Any]) -> Any:

@@ -33,6 +33,25 @@ class Output:
         """How many bytes precede these in the stream."""
         self.pieces: list[Piece] = []
         self._sizes: list[str | int] = []
+        self.stream = ""
+        """For a schema that seeks: the local with the stream, to which the pieces go at each `flush`."""
+
+    def flush(self, then_to: str | None = None) -> None:
+        """`then_to` has the arguments of a seek."""
+        self.write_out()
+        place = f"{self.stream}.seek({then_to})" if then_to else f"{self.stream}.tell()"
+        self.before = self.source.assign(place, "base")
+
+    def write_out(self) -> None:
+        if self.pieces:
+            self.source.add(f"{self.stream}.write({self.joined()})")
+        self.before, self.pieces, self._sizes = self.position, [], []
+
+    def condense(self) -> str:
+        """All the pieces as one local."""
+        chunk, self.pieces, self._sizes = self.source.simple(self.joined(), "chunk"), [], []
+        self.add(chunk)
+        return chunk
 
     @property
     def size(self) -> str:

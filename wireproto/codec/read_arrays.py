@@ -1,18 +1,19 @@
 """Generate the code that decodes an array, at C speed where its items allow."""
 
-from typing import TYPE_CHECKING
+from construct import swapbytes
+from construct.expr import ExprMixin, Path2
 
 from ..schema import nodes as n
-from ..schema.reads import EVERYTHING
-from .cursor import Run
-from .generator import byte_order, fails_below, number_format, pieces
+from ..schema.reads import EVERYTHING, expression_reads, function_reads
+from ..schema.shapes import roams
+from .budget import NUMBERS_PER_STEP
+from .cursor import BitCursor, Run
+from .generator import byte_order, fails_below, is_one_word, number_format, pieces
 from .guards import SPARE_ITEMS
+from .roles import ReadsNodes
 from .runtime import Formats
 from .scope import Value
 from .source import plus
-
-if TYPE_CHECKING:
-    from .reader import Reader
 
 _CONVERTERS = (
     n.Group,
@@ -27,7 +28,7 @@ _CONVERTERS = (
 )
 
 
-def read_array(reader: "Reader", node: n.Repeat, watched: bool) -> Value:
+def read_array(reader: ReadsNodes, node: n.Repeat, watched: bool) -> Value:
     source, cursor, item = reader.source, reader.cursor, node.inner
     if reader.in_bits:
         unrolled = []
@@ -39,50 +40,75 @@ def read_array(reader: "Reader", node: n.Repeat, watched: bool) -> Value:
         count = reader.prefix(node.prefix)
     elif node.count is not None:
         count = reader.count(node.count)
-    elif all(isinstance(part, n.Integer | n.Float | n.Boolean | n.Group) for part in n.walk(item)):
+    elif all(isinstance(part, n.Integer | n.Float | n.Boolean | n.Group | n.Bits) for part in n.walk(item)):
         cursor.check_bounds()  # such items fail only for want of bytes, so their count is known
         count = source.assign(f"({cursor.end} - ({cursor.here})) // {n.min_size(item)}", "count")
     else:
         count = None
     cursor.flush()
     if node.prefix:  # PrefixedArray has a context of its own, with the count in it
-        with reader.inner_scope() as scope:
-            scope.values["count"] = Value(str(count))
+        with reader.inner_scope(node) as scope:
+            scope.set("count", Value(str(count)))
             items, frozen = _items(reader, node, count, watched)
     else:
         items, frozen = _items(reader, node, count, watched)
+        reader.scope.index = None  # construct leaves its own behind
     if not frozen:
         seen = source.assign(f"ListContainer({items})")
         return Value(f"freeze({seen})", seen)
     return Value(items, f"ListContainer({items})", length=f"len({items})")
 
 
-def read_until(reader: "Reader", node: n.Until) -> Value:
-    source, cursor = reader.source, reader.cursor
+def read_until(reader: ReadsNodes, node: n.Until, watched: bool) -> Value:
+    source, cursor, predicate = reader.source, reader.cursor, node.predicate
+    is_expression = isinstance(predicate, ExprMixin) and not isinstance(predicate, Path2)
+    watched |= callable(predicate) and not is_expression and bool(function_reads(predicate, 1))
     cursor.settle()
-    items = source.assign("ListContainer()", "items")
-    with source.block("while True:"), reader.item(f"(len({items}) - 1)"):
-        source.add(f"{items}.append(None)")  # so that the index holds until the item has been judged
-        item = Value(source.assign(reader.read(node.inner, EVERYTHING).seen))
+    items = source.assign("ListContainer()" if watched else "[]", "items")
+    index = source.assign("-1", "index") if reader.uses_index(node) else "None"
+    with source.block("while True:"), reader.item(index):
+        source.add(f"{index} += 1" * (index != "None"))
+        source.add(f"{reader.budget}.spend(1)" * bool(reader.budget))
+        item = reader.read(node.inner, EVERYTHING if watched else expression_reads(predicate))
         cursor.settle()
         cursor.check_bounds()
-        source.add(f"{items}[-1] = {item.code}")
-        source.add(f"if {reader.scope.is_last(node.predicate, item, items)}: break")
-    return Value(f"freeze({items})", items)
+        item = Value(source.assign(item.seen)) if watched else item
+        source.add(f"{items}.append({item.code})")
+        source.add(f"if {reader.scope.is_last(predicate, item, items)}: break")
+    return Value(f"freeze({items})", items) if watched else Value(source.assign(f"tuple({items})"))
 
 
-def _items(reader: "Reader", node: n.Repeat, count: str | None, watched: bool) -> tuple[str, bool]:
+def _bit_items(reader: ReadsNodes, node: n.Repeat, count: str) -> str:
+    source, cursor, item = reader.source, reader.cursor, node.inner
+    assert isinstance(cursor, BitCursor)
+    start, size = source.simple(cursor.mark(), "bit"), f"{count} * {n.min_size(item)}"
+    cursor.move_to(stop := reader.extent(node, size))
+    source.reject_if(f"{stop} > {cursor.end}")
+    if isinstance(item, n.Bits):
+        return source.assign(f"numbers_at({cursor.covering(start, size)}, {count}, {item.size}, {item.signed})")
+    return source.assign(f"flags_at({cursor.covering(start, size)}, {count})")
+
+
+def _items(reader: ReadsNodes, node: n.Repeat, count: str | None, watched: bool) -> tuple[str, bool]:
     """The local that holds the items, and whether it is a tuple of final values."""
     source, cursor, item = reader.source, reader.cursor, node.inner
-    size = n.fixed_size(item)
-    if count is None or not size or not _is_one_run(reader, item) or reader.uses_index(item):
+    size, is_plain = n.fixed_size(item), isinstance(item, n.Integer | n.Float | n.Boolean | n.Bits)
+    if reader.budget and count is not None:
+        source.add(f"{reader.budget}.spend({count}{f' // {NUMBERS_PER_STEP}' * is_plain})")
+    if cursor.is_bits and is_plain and count is not None:
+        return _bit_items(reader, node, count), True
+    if count is None or not size or cursor.is_bits or not _is_one_run(reader, item) or reader.uses_index(item):
         return _loop(reader, node, count, watched)
     start = cursor.mark()
     stop = reader.extent(node, count if size == 1 else f"{count} * {size}")
     source.reject_if(f"{stop} > {cursor.end}")
     if single := number_format(item):
         formats = source.bind(Formats(single[0] or ">", single[1]), "formats")
-        code = f"tuple(data[{start}:{stop}])" if single[1] == "B" else f"{formats}[{count}].unpack_from(data, {start})"
+        code = (
+            f"tuple({cursor.data}[{start}:{stop}])"
+            if single[1] == "B"
+            else f"{formats}[{count}].unpack_from({cursor.data}, {start})"
+        )
         cursor.move_to(stop)
         return source.assign(code), True
     items, first_line = source.assign("[]", "items"), len(source.lines) - 1
@@ -95,7 +121,7 @@ def _items(reader: "Reader", node: n.Repeat, count: str | None, watched: bool) -
     source.depth -= 1
     cursor.run = None
     cursor.move_to(stop)
-    rows, names = f"{source.bind(run.format.iter_unpack, 'rows')}(data[{start}:{stop}])", ", ".join(run.names)
+    rows, names = f"{source.bind(run.format.iter_unpack, 'rows')}({cursor.data}[{start}:{stop}])", ", ".join(run.names)
     maker, _, arguments = code.partition("(")
     if len(source.lines) == first_line + 3 and maker and arguments == names + ")":
         del source.lines[first_line:]
@@ -104,7 +130,7 @@ def _items(reader: "Reader", node: n.Repeat, count: str | None, watched: bool) -
     return source.assign(f"tuple({items})"), code == value.code
 
 
-def _is_one_run(reader: "Reader", item: n.Node) -> bool:
+def _is_one_run(reader: ReadsNodes, item: n.Node) -> bool:
     """Whether one `struct` format reads all of an item."""
     orders: set[str] = set()
 
@@ -116,8 +142,10 @@ def _is_one_run(reader: "Reader", item: n.Node) -> bool:
                 orders.update(byte_order(piece) for piece, _ in pieces(node))
             case n.Float():
                 orders.add(byte_order(node))
-            case n.Bitwise():
+            case n.Bitwise() if is_one_word(node):
                 orders.add(">" if n.min_size(node) > 1 else "")
+            case n.Transform(inner=n.Bitwise() as bits) if node.decode is swapbytes and is_one_word(bits):
+                orders.add("<" if n.min_size(node) > 1 else "")
             case n.Sized():
                 return isinstance(node.inner, n.Stripped) and reader.can_generate(node.inner)
             case n.Padded():
@@ -131,7 +159,7 @@ def _is_one_run(reader: "Reader", item: n.Node) -> bool:
     return fits(item) and len(orders - {""}) <= 1
 
 
-def _loop(reader: "Reader", node: n.Repeat, count: str | None, watched: bool) -> tuple[str, bool]:
+def _loop(reader: ReadsNodes, node: n.Repeat, count: str | None, watched: bool) -> tuple[str, bool]:
     source, cursor, least = reader.source, reader.cursor, n.min_size(node.inner)
     cursor.settle()
     items = source.assign("[]", "items")
@@ -146,17 +174,25 @@ def _loop(reader: "Reader", node: n.Repeat, count: str | None, watched: bool) ->
         return not watched or value.seen == value.code
 
     if count is None:
+        first = "" if least else cursor.mark()
         with source.block(f"while {plus('at', fails_below(node.inner))} <= {cursor.end}:"):
             start = cursor.mark()
+            source.add(f"{reader.budget}.spend(1)" * bool(reader.budget))
+            if not least:
+                source.defer_if(
+                    f"len({items}) > {cursor.end if roams(node.inner) else f'at - {first}'} + {SPARE_ITEMS}"
+                )
             with source.block("try:"):
                 frozen = read_item(f"len({items})")
             source.add("except DECISIVE: raise Unsure")
-            source.add(f"except Exception: at = {start}; break")
+            with source.block("except Exception:"):
+                reader.charge_failure(node.inner, start)
+                source.add(f"at = {start}; break")
     else:
-        may_be_empty = not least and not count.isdigit()
+        may_be_empty = not (least or count.isdigit() or roams(node.inner))
         start, index = cursor.mark() if may_be_empty else "", source.name("index")
         cursor.wait_for(soonest_end := f"at + {count}{f' * {least}' if least != 1 else ''}")
-        source.reject_if(f"{soonest_end} > {cursor.end}")
+        source.reject_if(f"{'at' if roams(node.inner) else soonest_end} > {cursor.end}")
         with source.block(f"for {index} in range({count}):"):
             if may_be_empty:
                 source.defer_if(f"at > {cursor.end} or {index} > at - {start} + {SPARE_ITEMS}")

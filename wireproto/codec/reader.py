@@ -4,24 +4,31 @@ Each method takes `watched`, the paths into the value that an adapter or an expr
 """
 
 import codecs
-from functools import cache
+from contextlib import ExitStack
+from functools import cache, partial
 from typing import Any
 
 from construct.core import EnumInteger
+from msgspec.structs import replace
 
 from ..schema import nodes as n
-from ..schema.describe import describe
-from ..schema.reads import EVERYTHING, Steps
+from ..schema.describe import describe, stop_condition
+from ..schema.reads import EVERYTHING, Steps, looks_outward
+from ..schema.shapes import amplifies, roams, target_of
 from ..schema.values import BOOKKEEPING, Frozen, record_type
 from .arriving import await_end, await_field, await_varint
-from .cursor import GROWING, Cursor
-from .generator import Generator, Subroutines, fails_below, is_rest, number_format, pieces
-from .guards import MAX_NESTING, guarded
+from .budget import CALL, MAX_NESTING, MAX_STEPS, SEARCH_DISCOUNT, STEPS_PER_BYTE
+from .cursor import GROWING, BitCursor, Cursor
+from .generator import Generator, fails_below, is_one_word, is_rest, number_format, pieces, stops_in
+from .guards import lean
 from .read_arrays import read_array, read_until
+from .read_moves import read_end, read_peek, read_pointer, read_seek, read_transform, read_union
 from .runtime import ShortNumbers
 from .scope import NONE, Scope, Value, dict_of, narrow
 from .source import Source, as_tuple, plus
 from .text import instantiate, text_codec
+
+_ANY = n.Node(None)
 
 
 class Reader(Generator):
@@ -32,6 +39,23 @@ class Reader(Generator):
         self.cursor = Cursor(source, start, end)
         self._word, self._word_size, self._bits_left = "", 0, 0
 
+    @property
+    def counts_bits(self) -> bool:
+        return self.cursor.is_bits
+
+    def open_budget(self, node: n.Node) -> None:
+        """Before reading a whole message, or a whole value."""
+        if amplifies(node):
+            cursor = self.cursor
+            size = f"{MAX_STEPS // STEPS_PER_BYTE}" if cursor.is_growing else f"{cursor.end} - ({cursor.here})"
+            self.budget = self.source.assign(f"budget_for({size})", "budget")
+
+    def can_generate(self, node: n.Node) -> bool:
+        looks_around = isinstance(node, n.Pointer | n.Seek | n.Peek | n.Union | n.End)
+        looks_around |= isinstance(node, n.Recursion) and (not self.cursor.waits or roams(node))
+        takes_all = isinstance(node, n.Transform) and node.amount is None and not node.is_stream
+        return not (self.cursor.is_growing and (looks_around or takes_all)) and super().can_generate(node)
+
     def read(self, node: n.Node, watched: list[Steps]) -> Value:
         return self.method_for(node)(node, watched)
 
@@ -39,7 +63,7 @@ class Reader(Generator):
         """Read a node that must use up the present region."""
         value = self.read(node, watched)
         self.cursor.flush()
-        if n.roams(node):
+        if roams(node):
             self.cursor.check_bounds()
         elif self.cursor.here != self.cursor.end:
             self.source.defer_if(f"{self.cursor.here} != {self.cursor.end}")
@@ -56,23 +80,23 @@ class Reader(Generator):
     def _local(self, code: str) -> Value:
         return Value(self.source.assign(code))
 
-    def _made_by_user(self, name: str) -> Value:
+    def made_by_user(self, name: str) -> Value:
         return Value(f"(freeze({name}) if type({name}) in CONTAINERS else {name})", name)
 
-    def _interpreted(self, node: n.Node, *arguments: object) -> Value:
+    def interpreted(self, node: n.Node, *arguments: object) -> Value:
         cursor, name = self.cursor, self.source.name()
         cursor.check_bounds()
-        construct, context = self.source.bind(guarded(node.construct), "field"), self.context_for(node)
+        construct, context = self.source.bind(lean(node.construct), "field"), self.context_for(node)
+        budget = self.budget or '""'
         if cursor.waits:
-            self.source.add(
-                f"{name}, at = {self._awaited(await_field, construct, 'data', cursor.here, cursor.origin, context)}"
-            )
+            waiting = self._awaited(await_field, construct, "data", cursor.here, cursor.origin, context, budget)
+            self.source.add(f"{name}, at = {waiting}")
         else:
             offset = f"{cursor.here} - {cursor.origin}"
-            self.source.add(f"{name}, at = parse_field({construct}, {cursor.window()}, {offset}, {context})")
+            self.source.add(f"{name}, at = parse_field({construct}, {cursor.window()}, {offset}, {context}, {budget})")
             self.source.add(f"at += {cursor.origin}")
         cursor.move_to("at")
-        return self._made_by_user(name)
+        return self.made_by_user(name)
 
     def _awaited(self, generator: object, *arguments: object) -> str:
         return f"yield from {self.source.bind(generator, 'await')}({', '.join(map(str, arguments))})"
@@ -87,20 +111,71 @@ class Reader(Generator):
         return Value(self.source.simple(" + ".join(f"{v} * {1 << shift}" if shift else v for v, shift in terms)))
 
     def _boolean(self, node: n.Boolean, watched: list[Steps]) -> Value:
+        if self.cursor.is_bits and not self.in_bits:
+            return self._local(f"{self._next_bits('1')} == 1")
         if not self.in_bits:
             return self._float(node, watched)
         self._bits_left -= 1
         return Value(f"({self._word} & {1 << self._bits_left} != 0)")
 
-    def _bitwise(self, node: n.Bitwise, watched: list[Steps]) -> Value:
-        self._word = self._integer(n.Integer(None, n.min_size(node), False, False), []).code
+    def _bitwise(self, node: n.Bitwise, watched: list[Steps], is_little: bool = False) -> Value:
+        if not is_one_word(node):
+            return self.read_bit_by_bit(node, watched)
+        self._word = self._integer(n.Integer(None, n.min_size(node), False, is_little), []).code
         self._bits_left = self._word_size = 8 * n.min_size(node)
         self.in_bits = True
         value = self.read(node.inner, watched)
         self.in_bits = False
         return value
 
+    def read_reversed(self, node: n.Node, watched: list[Steps]) -> Value | None:
+        """Read it with its bytes in the other order, if that takes no copy of them."""
+        if isinstance(node, n.Integer | n.Float):
+            return self.read(replace(node, little=not node.little), watched)
+        return (
+            self._bitwise(node, watched, is_little=True) if isinstance(node, n.Bitwise) and is_one_word(node) else None
+        )
+
+    def read_bit_by_bit(self, node: n.Bitwise, watched: list[Steps], is_reflected: bool = False) -> Value:
+        source, outer = self.source, self.cursor
+        outer.flush()
+        outer.check_bounds()
+        self.cursor = cursor = BitCursor(outer, source.assign(f"8 * ({outer.here})", "bit"), is_reflected)
+        value = self.read(node.inner, watched)
+        cursor.check_bounds()
+        source.reject_if(f"({cursor.here}) & 7")
+        outer.move_to(source.assign(f"{cursor.here} >> 3", "stop"))
+        self.cursor = outer
+        return value
+
+    def _next_bits(self, size: str) -> str:
+        cursor = self.cursor
+        assert isinstance(cursor, BitCursor)
+        start = self.source.simple(cursor.mark(), "bit")
+        if size.isdigit():
+            cursor.take("", f"{size}x")
+        else:
+            cursor.move_to(self.extent(_ANY, size))
+            cursor.check_bounds()
+        if size == "1":
+            shift = f"({start} & 7)" if cursor.is_reflected else f"(~{start} & 7)"
+            return f"{cursor.data}[{start} >> 3] >> {shift} & 1"
+        return f"bits_at({cursor.covering(start, size)}, {size})"
+
+    def _number(self, node: n.Number, watched: list[Steps]) -> Value:
+        size = self.count(node.length, least=1)
+        if not node.is_bits:
+            order = f"'little' if {self.scope.evaluate(node.swapped)} else 'big'"
+            return self._local(f"int.from_bytes({self._slice(self.extent(node, size))}, {order}, signed={node.signed})")
+        number = self.source.assign(self._next_bits(size))
+        if node.swapped:
+            self.source.add(f"if {self.scope.evaluate(node.swapped)}: {number} = bytes_swapped({number}, {size})")
+        return self._local(f"signed_as({number}, {size})") if node.signed else Value(number)
+
     def _bits(self, node: n.Bits, watched: list[Steps]) -> Value:
+        if not self.in_bits:
+            number = self._next_bits(str(node.size))
+            return self._local(f"signed_as({number}, {node.size})" if node.signed else number)
         mask = "" if self._bits_left == self._word_size else f" & {(1 << node.size) - 1}"
         self._bits_left -= node.size
         code = f"({self._word}{f' >> {self._bits_left}' if self._bits_left else ''}{mask})"
@@ -113,32 +188,36 @@ class Reader(Generator):
         name = self.cursor.take("", "B")
         self.cursor.settle()
         with self.source.block(f"if {name} > 127:"):
-            self.source.add(f"if data[at] < {128 * (node.max_bytes > 1)}: {name} += (data[at] << 7) - 128; at += 1")
-            self.source.add(f"else: {name}, at = read_varint(data, at - 1, {node.max_bytes})")
+            data = self.cursor.data
+            self.source.add(f"if {data}[at] < {128 * (node.max_bytes > 1)}: {name} += ({data}[at] << 7) - 128; at += 1")
+            self.source.add(f"else: {name}, at = read_varint({data}, at - 1, {node.max_bytes})")
         return Value(f"({name} >> 1 ^ -({name} & 1))" if node.zigzag else name)
 
     def _decimal(self, node: n.Decimal, watched: list[Steps]) -> Value:
-        digits = self.source.assign(self._rest(), "chunk")
+        digits = self.source.assign(self.rest(), "chunk")
         return self._local(f"int({digits}) if {digits}.isdigit() else read_digits({digits})")
 
     # Bytes and text
 
     def _slice(self, stop: str) -> str:
-        code = f"data[{self.cursor.here}:{stop}]"
+        code = f"{self.cursor.data}[{self.cursor.here}:{stop}]"
         self.cursor.move_to(stop)
         return f"bytes({code})" if self.cursor.is_growing else code
 
-    def _rest(self) -> str:
+    def rest(self) -> str:
         if self.cursor.waits:
             self.source.add("raise Unsure")
         self.cursor.check_bounds()
         return self._slice(self.cursor.end)
 
+    def take_bytes(self, size: int) -> str:
+        return self.cursor.take("", f"{size}s")
+
     def _blob(self, node: n.Blob, watched: list[Steps]) -> Value:
         if node.length is None:
-            return self._local(self._rest())
+            return self._local(self.rest())
         if (size := n.fixed_size(node)) is not None:
-            return Value(self.cursor.take("", f"{size}s"))
+            return Value(self.take_bytes(size))
         return self._local(self._slice(self.extent(node, self.count(node.length))))
 
     def _string(self, node: n.String, watched: list[Steps]) -> Value:
@@ -146,10 +225,14 @@ class Reader(Generator):
         return self._local(f"{self.source.inline(self.read(node.inner, []).code)}.decode({encoding})")
 
     def _stripped(self, node: n.Stripped, watched: list[Steps]) -> Value:
-        return self._local(f"{self._rest()}.rstrip({self.source.bind(node.pad, 'pad')})")
+        return self._without_padding(self.rest(), node.pad)
+
+    def _without_padding(self, chunk: str, pad: bytes) -> Value:
+        code = self.source.bind(pad, "pad")
+        return self._local(f"{chunk}.rstrip({code})" if len(pad) == 1 else f"strip_units({chunk}, {code})")
 
     def _text(self, node: n.Text, watched: list[Steps]) -> Value:
-        name = self.source.assign(text_codec(node.record).reading(self.source, self.source.assign(self._rest())))
+        name = self.source.assign(text_codec(node.record).reading(self.source, self.source.assign(self.rest())))
         self.source.reject_if(f"{name} is None")
         return Value(name)
 
@@ -183,7 +266,7 @@ class Reader(Generator):
     def _sized(self, node: n.Sized, watched: list[Steps]) -> Value:
         inner, size = node.inner, n.fixed_size(node)
         if size is not None and isinstance(inner, n.Stripped) and self.can_generate(inner):
-            return self._local(f"{self.cursor.take('', f'{size}s')}.rstrip({self.source.bind(inner.pad, 'pad')})")
+            return self._without_padding(self.take_bytes(size), inner.pad)
         return self._within(self.extent(node, self.count(node.length)), inner, watched, exactly=False)
 
     def _terminated(self, node: n.Terminated, watched: list[Steps]) -> Value:
@@ -192,7 +275,7 @@ class Reader(Generator):
             return self._up_to_terminator(node, watched)
         cursor.settle()
         table, number, size = _short_numbers(node.end), source.name(), source.name("count")
-        source.add(f"{number}, {size} = {source.bind(table, 'numbers')}[data[at : at + {table.reach}]]")
+        source.add(f"{number}, {size} = {source.bind(table, 'numbers')}[{cursor.data}[at : at + {table.reach}]]")
         source.add(f"if {size}: at += {size}")
         with source.block("else:"):
             source.add(f"{number} = {self._up_to_terminator(node, watched).code}")
@@ -204,9 +287,9 @@ class Reader(Generator):
         if cursor.waits:
             stop = self.source.assign(self._awaited(await_end, "data", end, cursor.here, node.is_line), "stop")
         elif len(node.end) == 1 or node.is_line:
-            stop = self.source.assign(f"data.index({end}, {cursor.here}, {cursor.end})", "stop")
+            stop = self.source.assign(f"{cursor.data}.index({end}, {cursor.here}, {cursor.end})", "stop")
         else:
-            stop = self.source.assign(f"find_end(data, {end}, {cursor.here}, {cursor.end})", "stop")
+            stop = self.source.assign(f"find_end({cursor.data}, {end}, {cursor.here}, {cursor.end})", "stop")
             self.source.reject_if(f"{stop} < 0")
         value = self._within(stop, node.inner, watched, exactly=node.is_line)
         self.cursor.move_to(stop, len(node.end))
@@ -238,9 +321,9 @@ class Reader(Generator):
         value = self.read(node.inner, narrow(watched, "value"))
         stop = self.cursor.mark("stop")
         self.source.reject_if(f"not {start} <= {stop} <= {self.cursor.end}")
-        members = {"data": Value(f"data[{start}:{stop}]"), "value": value}
+        members = {"data": Value(f"{self.cursor.data}[{start}:{stop}]"), "value": value}
         members |= {"offset1": Value(f"({start} - {origin})"), "offset2": Value(f"({stop} - {origin})")}
-        return self._record({**members, "length": Value(f"({stop} - ({start}))")})
+        return self.record({**members, "length": Value(f"({stop} - ({start}))")})
 
     # Fields that take no bytes
 
@@ -257,7 +340,7 @@ class Reader(Generator):
             return known
         if type(node.value) is int:
             return Value(self.source.bind(node.value))
-        return self._made_by_user(self.evaluate(node.value))
+        return self.made_by_user(self.evaluate(node.value))
 
     def _check(self, node: n.Check, watched: list[Steps]) -> Value:
         self.source.reject_if(f"not {self.scope.evaluate(node.condition)}")
@@ -291,7 +374,7 @@ class Reader(Generator):
 
     def _adapted(self, node: n.Adapted, watched: list[Steps]) -> Value:
         value = self.read(node.inner, EVERYTHING)
-        return self._made_by_user(self.source.assign(self.scope.call(node.decode, value)))
+        return self.made_by_user(self.source.assign(self.scope.call(node.decode, value)))
 
     def _labelled(self, node: n.Labelled, watched: list[Steps]) -> Value:
         bind, code = self.source.bind, self.source.simple(self.read(node.inner, EVERYTHING).seen)
@@ -306,12 +389,12 @@ class Reader(Generator):
 
     def _flagset(self, node: n.FlagSet, watched: list[Steps]) -> Value:
         bind, code = self.source.bind, self.source.simple(self.read(node.inner, []).code)
-        flags = self._record({name: Value(f"({code} & {bind(m)} == {bind(m)})") for name, m in node.masks.items()})
+        flags = self.record({name: Value(f"({code} & {bind(m)} == {bind(m)})") for name, m in node.masks.items()})
         return Value(flags.code, f"{bind(node.construct._decode, 'hook')}({code}, None, '')", flags.members)
 
     # Fields that hold others
 
-    def _record(self, members: dict[str, Value]) -> Value:
+    def record(self, members: dict[str, Value]) -> Value:
         kept = {name: value.code for name, value in members.items() if name not in BOOKKEEPING}
         code = f"{self.source.bind(record_type(tuple(kept)), 'record')}({', '.join(kept.values())})"
         return Value(code, f"Container({dict_of(self.source, members)})", members)
@@ -322,17 +405,44 @@ class Reader(Generator):
 
     def _read_fields(self, node: n.Group, watched: list[Steps]) -> tuple[list[Value], dict[str, Value]]:
         values = []
-        with self.inner_scope() as scope:
+        with self.inner_scope(node) as scope:
             for field, paths in self.fields(node, watched):
                 values.append(self.read(field.node, paths or (watched if type(node) is not n.Group else [])))
                 if field.name:
-                    scope.values[field.name] = values[-1]
+                    scope.set(field.name, values[-1])
         return values, scope.values
 
     def _group(self, node: n.Group, watched: list[Steps]) -> Value:
-        if node.record:
-            return self._declared(node.record, self._read_fields(node, [])[1])
-        return self._record({"_io": NONE, **self._read_fields(node, watched)[1]})
+        watched = [] if node.record else watched
+        if stops_in(node):
+            return self._stopping_group(node, watched)
+        return self._struct(node, self._read_fields(node, watched)[1])
+
+    def _struct(self, node: n.Group, members: dict[str, Value]) -> Value:
+        return self._declared(node.record, members) if node.record else self.record({"_io": NONE, **members})
+
+    def _stopping_group(self, node: n.Group, watched: list[Steps]) -> Value:
+        source, name = self.source, self.source.name()
+
+        def finish(members: dict[str, Value]) -> None:
+            value = self._struct(node, members)
+            source.add(f"{name} = {value.seen if watched else value.code}")
+            self.cursor.settle()
+
+        with self.inner_scope(node) as scope, ExitStack() as blocks:
+            for field, paths in self.fields(node, EVERYTHING if watched else []):
+                value = NONE
+                if (condition := stop_condition(field.node)) is None:
+                    value = self.read(field.node, paths)
+                else:
+                    self.cursor.settle()
+                    with source.block(f"if {scope.evaluate(condition)}:"):
+                        finish(scope.values)
+                    blocks.enter_context(source.block("else:"))
+                if field.name:
+                    scope.set(field.name, value)
+            finish(scope.values)
+        return self.made_by_user(name) if watched else Value(name)
 
     def _series(self, node: n.Series, watched: list[Steps]) -> Value:
         return self.sequence(self._read_fields(node, EVERYTHING if watched else [])[0])
@@ -347,19 +457,38 @@ class Reader(Generator):
         return read_array(self, node, bool(watched))
 
     def _until(self, node: n.Until, watched: list[Steps]) -> Value:
-        return read_until(self, node)
+        return read_until(self, node, bool(watched))
 
-    def _variant(self, node: n.Variant, watched: list[Steps]) -> Value:
+    _pointer, _seek, _peek, _union, _end, _transform = (
+        read_pointer, read_seek, read_peek, read_union, read_end, read_transform,
+    )  # fmt: skip
+
+    def _recursion(self, node: n.Recursion, watched: list[Steps]) -> Value:
+        context = self.scope.seen if looks_outward(node) else "None"
+        self.scope.index = self.scope.index if context == "None" else None
+        name = self._call(node, bool(watched), context)
+        return self.made_by_user(name) if watched else Value(name)
+
+    def _call(self, node: n.Recursion | n.Variant, is_watched: bool, context: str) -> str:
         cursor, name = self.cursor, self.source.name()
-        if cursor.is_growing and not cursor.waits:  # its subroutine would slice a bytearray
-            return self._interpreted(node)
-        if self.nesting == "0" and not cursor.waits and not self.source.is_too_deep:
-            return self._outermost_variant(node)
-        read = self.source.bind(_VARIANT_READERS[node.construct, cursor.waits], "read")
-        call = f"{read}[0](data, {cursor.here}, {cursor.end}, {cursor.origin}, {self.nesting})"
+        cursor.flush()
+        cursor.check_bounds()
+        kind = (is_watched, cursor.waits, bool(self.budget), context != "None")
+        read = self.subroutine((node.construct, kind), partial(_subroutine, self.subroutines, node, *kind))
+        floor = cursor.floor() if roams(node) else "0"
+        place = f"{cursor.data}, {cursor.here}, {floor}, {cursor.end}, {cursor.origin}"
+        call = f"{read}({place}, {self.nesting}, {self.budget or None}, {context})"
         self.source.add(f"{name}, at = {'yield from ' * cursor.waits}{call}")
         cursor.move_to("at")
-        return Value(name)
+        return name
+
+    def _variant(self, node: n.Variant, watched: list[Steps]) -> Value:
+        cursor = self.cursor
+        if cursor.is_growing and not cursor.waits:  # its subroutine would slice a bytearray
+            return self.interpreted(node)
+        if self.nesting == "0" and not cursor.waits and not self.source.is_too_deep:
+            return self._outermost_variant(node)
+        return Value(self._call(node, False, "None"))
 
     def _outermost_variant(self, node: n.Variant) -> Value:
         """Most values nest no further, so this one is read in place, which saves a call for each."""
@@ -367,6 +496,15 @@ class Reader(Generator):
         value = self.read(describe(node.construct.body), [])
         self.scope, self.nesting = outer, "0"
         return value
+
+    def charge_failure(self, node: n.Node, start: str) -> None:
+        """How far it got before it failed is not known, so it pays for all that it may have searched."""
+        if self.budget:
+            searches = any(
+                isinstance(part, n.Terminated | n.Blob | n.Text) and n.fixed_size(part) is None for part in n.walk(node)
+            )
+            size = f"({self.cursor.end} - {start}) // {SEARCH_DISCOUNT}" if searches else "0"
+            self.source.add(f"{self.budget}.spend({CALL}, {size})")
 
     def _alternative(self, name: str, node: n.Node, watched: list[Steps]) -> bool:
         """Read one of several ways into the local `name`. Say whether that still needs freezing."""
@@ -379,7 +517,7 @@ class Reader(Generator):
         name = self.source.name()
         self.cursor.settle()
         unfrozen = [self._alternative(name, case, watched) for case in self.cases(node)]
-        return self._made_by_user(name) if any(unfrozen) else Value(name)
+        return self.made_by_user(name) if any(unfrozen) else Value(name)
 
     def _select(self, node: n.Select, watched: list[Steps]) -> Value:
         source, cursor, name, unfrozen = self.source, self.cursor, self.source.name(), []
@@ -394,23 +532,34 @@ class Reader(Generator):
                     cursor.check_bounds()
                     source.add(f"{found} = True")
                 source.add("except DECISIVE: raise Unsure")
-                source.add(f"except Exception: at = {start}")
+                with source.block("except Exception:"):
+                    self.charge_failure(option, start)
+                    source.add(f"at = {start}")
         source.reject_if(f"not {found}")
-        return self._made_by_user(name) if any(unfrozen) else Value(name)
+        return self.made_by_user(name) if any(unfrozen) else Value(name)
 
 
-def _variant_reader(key: tuple[Any, bool]) -> Any:
-    (tagged, waits), source = key, Source()
-    with source.block("def read_variant(data, first, end, origin, nesting):"):
+def _subroutine(
+    others: dict[Any, Any],
+    node: n.Recursion | n.Variant,
+    is_watched: bool,
+    waits: bool,
+    spends: bool,
+    has_context: bool,
+) -> Any:
+    source = Source()
+    with source.block("def read_nested(data, first, floor, end, origin, nesting, budget, context):"):
         source.defer_if(f"nesting >= {MAX_NESTING}")
+        source.add(f"budget.spend({CALL})" * spends)
         reader = Reader(source, "first", GROWING if waits else "end", {})
-        reader.nesting, reader.cursor.origin = "nesting + 1", "origin"
-        value = reader.read(describe(tagged.body), [])
+        reader.nesting, reader.cursor.origin, reader.budget = "nesting + 1", "origin", "budget" * spends
+        reader.subroutines, reader.scope.outer = others, "context" if has_context else None
+        reader.cursor.set_floor("floor")
+        value = reader.read(target_of(node), EVERYTHING if is_watched else [])
         reader.cursor.flush()
         reader.cursor.check_bounds()
-        source.add(f"return {value.code}, {reader.cursor.here}")
-    return source.compile("read_variant")
+        source.add(f"return {value.seen if is_watched else value.code}, {reader.cursor.here}")
+    return source.compile("read_nested")
 
 
-_VARIANT_READERS = Subroutines(_variant_reader)
 _short_numbers = cache(ShortNumbers)

@@ -1,6 +1,7 @@
 """The names that generated code may use."""
 
 import io
+from io import BytesIO
 from itertools import starmap
 from struct import Struct
 from typing import Any
@@ -9,12 +10,31 @@ from construct import Container, ExplicitError, ListContainer, StopFieldError
 from construct.core import BytesIOWithOffsets as Window
 
 from ..schema.constructs import read_digits
-from ..schema.values import Anonymous, fields_of, freeze, thaw
+from ..schema.values import Anonymous, Frozen, fields_of, freeze, thaw
+from .bits import (
+    REVERSED,
+    bits_at,
+    bytes_swapped,
+    flags_at,
+    numbers_at,
+    pack_bits,
+    rotate,
+    signed_as,
+    spell_bytes,
+    spell_number,
+    spell_numbers,
+    xor,
+)
+from .budget import Refused, budget_for, expand
 
 __all__ = [
     "BYTE",
     "CONTAINERS",
     "DECISIVE",
+    "FROZEN",
+    "REVERSED",
+    "SIZED",
+    "BytesIO",
     "Container",
     "ListContainer",
     "Rejected",
@@ -22,22 +42,46 @@ __all__ = [
     "Window",
     "as_bytes",
     "as_fields",
+    "as_stream",
+    "bits_at",
+    "budget_for",
     "build_field",
+    "build_in_place",
+    "bytes_swapped",
     "enter",
+    "expand",
+    "fields_of",
     "find_end",
+    "flags_at",
     "freeze",
+    "indexed",
+    "length_of",
+    "missing",
+    "numbers_at",
+    "pack_bits",
     "pack_two",
     "parse_field",
     "read_digits",
     "read_varint",
+    "rotate",
+    "signed_as",
+    "spell_bytes",
+    "spell_number",
+    "spell_numbers",
     "starmap",
+    "store",
+    "strip_units",
     "thaw",
     "write_varint",
+    "xor",
 ]
 
 BYTE = tuple(bytes([number]) for number in range(256))
 pack_two = Struct("BB").pack
 CONTAINERS = frozenset({Container, ListContainer})
+FROZEN = (Anonymous, tuple)
+SIZED = frozenset({bytes, str, tuple, list})
+store = dict.__setitem__
 DECISIVE = (ExplicitError, StopFieldError)  # what construct does not take for "try the next option"
 
 
@@ -92,14 +136,37 @@ class Context(Container):  # type: ignore[misc]
 
 
 def enter(parent: Context | None, building: bool, given: Any, fields: dict[str, Any]) -> Context:
-    context = Context(
-        given if isinstance(given, dict) else (), _parsing=not building, _building=building, _sizing=False
-    )
+    context = Context(given) if isinstance(given, dict) else Context()
     if parent is None:
-        dict.update(context, fields, _params=context)
+        dict.update(context, fields, _parsing=not building, _building=building, _sizing=False, _params=context)
     else:
-        dict.update(context, fields, _=parent, _params=parent["_params"], _root=parent.get("_root", context))
+        dict.update(
+            context,
+            fields,
+            _=parent,
+            _params=parent["_params"],
+            _root=parent.get("_root", context),
+            _parsing=not building,
+            _building=building,
+            _sizing=False,
+        )
     return context
+
+
+def indexed(context: Context, index: int | None) -> Context:
+    store(context, "_index", index)
+    return context
+
+
+def missing() -> Any:
+    raise Unsure
+
+
+def length_of(value: Any) -> int:
+    """For `len_` in a `Rebuild`."""
+    if isinstance(value, dict | Frozen) and value:
+        raise Refused("len_ of a struct counts its fields, not its bytes: use Prefixed, or the `length` of a RawCopy")
+    return len(value)
 
 
 class _Tail(Window):  # type: ignore[misc]
@@ -112,16 +179,24 @@ class _Tail(Window):  # type: ignore[misc]
         return int(super().seek(offset, whence))
 
 
-def parse_field(construct: Any, window: Any, offset: int, context: Context) -> tuple[Any, int]:
+def parse_field(construct: Any, window: Any, offset: int, context: Context, budget: str) -> tuple[Any, int]:
     window.seek(offset)
-    return construct._parsereport(window, context, ""), window.tell()
+    return construct._parsereport(window, context, budget), window.tell()
 
 
 def build_field(construct: Any, value: Any, offset: int, context: Context) -> tuple[Any, bytes]:
+    stream = _Tail(b"", None, offset) if offset else BytesIO()
+    return build_in_place(construct, value, stream, context), stream.getvalue()
+
+
+def build_in_place(construct: Any, value: Any, stream: Any, context: Context) -> Any:
     if hasattr(type(value), "__next__"):  # used up here, it would look empty to the interpreter
         raise Unsure
-    stream = _Tail(b"", None, offset)
-    return construct._build(thaw(value), stream, context, ""), stream.getvalue()
+    return construct._build(value, stream, context, "")
+
+
+def as_stream(data: Any) -> bytes:
+    return data if type(data) is bytes else BytesIO(data).getvalue()
 
 
 def as_bytes(value: Any) -> bytes:
@@ -145,6 +220,15 @@ def find_end(data: bytes | bytearray, terminator: bytes, start: int, stop: int |
     while found >= 0 and (found - start) % len(terminator):
         found = data.find(terminator, found + 1, stop)
     return found
+
+
+def strip_units(data: bytes, pad: bytes) -> bytes:
+    """As `NullStripped` does, for a pad of several bytes."""
+    end, odd = len(data), len(data) % len(pad)
+    end -= odd if data.endswith(pad[:odd]) else 0
+    while data.endswith(pad, 0, end):
+        end -= len(pad)
+    return data[:end]
 
 
 def read_varint(data: bytes, position: int, max_bytes: int) -> tuple[int, int]:

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from construct.expr import BinExpr, ExprMixin, FuncPath, Path, UniExpr, opnames
+from construct.expr import BinExpr, ExprMixin, FuncPath, Path, Path2, UniExpr, opnames
 
 from ..schema import nodes as n
 from ..schema.reads import Steps, call_of, function_reads, hook_reads, steps_of
@@ -37,6 +37,11 @@ class Value:
 
 
 NONE = Value("None")
+KEYWORDS = "keywords"
+"""The local that holds a call's parameters."""
+
+
+_SPECIAL = ("_", "_params", "_root", "_index", "_parsing", "_building", "_sizing", "_subcons", "_io")
 
 
 class Scope:
@@ -50,6 +55,24 @@ class Scope:
         self.given = "None"
         """The dict being built from, whose extra keys are in the context too."""
         self.index: Value | None = None if parent is None else parent.index if parent.parent else parent.index or NONE
+        if parent and parent.outer not in (None, KEYWORDS) and not parent.index:
+            self.index = Value(f"{parent.outer}.get('_index')")
+        self.outer: str | None = None
+        """For the outermost scope: the local with the parameters, or with the context of a subroutine's caller."""
+        self.kept: str | None = None
+        """The local that holds this whole context, where something is known to need it."""
+        self.subcons: Any = None
+        self.is_rebuilding = False
+
+    def set(self, name: str, value: Value) -> None:
+        self.values[name] = value
+        if self.kept:
+            self.source.add(f"store({self.kept}, {self.source.bind(name, 'key')}, {value.seen})")
+
+    def keep(self) -> None:
+        """Make the context once, instead of for each use."""
+        if not self.kept:
+            self.kept = self.source.assign(self.seen, "context")
 
     def child(self) -> "Scope":
         return Scope(self.source, self.building, self)
@@ -62,11 +85,20 @@ class Scope:
         chain = [self]
         while chain[-1].parent:
             chain.append(chain[-1].parent)
+        is_called = chain[-1].outer not in (None, KEYWORDS)
+        if is_called and (step in ("_root", "_params") or self.parent is None):
+            return None
+        if self.outer and step not in _SPECIAL:
+            key = self.source.bind(step, "key")
+            return Value(f"({self.outer}[{key}] if {key} in {self.outer} else missing())")
         special: dict[str, Value | Scope | None] = {
             "_": self.parent,
             "_params": chain[-1],
             "_root": chain[-2] if self.parent else None,
             "_index": self.index,
+            "_subcons": Value(self.source.bind(self.subcons, "subcons"))
+            if step == "_subcons" and self.subcons
+            else None,
             "_parsing": Value(repr(not self.building)),
             "_building": Value(repr(self.building)),
         }
@@ -75,9 +107,12 @@ class Scope:
     @property
     def seen(self) -> str:
         """Code for the whole context."""
+        if whole := self.kept or (self.outer if self.outer != KEYWORDS else None):
+            return f"indexed({whole}, {self.index.seen})" if self.index else whole
         values = {**({"_index": self.index} if self.index else {}), **self.values}
+        values |= {"_subcons": Value(self.source.bind(self.subcons, "subcons"))} if self.subcons else {}
         parent = self.parent.seen if self.parent else "None"
-        return f"enter({parent}, {self.building}, {self.given}, {dict_of(self.source, values)})"
+        return f"enter({parent}, {self.building}, {self.outer or self.given}, {dict_of(self.source, values)})"
 
     def evaluate(self, expression: n.Expression, root: Value | None = None) -> str:
         """Code for `expression`, whose paths start from `root` or else from this context."""
@@ -96,9 +131,12 @@ class Scope:
                 found, rest = _follow(root or self, steps_of(operand))
                 if not rest and isinstance(found, Value) and found.length:
                     return f"({found.length})"
+            if function is len and self.is_rebuilding:
+                sized, code = self.source.name("sized"), self.evaluate(operand, root)
+                return f"(len({sized}) if type({sized} := {code}) in SIZED else length_of({sized}))"
             return f"{bind(function, 'function')}({self.evaluate(operand, root)})"
         if callable(expression):
-            argument = root.seen if root else self._context(function_reads(expression, 0))
+            argument = root.seen if root else self.context(function_reads(expression, 0))
             return f"{bind(expression, 'function')}({argument})"
         return bind(expression)
 
@@ -113,16 +151,20 @@ class Scope:
         if isinstance(function, ExprMixin):
             return self.evaluate(function, value)
         path = ', ""' if hook.takes_path else ""
-        return f"{self.source.bind(function, 'hook')}({value.seen}, {self._context(hook_reads(hook))}{path})"
+        return f"{self.source.bind(function, 'hook')}({value.seen}, {self.context(hook_reads(hook))}{path})"
 
     def is_last(self, predicate: Any, item: Value, items: str) -> str:
         """Code that runs a `RepeatUntil`'s predicate."""
         if not callable(predicate):
             return self.source.bind(predicate)
-        context = "None" if isinstance(predicate, ExprMixin) else self._context(function_reads(predicate, 2))
-        return f"{self.source.bind(predicate, 'function')}({item.seen}, {items}, {context})"
+        if isinstance(predicate, ExprMixin) and not isinstance(predicate, Path2):
+            return self.evaluate(predicate, item)
+        context = "None" if isinstance(predicate, ExprMixin) else self.context(function_reads(predicate, 2))
+        paths = function_reads(predicate, 0)
+        seen = self._view(item, paths) if item.members and paths else item.seen
+        return f"{self.source.bind(predicate, 'function')}({seen}, {items}, {context})"
 
-    def _context(self, paths: list[Steps]) -> str:
+    def context(self, paths: list[Steps]) -> str:
         """Code for as much of the context as a function reads."""
         return (self._view(self, paths) or self.seen) if paths else "None"
 

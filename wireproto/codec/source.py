@@ -85,15 +85,15 @@ class Source:
         self.depth, self.loop_depth = self.depth - 1, self.loop_depth - is_loop
 
     @contextmanager
-    def accepting(self, name: str, argument: str, otherwise: Callable[[Any], Any]) -> Iterator[None]:
+    def accepting(self, name: str, arguments: str, otherwise: Callable[..., Any], passed: str = "") -> Iterator[None]:
         """The body of a function that only accepts: if it fails or does not return, `otherwise` decides."""
-        with self.block(f"def {name}({argument}):"):
-            if argument == "data":  # which a cursor slices, and expects to be bytes
+        with self.block(f"def {name}({arguments}):"):
+            if arguments.startswith("data"):  # which a cursor slices, and expects to be bytes
                 self.add("if type(data) is not bytes: data = memoryview(data).tobytes()")
             with self.block("try:"):
                 yield
             self.add("except (Exception, Unsure): pass")
-            self.add(f"return {self.bind(otherwise, 'interpret')}({argument})")
+            self.add(f"return {self.bind(otherwise, 'interpret')}({passed or arguments})")
 
     @property
     def is_too_deep(self) -> bool:

@@ -41,7 +41,7 @@ class TextCodec:
             if any(spelling.loose for spelling in template.spellings):
                 source.add(f"line = text.strip({source.bind(BLANKS, 'blanks')})")
             for spelling in template.spellings:
-                matcher = source.bind(spelling.regex.fullmatch, "match")
+                matcher = source.bind(spelling.matcher.fullmatch, "match")
                 with source.block(f"if match := {matcher}({'line' if spelling.loose else 'text'}):"):
                     codes = {name: source.bind(value) for name, value in spelling.fixed.items()}
                     words = [source.name("word") for _ in spelling.names]

@@ -1,21 +1,21 @@
 """Generate the code that encodes an array."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+
+from construct.expr import ExprMixin, Path2
 
 from ..schema import nodes as n
-from ..schema.reads import EVERYTHING
+from ..schema.reads import EVERYTHING, function_reads
 from ..schema.values import record_type
 from .generator import number_format
+from .roles import WritesNodes
 from .runtime import Formats
 from .scope import Value
 from .source import as_tuple, plus
 from .text import attribute
 
-if TYPE_CHECKING:
-    from .writer import Writer
 
-
-def write_array(writer: "Writer", node: n.Repeat, value: Value, watched: bool) -> Value:
+def write_array(writer: WritesNodes, node: n.Repeat, value: Value, watched: bool) -> Value:
     source = writer.source
     items = source.simple(value.code)
     count = source.assign(f"len({items})", "count")  # an iterator fails here, before it is used up
@@ -24,14 +24,34 @@ def write_array(writer: "Writer", node: n.Repeat, value: Value, watched: bool) -
     if writer.in_bits:
         return _unrolled(writer, node, items)
     if not node.prefix:
-        return _items(writer, node.inner, items, count, watched)
-    with writer.inner_scope() as scope:  # PrefixedArray has a context of its own
-        scope.values.update(items=Value(items), count=Value(count))
+        built = _items(writer, node.inner, items, count, watched)
+        writer.scope.index = None  # construct leaves its own behind
+        return built
+    with writer.inner_scope(node) as scope:  # PrefixedArray has a context of its own
+        scope.set("items", Value(items))
+        scope.set("count", Value(count))
         writer.write(node.prefix, Value(count, is_size=True), [])
         return _items(writer, node.inner, items, count, watched)
 
 
-def _unrolled(writer: "Writer", node: n.Repeat, items: str) -> Value:
+def write_until(writer: WritesNodes, node: n.Until, value: Value, watched: bool) -> Value:
+    source, predicate = writer.source, node.predicate
+    is_expression = isinstance(predicate, ExprMixin) and not isinstance(predicate, Path2)
+    watched |= callable(predicate) and not is_expression and bool(function_reads(predicate, 1))
+    items, ends = source.simple(value.code), source.assign("0", "count")
+    count, is_last = source.assign(f"len({items})", "count"), source.assign("False", "found")
+
+    def judge(item: str, built: str) -> None:
+        given = Value(item) if is_expression else writer.for_user(node.inner, Value(item))
+        with source.block(f"if {is_last} := {writer.scope.is_last(predicate, given, built)}:"):
+            source.add(f"{ends} += 1")
+
+    result = _loop(writer, node.inner, items, count, watched, judge, writer.uses_index(node))
+    source.reject_if(f"{ends} != 1 or not {is_last}")
+    return result
+
+
+def _unrolled(writer: WritesNodes, node: n.Repeat, items: str) -> Value:
     names, results = [writer.source.name() for _ in range(node.count or 0)], []
     writer.source.add(f"{as_tuple(names)} = {items}")
     for index, name in enumerate(names):
@@ -40,11 +60,14 @@ def _unrolled(writer: "Writer", node: n.Repeat, items: str) -> Value:
     return Value(f"ListContainer({as_tuple(results)})")
 
 
-def _items(writer: "Writer", node: n.Node, items: str, count: str, watched: bool) -> Value:
+def _items(writer: WritesNodes, node: n.Node, items: str, count: str, watched: bool) -> Value:
     source = writer.source
     if single := number_format(node):
         formats = source.bind(Formats(single[0] or ">", single[1]), "formats")
         writer.output.add(f"{formats}[{count}].pack(*{items})")
+        return Value(f"ListContainer({items})", length=count)
+    if isinstance(node, n.Bits) and writer.spells_bits:
+        writer.output.add(f"spell_numbers({items}, {node.size}, {node.signed})")
         return Value(f"ListContainer({items})", length=count)
     if watched or not _is_flat(node) or not writer.can_generate(node):
         return _loop(writer, node, items, count, watched)
@@ -68,22 +91,41 @@ def _is_flat(node: n.Node) -> bool:
     return type(node) is n.Group and all(field.name and number_format(field.node) for field in node.fields)
 
 
-def _loop(writer: "Writer", node: n.Node, items: str, count: str, watched: bool) -> Value:
-    source = writer.source
+def _loop(
+    writer: WritesNodes,
+    node: n.Node,
+    items: str,
+    count: str,
+    watched: bool,
+    after_each: Callable[[str, str], None] = lambda item, built: None,
+    is_indexed: bool = False,
+) -> Value:
+    source, moves = writer.source, writer.moves(node)
+    if moves:
+        writer.output.flush()
     buffer, item, index = source.name("buffer"), source.name("item"), source.name("index")
-    first_line = source.reserve()
+    first_line, stream = source.reserve(), writer.output.stream
     built = source.assign("ListContainer()") if watched else items
-    loop = f"{index}, {item} in enumerate({items})" if writer.uses_index(node) else f"{item} in {items}"
+    loop = f"{index}, {item} in enumerate({items})" if is_indexed or writer.uses_index(node) else f"{item} in {items}"
     with source.block(f"for {loop}:"), writer.item(index):
         with writer.apart(plus(writer.output.position, f"len({buffer})")) as inner:
+            if moves:
+                inner.stream = stream
+                inner.flush()
             result = writer.write(node, Value(item), EVERYTHING if watched else [])
+            if moves:
+                inner.flush()
         if watched:
             source.add(f"{built}.append({result.code})")
+        after_each(item, built)
         parts = inner.parts()
         # A list is faster, but only a bytearray knows its size to tell a field where it stands.
         is_measured = f"len({buffer})" in "".join(source.lines[first_line:] + parts)
         for part in parts:
             source.add(f"{buffer} += {part}" if is_measured else f"{buffer}.append({part})")
     source.fill(first_line, f"{buffer} = {'bytearray()' if is_measured else '[]'}")
-    writer.output.add(f"bytes({buffer})" if is_measured else f'b"".join({buffer})')
+    if moves:
+        writer.output.flush()
+    else:
+        writer.output.add(f"bytes({buffer})" if is_measured else f'b"".join({buffer})')
     return Value(built, length=count)

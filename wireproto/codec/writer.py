@@ -7,20 +7,28 @@ paths into that result which they look at.
 import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import Any, cast
+
+from construct import NullTerminated
+from msgspec.structs import replace
 
 from ..schema import nodes as n
 from ..schema.constructs import Absent
-from ..schema.describe import describe
-from ..schema.reads import EVERYTHING, Steps, reads
+from ..schema.describe import may_hold_containers
+from ..schema.reads import EVERYTHING, Steps, looks_outward, reads
+from ..schema.shapes import all_parts, target_of
 from ..schema.values import record_type
-from .generator import Generator, Subroutines, number_format, pieces
-from .guards import MAX_NESTING, guarded
+from .budget import MAX_NESTING
+from .generator import Generator, has_own_parameters, is_one_word, number_format, pieces
+from .guards import lean
+from .options import cannot_build
 from .output import Output
 from .scope import NONE, Value, dict_of, narrow
 from .source import Source, plus
 from .text import attribute, text_codec
-from .write_arrays import write_array
+from .write_arrays import write_array, write_until
+from .write_moves import write_pointer, write_seek, write_transform, write_union
 from .write_structs import write_focused, write_group, write_series
 
 
@@ -30,17 +38,50 @@ class Writer(Generator):
     def __init__(self, source: Source, parameters: dict[str, Value]) -> None:
         super().__init__(source, parameters)
         self.output = Output(source)
+        self.spells_bits = False
+        """Whether the output has a byte for each bit."""
         self._bit_fields: list[tuple[str, int]] = []
 
     def write(self, node: n.Node, value: Value, watched: list[Steps]) -> Value:
+        node = _as_written(node)
         return self.method_for(node)(node, value, watched)
 
     def write_all(self, node: n.Node, value: Value, watched: list[Steps]) -> Value:
         """Write a node that has a stream to itself."""
-        if n.roams(node):  # it may write anywhere in that stream
-            self.slow_fields.append(self.path.lstrip("."))
-            return self._interpreted(node, value)
-        return self.write(node, value, watched)
+        if not _seeks(node):
+            return self.write(node, value, watched)
+        with self.apart("0") as inner:
+            inner.stream = self.source.assign("BytesIO()", "stream")
+            result = self.write(node, value, watched)
+            inner.write_out()
+        self.output.add(f"{inner.stream}.getvalue()")
+        return result
+
+    @property
+    def counts_bits(self) -> bool:
+        return self.spells_bits
+
+    def moves(self, node: n.Node) -> bool:
+        """Whether it must be written straight to the stream."""
+        return bool(self.output.stream) and _seeks(node)
+
+    @contextmanager
+    def alternative(self, chunk: str, node: n.Node) -> Iterator[None]:
+        """One of several ways to write `node`, each of which leaves its bytes in the local `chunk`."""
+        outer, moves = self.output, self.moves(node)
+        with self.apart() as inner:
+            if moves:  # what came before is written within each, so that its place is known
+                inner.stream, inner.before = outer.stream, outer.before
+                inner.extend(outer)
+            yield
+            inner.flush() if moves else self.source.add(f"{chunk} = {inner.joined()}")
+
+    def end_alternatives(self, chunk: str, node: n.Node) -> None:
+        if self.moves(node):
+            self.output.pieces.clear()
+            self.output.flush()
+        else:
+            self.output.add(chunk)
 
     @contextmanager
     def apart(self, before: str | None = None) -> Iterator[Output]:
@@ -49,11 +90,18 @@ class Writer(Generator):
         yield self.output
         self.output = outer
 
-    def _interpreted(self, node: n.Node, *arguments: Any) -> Value:
+    def interpreted(self, node: n.Node, *arguments: Any) -> Value:
         result, chunk = self.source.name(), self.source.name("chunk")
-        call = f"{self.source.bind(guarded(node.construct), 'field')}, {arguments[0].code}, {self.output.position}"
-        self.source.add(f"{result}, {chunk} = build_field({call}, {self.context_for(node)})")
-        self.output.add(chunk)
+        call = f"{self.source.bind(lean(node.construct), 'field')}, {self.for_user(node, arguments[0]).code}"
+        if self.moves(node):
+            self.output.flush()
+            self.source.add(f"{result} = build_in_place({call}, {self.output.stream}, {self.context_for(node)})")
+            self.output.flush()
+        else:
+            self.source.add(
+                f"{result}, {chunk} = build_field({call}, {self.output.position}, {self.context_for(node)})"
+            )
+            self.output.add(chunk)
         return Value(result)
 
     def _local(self, code: str) -> Value:
@@ -82,7 +130,9 @@ class Writer(Generator):
         self._bit_fields.append((f"(1 if {value.code} else 0)", 1))
         return value
 
-    def _bitwise(self, node: n.Bitwise, value: Value, watched: list[Steps]) -> Value:
+    def _bitwise(self, node: n.Bitwise, value: Value, watched: list[Steps], is_little: bool = False) -> Value:
+        if not is_one_word(node):
+            return self._bit_by_bit(node, value, watched)
         self._bit_fields, self.in_bits = [], True
         result = self.write(node.inner, value, watched)
         self.in_bits, terms, shift = False, [], 8 * n.min_size(node)
@@ -92,10 +142,38 @@ class Writer(Generator):
                 terms.append(f"({1 << shift}{code[2:]}")
             elif code != "0":
                 terms.append(f"{code} << {shift}" if shift else code)
-        self._integer(n.Integer(None, n.min_size(node), False, False), Value(f"({' | '.join(terms) or 0})"), [])
+        self._integer(n.Integer(None, n.min_size(node), False, is_little), Value(f"({' | '.join(terms) or 0})"), [])
         return result
 
+    def write_reversed(self, node: n.Node, value: Value, watched: list[Steps]) -> Value | None:
+        """Write it with its bytes in the other order, if that takes no copy of them."""
+        if isinstance(node, n.Integer | n.Float):
+            return self.write(replace(node, little=not node.little), value, watched)
+        is_word = isinstance(node, n.Bitwise) and is_one_word(node)
+        return self._bitwise(cast(n.Bitwise, node), value, watched, is_little=True) if is_word else None
+
+    def _bit_by_bit(self, node: n.Bitwise, value: Value, watched: list[Steps]) -> Value:
+        self.spells_bits = True
+        with self.apart("0") as bits:
+            result = self.write(node.inner, value, watched)
+        self.spells_bits = False
+        self.output.add(f"pack_bits({bits.joined()})")
+        return result if n.fixed_size(node) else value
+
+    def _number(self, node: n.Number, value: Value, watched: list[Steps]) -> Value:
+        size, swapped = self.count(node.length, least=1), self.scope.evaluate(node.swapped)
+        if node.is_bits:
+            self.output.add(f"spell_number({value.code}, {size}, {node.signed}, {swapped})")
+        else:
+            self.output.add(
+                f"int.to_bytes({value.code}, {size}, 'little' if {swapped} else 'big', signed={node.signed})"
+            )
+        return value
+
     def _bits(self, node: n.Bits, value: Value, watched: list[Steps]) -> Value:
+        if not self.in_bits:
+            self.output.add(f"spell_number({value.code}, {node.size}, {node.signed})")
+            return value
         number, span = self.source.simple(value.code), 1 << node.size
         low = -span // 2 if node.signed else 0
         if self._bit_fields or node.signed:  # `struct` checks the highest field, along with the word
@@ -148,7 +226,13 @@ class Writer(Generator):
 
     def _stripped(self, node: n.Stripped, value: Value, watched: list[Steps]) -> Value:
         result = self.write(node.inner, value, [])
-        self.source.reject_if(f"{result.code}.endswith({self.source.bind(node.pad, 'pad')})")
+        pad = self.source.bind(node.pad, "pad")
+        is_cut = (
+            f"{result.code}.endswith({pad})"
+            if len(node.pad) == 1
+            else f"strip_units({result.code}, {pad}) != {result.code}"
+        )
+        self.source.reject_if(is_cut)
         return result
 
     def _text(self, node: n.Text, value: Value, watched: list[Steps]) -> Value:
@@ -254,6 +338,12 @@ class Writer(Generator):
             self.source.reject_if(f"{value.code} is not None")
         return value
 
+    def _peek(self, node: n.Node, value: Value, watched: list[Steps]) -> Value:
+        return value
+
+    _end = _peek
+    _pointer, _seek, _union, _transform = write_pointer, write_seek, write_union, write_transform
+
     def _position(self, node: n.Node, value: Value, watched: list[Steps]) -> Value:
         return Value(f"({self.output.position})")
 
@@ -276,7 +366,9 @@ class Writer(Generator):
         return self.write(node.inner, Value(constant), watched)
 
     def _rebuild(self, node: n.Rebuild | n.Default, value: Value, watched: list[Steps]) -> Value:
-        return self.write(node.inner, Value(self.evaluate(node.value)), watched)
+        self.scope.is_rebuilding = isinstance(node, n.Rebuild)
+        rebuilt, self.scope.is_rebuilding = self.evaluate(node.value), False
+        return self.write(node.inner, Value(rebuilt), watched)
 
     def _default(self, node: n.Default, value: Value, watched: list[Steps]) -> Value:
         if value is NONE:
@@ -289,24 +381,30 @@ class Writer(Generator):
         self.write(node.inner, digest, [])
         return digest
 
-    def _for_user(self, node: n.Wrapper, value: Value) -> Value:
+    def for_user(self, node: n.Node, value: Value) -> Value:
         """`value` as an adapter expects it. Over a number or text, it cannot be a record of ours."""
-        holds_records = any(isinstance(part, n.Group | n.FlagSet | n.Raw | n.Opaque) for part in n.walk(node))
-        return self._local(f"thaw({value.code})") if holds_records else value
+        if may_hold_containers(node.construct):
+            return self._local(f"thaw({value.code})")
+        if not any(isinstance(part, n.Opaque | n.Adapted) for part in n.walk(node)) or value is NONE:
+            return value
+        given = self.source.simple(value.code)  # a user's own code may have made a container, which we froze
+        return self._local(f"thaw({given}) if isinstance({given}, FROZEN) else {given}")
 
     def _validated(self, node: n.Validated, value: Value, watched: list[Steps]) -> Value:
         if not (value.code.isdigit() and node.allowed is not None and int(value.code) in node.allowed):
-            self.source.reject_if(f"not {self.scope.call(node.test, self._for_user(node, value))}")
+            self.source.reject_if(f"not {self.scope.call(node.test, self.for_user(node, value))}")
         self.write(node.inner, value, [])
         return value
 
     def _adapted(self, node: n.Adapted, value: Value, watched: list[Steps]) -> Value:
-        self.write(node.inner, self._local(self.scope.call(node.encode, self._for_user(node, value))), [])
+        self.write(node.inner, self._local(self.scope.call(node.encode, self.for_user(node, value))), [])
         return value
 
     def _labelled(self, node: n.Labelled, value: Value, watched: list[Steps]) -> Value:
         codes = node.construct.encmapping if node.members is None else {m: code for code, m in node.by_code.items()}
         table, label = self.source.bind(codes, "codes"), self.source.simple(value.code)
+        if watched and node.members is None:  # a later field would see the code now, and its label when it is read
+            self.source.defer_if(f"{label} not in {table} and {label} in {self.source.bind(node.by_code, 'labels')}")
         other = f"{self.source.bind(node.construct._encode, 'hook')}({label}, None, '')"
         self.write(node.inner, self._local(f"{table}[{label}] if {label} in {table} else {other}"), [])
         return value
@@ -333,38 +431,68 @@ class Writer(Generator):
     def _repeat(self, node: n.Repeat, value: Value, watched: list[Steps]) -> Value:
         return write_array(self, node, value, bool(watched))
 
-    def _variant(self, node: n.Variant, value: Value, watched: list[Steps]) -> Value:
-        write = self.source.bind(_VARIANT_WRITERS[node.construct], "write")
-        self.output.add(f"{write}[0]({value.code}, {self.output.position}, {self.nesting})")
-        return value
+    def _variant(self, node: n.Variant | n.Recursion, value: Value, watched: list[Steps]) -> Value:
+        context = self.scope.seen if isinstance(node, n.Recursion) and looks_outward(node) else "None"
+        self.scope.index = self.scope.index if context == "None" else None
+        kind = (bool(watched) and isinstance(node, n.Recursion), context != "None")
+        write = self.subroutine((node.construct, kind), partial(_subroutine, self.subroutines, node, *kind))
+        call, result, chunk = (
+            f"{write}({value.code}, {self.output.position}, {self.nesting}, {context})",
+            self.source.name(),
+            self.source.name("chunk"),
+        )
+        self.source.add(f"{f'{result}, ' * kind[0]}{chunk} = {call}")
+        self.output.add(chunk)
+        return Value(result) if kind[0] else value
+
+    _recursion = _variant
+
+    def _until(self, node: n.Until, value: Value, watched: list[Steps]) -> Value:
+        return write_until(self, node, value, bool(watched))
 
     def _branch(self, node: n.Branch, value: Value, watched: list[Steps]) -> Value:
         chunk, built = self.source.name("chunk"), self.source.name()
         for case in self.cases(node):
-            with self.apart() as inner:
+            if node.by_truth and isinstance(case, n.Nothing) and value is not NONE:  # it would be lost
+                self.source.reject_if(f"{value.code} is not None")
+            with self.alternative(chunk, node):
                 result = self.write(case, value, EVERYTHING if watched else [])
-            self.source.add(f"{chunk} = {inner.joined()}")
             if watched:
                 self.source.add(f"{built} = {result.code}")
-        self.output.add(chunk)
+        self.end_alternatives(chunk, node)
         return Value(built) if watched else value
 
     def can_generate(self, node: n.Node) -> bool:
         if isinstance(node, n.Select):  # construct builds its options in a context of another shape
-            is_optional = [type(option) for option in node.options[1:]] == [n.Nothing]
-            if not is_optional or n.roams(node) or any(s[:1] in ((), ("_index",)) for s in reads([node], True)):
-                return False
-        return super().can_generate(node)
+            return not (
+                has_own_parameters(node, True) or _seeks(node) or self.uses_index(node) or self.source.is_too_deep
+            )
+        measures = isinstance(node, n.Padded | n.Aligned | n.Terminated | n.Raw | n.Recursion | n.Variant | n.Bitwise)
+        is_unnamed = isinstance(node, n.Union) and not all(field.name for field in node.fields)
+        return not (measures and self.moves(node)) and not is_unnamed and super().can_generate(node)
 
     def _select(self, node: n.Select, value: Value, watched: list[Steps]) -> Value:
-        chunk = self.source.name("chunk")
-        with self.source.block(f"if {value.code} is None:"):
-            with self.apart() as absent:
-                if reads([node], building=True):
-                    self._interpreted(node, NONE)
-                else:
-                    absent.add(self.source.bind(node.construct.build(None)))
-            self.source.add(f"{chunk} = {absent.joined()}")
+        source, chunk, given = self.source, self.source.name("chunk"), Value(self.source.simple(value.code))
+        if [type(option) for option in node.options[1:]] == [n.Nothing]:
+            return self._optional(node, given, chunk)
+        with source.block("try:"):
+            for index, option in enumerate(node.options):
+                with source.block(f"{'elif' if index else 'if'} not ({cannot_build(source, option, given.code)}):"):
+                    with self.apart("0") as inner:
+                        self.write(option, given, [])
+                    source.add(f"{chunk} = {inner.joined()}")
+            source.add("else: raise Rejected" if node.options else "raise Rejected")
+        with source.block("except Exception:"), self.alternative(chunk, node):  # construct may yet take a later option
+            self.interpreted(node, given)
+        self.output.add(chunk)
+        return value
+
+    def _optional(self, node: n.Select, value: Value, chunk: str) -> Value:
+        with self.source.block(f"if {value.code} is None:"), self.alternative(chunk, node):
+            if reads([node], building=True) or any(type(part) is n.Opaque for part in all_parts(node)):
+                self.interpreted(node, NONE)
+            else:
+                self.output.add(self.source.bind(lean(node.construct).build(None)))
         with self.source.block("else:"):
             with self.apart("0") as present:
                 self.write(node.options[0], value, [])
@@ -373,15 +501,26 @@ class Writer(Generator):
         return value
 
 
-def _variant_writer(tagged: Any) -> Any:
+def _as_written(node: n.Node) -> n.Node:
+    """`NullTerminated`'s options matter only in reading."""
+    if type(node) is n.Opaque and type(field := node.construct) is NullTerminated and node.inner:
+        return n.Terminated(field, node.inner, field.term) if field.term and not field.include else node
+    return node
+
+
+def _seeks(node: n.Node) -> bool:
+    return any(
+        isinstance(part, n.Pointer | n.Seek) or (type(part) is n.Opaque and part.roams) for part in all_parts(node)
+    )
+
+
+def _subroutine(others: dict[Any, Any], node: n.Recursion | n.Variant, is_watched: bool, has_context: bool) -> Any:
     source = Source()
-    with source.block("def write_variant(value, before, nesting):"):
+    with source.block("def write_nested(value, before, nesting, context):"):
         source.defer_if(f"nesting >= {MAX_NESTING}")
         writer = Writer(source, {})
         writer.nesting, writer.output = "nesting + 1", Output(source, "before")
-        writer.write_all(describe(tagged.body), Value("value"), [])
-        source.add(f"return {writer.output.joined()}")
-    return source.compile("write_variant")
-
-
-_VARIANT_WRITERS = Subroutines(_variant_writer)
+        writer.subroutines, writer.scope.outer = others, "context" if has_context else None
+        result = writer.write(target_of(node), Value("value"), EVERYTHING if is_watched else [])
+        source.add(f"return {f'{result.code}, ' * is_watched}{writer.output.joined()}")
+    return source.compile("write_nested")

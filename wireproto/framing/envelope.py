@@ -13,6 +13,7 @@ from ..schema.constructs import Nested
 from ..schema.describe import describe
 from ..schema.message import ANY, Message
 from ..schema.reads import reads
+from ..schema.values import freeze
 
 FRAME = Struct("type" / Int8ub, "payload" / Prefixed(Int16ub, GreedyBytes))
 """The default frame."""
@@ -284,7 +285,7 @@ def _tag_problem(field: n.Node, cls: type[Message]) -> str | None:
     if tag == ANY and "type" in cls.__layout__.header:
         return None
     try:
-        decoded = field.construct.parse(field.construct.build(tag))
+        decoded = freeze(field.construct.parse(field.construct.build(tag)))
     except Exception:
         remedy = ": with tag=ANY, declare `type: Annotated[int, HEADER]`" if tag == ANY else ""
         return f"the frame's 'type' cannot hold the tag of {name}, {tag!r}{remedy}"

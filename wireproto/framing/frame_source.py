@@ -16,6 +16,7 @@ from ..schema.constructs import Nested
 from ..schema.describe import describe
 from ..schema.message import Message, Unknown, is_wildcard
 from ..schema.reads import Steps
+from ..schema.shapes import roams
 from .base import TOO_LARGE, UNDECIDED, Repertoire, Scan
 from .envelope import Envelope, parts_of, vagueness
 
@@ -152,8 +153,9 @@ class _FrameReader(Reader):
 
     def read_frame(self) -> str:
         """Generate code that finds the header's values and the payload. Gives code for where the frame ends."""
-        if self.envelope.is_inline and any(type(p) in (n.Select, n.Opaque) for p in parts_of(self.repertoire.messages)):
+        if self.envelope.is_inline and any(map(_may_try_again, parts_of(self.repertoire.messages))):
             self._defer_if_cut()
+        self.open_budget(self.envelope.node)
         self.read(self.envelope.node, [])
         self.cursor.flush()
         if self.cursor.here != self._extent_stop:
@@ -256,7 +258,8 @@ class _FrameReader(Reader):
 
         def read(cls: type[Message], exactly: bool) -> str:
             body = Reader(source, start, cursor.end, self._parameters(cls))
-            message = body.read(describe(Nested(cls)), []).code
+            body.open_budget(node := describe(Nested(cls)))
+            message = body.read(node, []).code
             body.cursor.flush()
             source.add(f"{stop} = {body.cursor.here}")
             source.reject_if(f"{stop} > {cursor.end}")
@@ -286,11 +289,15 @@ class _Skimmer(_FrameReader):
         return "0", "0"
 
 
+def _may_try_again(node: n.Node) -> bool:
+    return isinstance(node, n.Select | n.Opaque) and not isinstance(node, n.Variant)
+
+
 def _read_message(reader: Reader, cls: type[Message], exactly: bool) -> str:
-    node = describe(Nested(cls))
+    reader.open_budget(node := describe(Nested(cls)))
     message = reader.read(node, []).code
     reader.cursor.flush()
-    if not exactly or n.roams(node):
+    if not exactly or roams(node):
         reader.cursor.check_bounds()
     elif reader.cursor.here != reader.cursor.end:
         reader.source.reject_if(f"{reader.cursor.here} != {reader.cursor.end}")

@@ -7,10 +7,11 @@ from typing import Any
 
 from construct import StreamError
 
+from ..codec.compiled import compiled
 from ..codec.guards import guarded
 from ..codec.interpreter import Interpreter, decode_error, interpreter_for, parse
 from ..codec.output import Output
-from ..codec.scope import Scope, Value
+from ..codec.scope import Scope, Value, dict_of
 from ..codec.source import Source
 from ..codec.text import attribute
 from ..codec.writer import Writer
@@ -20,6 +21,7 @@ from ..schema.constructs import Nested
 from ..schema.describe import describe
 from ..schema.message import Message, Unknown, header_of, is_wildcard
 from ..schema.reads import Steps
+from ..schema.values import freeze
 from .base import Repertoire, choose
 from .envelope import READ_PAYLOAD, Envelope
 from .frame_source import always_fits, by_tag, generate_decode
@@ -41,7 +43,8 @@ class Opener:
         """A frame's fields. It raises as construct does. `to_the_end` is for a payload whose type is not known."""
         read = self._read_inline if self.envelope.is_inline and not to_the_end else self._read_rest
         parsed = parse(self._parser, stream, {READ_PAYLOAD: read})
-        return {name: reduce(operator.getitem, path, parsed) for name, path in self.envelope.paths.items()}
+        fields = {name: reduce(operator.getitem, path, parsed) for name, path in self.envelope.paths.items()}
+        return fields | {"type": freeze(fields["type"])} if "type" in fields else fields
 
     def open(self, frame: bytes, fields: dict[str, Any]) -> Message | DecodeError:
         """The message in a sound frame."""
@@ -106,7 +109,7 @@ class Opener:
                 raise decode_error(error, b"", cls) from None
             return stream.tell() - start
 
-        if not self.knows(tag := fields.get("type")):
+        if not self.knows(tag := freeze(fields.get("type"))):
             raise unknown_type(tag)
         size = choose(self.tagged.get(tag, []) + self.wildcards, frozenset(), measure)
         stream.seek(start)
@@ -138,7 +141,7 @@ class Opener:
     def generate_encoder(self, source: Source, cls: type[Message]) -> str:
         envelope, header = self.envelope, _header_values(source, cls)
         body = Writer(source, header)
-        body.write_all(describe(Nested(cls)), Value("message"), [])
+        compiled(cls).write(body, describe(Nested(cls)), "message", f"**{dict_of(source, header)}")
         output = body.output
         if envelope.is_transformed:
             output, joined = Output(source), body.output.joined()
@@ -158,7 +161,7 @@ class Opener:
 
     @cached_property
     def _builder(self) -> Interpreter:
-        return Interpreter(self.envelope.construct)
+        return Interpreter(self.envelope.construct, reads_back=False)
 
 
 class _FrameWriter(Writer):

@@ -93,7 +93,7 @@ class _ProseFramer(Framer):
             if not text.startswith(opening):
                 if opening.startswith(whole_characters):
                     under_way = max(under_way, len(text))
-            elif match := spelling.regex.match(text):
+            elif match := spelling.matcher.match(text):
                 if match.end() > length:
                     best, length = cls, match.end()
             elif (lines := spelling.whole_lines.match(text)) and text.find("\n", lines.end()) < 0:

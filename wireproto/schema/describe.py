@@ -4,18 +4,31 @@ import enum
 import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import construct as c
+from msgspec.structs import replace
 
 from . import nodes as n
 from .constructs import MAX_VARINT_BYTES, Absent, BoundedVarInt, Digits, Line, Members, Nested, NoSuchTag, Tagged
 from .template import Template
 
+Kind = TypeVar("Kind", bound=n.Opaque)
 _ROAMERS = (c.Pointer, c.Seek, c.Union, c.OffsettedEnd)
+_GREEDY = (
+    type(c.GreedyBytes),
+    c.GreedyRange,
+    c.Tunnel,
+    c.NullStripped,
+    c.OffsettedEnd,
+    c.ProcessXor,
+    c.ProcessRotateLeft,
+)
+_AMPLIFIERS = (*_ROAMERS, c.Array, c.GreedyRange, c.RepeatUntil, c.Tunnel, c.LazyBound)
 _TRANSPARENT = (c.Pointer, c.Tunnel, c.Transformed, c.ProcessXor, c.ProcessRotateLeft, c.NullTerminated)
 EQUIVALENTS: dict[type, Callable[[Any], Any]] = {  # lazy fields are read at once, so that none can fail later
     c.Compiled: lambda f: f.defersubcon,
+    c.Rebuffered: lambda f: f.subcon,  # it would keep one input's bytes for the next, and wait for ever at the end
     c.Lazy: lambda f: f.subcon,
     c.LazyStruct: lambda f: c.Struct(*f.subcons),
     c.LazyArray: lambda f: c.Array(f.count, f.subcon),
@@ -27,17 +40,45 @@ _PARTS = ("subcon", "lengthfield", "checksumfield", "thensubcon", "elsesubcon", 
 def describe(construct: Any) -> n.Node:
     """The nodes of any construct. What has no node of its own is `Opaque`."""
     reader = _READERS.get(type(construct))
-    if reader is None and _is_plain_adapter(construct):
+    if reader is None and _inherits(construct, c.Adapter):
         reader = _adapter
+    elif reader is None and _inherits(construct, c.Tunnel):
+        reader = _tunnel
     node = reader(construct) if reader and construct.parsed is None else None
     if node is not None:
         return node
     transparent = isinstance(construct, (*_TRANSPARENT, c.Renamed))
-    roams, size = _holds(construct, _ROAMERS), 0
-    if not (roams or uses_context(construct)):
+    node, size = _opaque(n.Opaque, construct, describe(construct.subcon) if transparent else None), 0
+    if not (node.roams or uses_context(construct)):
         with suppress(c.SizeofError):
             size = construct.sizeof()
-    return n.Opaque(construct, roams, describe(construct.subcon) if transparent else None, size)
+    is_greedy, may_amplify = _holds(construct, _GREEDY) and not size, _holds(construct, _AMPLIFIERS)
+    return replace(node, size=size, is_greedy=is_greedy, may_amplify=may_amplify, is_lopsided=_is_lopsided(construct))
+
+
+def _opaque(kind: type[Kind], construct: Any, inner: n.Node | None = None, **fields: Any) -> Kind:
+    return kind(construct, _holds(construct, _ROAMERS), inner, stops=_stops(construct), **fields)
+
+
+def _stops(construct: Any) -> bool:
+    catches = isinstance(construct, c.Struct | c.Sequence | c.GreedyRange)
+    return isinstance(construct, c.StopIf) or (not catches and any(map(_stops, _parts(construct))))
+
+
+def _is_lopsided(construct: Any) -> bool:
+    is_odd_ending = isinstance(construct, c.NullTerminated) and (construct.include or not construct.consume)
+    return is_odd_ending or isinstance(construct, c.Select | c.StopIf) or any(map(_is_lopsided, _parts(construct)))
+
+
+def _parts(construct: Any) -> list[Any]:
+    parts: list[Any] = []
+    map_parts(construct, parts.append)
+    return parts
+
+
+def stop_condition(node: n.Node) -> n.Expression | None:
+    """For a `StopIf`."""
+    return node.construct.condfunc if type(node.construct) is c.StopIf and node.construct.parsed is None else None
 
 
 def map_parts(construct: Any, change: Callable[[Any], Any]) -> dict[str, Any]:
@@ -60,24 +101,25 @@ def sets_index(construct: Any) -> bool:
     return _holds(construct, (c.Array, c.GreedyRange, c.RepeatUntil, c.LazyBound))
 
 
+def may_hold_containers(construct: Any) -> bool:
+    """Whether construct builds any part of it from a `Container`, for which we may be given a record."""
+    return _holds(construct, (c.Struct, c.LazyStruct, c.Union, c.FlagsEnum, c.RawCopy, c.LazyBound))
+
+
 def uses_context(construct: Any) -> bool:
     """False only for construct's own classes, with no expression or function that could be given the context."""
-    found: list[bool] = []
-    map_parts(construct, lambda part: found.append(uses_context(part)))
     functions = {name for name, value in vars(construct).items() if callable(value) and not name.startswith("_emit")}
     is_known = type(construct).__module__ == c.core.__name__ and construct is not c.Index
-    return not is_known or bool(functions - _ON_BYTES) or any(found)
+    return not is_known or bool(functions - _ON_BYTES) or any(map(uses_context, _parts(construct)))
 
 
 def _holds(construct: Any, kinds: tuple[type, ...]) -> bool:
-    found: list[bool] = []
-    map_parts(construct, lambda part: found.append(_holds(part, kinds)))
-    return isinstance(construct, kinds) or any(found)
+    return isinstance(construct, kinds) or any(_holds(part, kinds) for part in _parts(construct))
 
 
-def _is_plain_adapter(construct: Any) -> bool:
-    kind = type(construct)
-    return kind._parse is c.Adapter._parse and kind._build is c.Adapter._build
+def _inherits(construct: Any, base: Any) -> bool:
+    """Whether it parses and builds just as `base` does."""
+    return type(construct)._parse is base._parse and type(construct)._build is base._build
 
 
 def _closure(function: Any, name: str) -> Any:
@@ -112,22 +154,29 @@ def _format_field(field: Any) -> n.Node | None:
     little = order == "<" or (order == "=" and sys.byteorder == "little")
     if code in "efd":
         return n.Float(field, field.length, little)
-    return None if code == "?" else n.Integer(field, field.length, code.islower(), little)
+    return n.Boolean(field) if code == "?" else n.Integer(field, field.length, code.islower(), little)
 
 
 def _is_constant_width(field: Any) -> bool:
     return type(field.length) is int and 0 < field.length <= 128 and not callable(field.swapped)
 
 
+def _number(field: Any) -> n.Node:
+    is_bits = isinstance(field, c.BitsInteger)
+    return _opaque(
+        n.Number, field, length=field.length, signed=bool(field.signed), swapped=field.swapped, is_bits=is_bits
+    )
+
+
 def _bytes_integer(field: Any) -> n.Node | None:
     if not _is_constant_width(field):
-        return None
+        return _number(field)
     return n.Integer(field, field.length, bool(field.signed), bool(field.swapped))
 
 
 def _bits_integer(field: Any) -> n.Node | None:
     if not _is_constant_width(field) or field.swapped:
-        return None
+        return _number(field)
     return n.Bits(field, field.length, bool(field.signed))
 
 
@@ -138,7 +187,30 @@ def _transformed(field: Any) -> n.Node | None:
         return n.Bitwise(field, inner)
     if decode is c.bits2bytes and isinstance(inner, n.Integer) and (inner.size == 1 or not inner.little):
         return n.Bits(field, 8 * inner.size, inner.signed)
-    return None
+    if type(field) is c.Restreamed:
+        is_reflection = decode is c.swapbitsinbytes is field.encoder and field.decoderunit == field.encoderunit == 1
+        return (
+            _opaque(n.Transform, field, inner, decode=decode, encode=decode, is_stream=True) if is_reflection else None
+        )
+    amounts = {"amount": field.decodeamount, "encoded_amount": field.encodeamount}
+    if not all(amount is None or (type(amount) is int and amount >= 0) for amount in amounts.values()):
+        return None
+    return _opaque(
+        n.Transform, field, inner, decode=decode, encode=field.encodefunc, size=field.decodeamount or 0, **amounts
+    )
+
+
+def _tunnel(field: Any) -> n.Node:
+    return _opaque(n.Transform, field, describe(field.subcon), may_expand=isinstance(field, c.Tunnel))
+
+
+def _pointer(field: Any) -> n.Node | None:
+    return _opaque(n.Pointer, field, describe(field.subcon), offset=field.offset) if field.stream is None else None
+
+
+def _seek(field: Any) -> n.Node | None:
+    is_plain = type(field.whence) is int and 0 <= field.whence <= 2
+    return _opaque(n.Seek, field, offset=field.at, whence=field.whence) if is_plain else None
 
 
 def _fields(group: Any) -> Iterator[n.Field]:
@@ -165,6 +237,14 @@ def _nested(nested: Any) -> n.Node | None:
         return None
     typed = n.Group(nested, group.fields, nested.record)
     return typed if node is group else n.Bitwise(nested, typed)
+
+
+def plain_body(body: Any) -> Any:
+    """The `Struct` in construct-typing's `DataclassStruct` or `DataclassBitStruct`; or else `body` itself."""
+    if "dc_type" in getattr(body, "__dict__", ()):
+        return body.subcon
+    is_typed_bits = isinstance(body, c.Transformed | c.Restreamed) and "dc_type" in vars(body.subcon)
+    return c.Bitwise(body.subcon.subcon) if is_typed_bits and isinstance(describe(body), n.Bitwise) else body
 
 
 def _members(adapter: Any) -> n.Node:
@@ -224,6 +304,14 @@ _READERS: dict[type, Callable[[Any], n.Node | None]] = {
     c.Aligned: _wrapper(n.Aligned, "modulus", "pattern"),
     c.Transformed: _transformed,
     c.Restreamed: _transformed,
+    c.ProcessXor: _tunnel,
+    c.ProcessRotateLeft: _tunnel,
+    c.Pointer: _pointer,
+    c.Seek: _seek,
+    c.Peek: lambda f: _opaque(n.Peek, f, describe(f.subcon)),
+    c.Union: lambda f: _opaque(n.Union, f, fields=list(_fields(f)), choice=f.parsefrom),
+    type(c.Terminated): lambda f: _opaque(n.End, f),
+    c.LazyBound: lambda f: _opaque(n.Recursion, f),
     c.RawCopy: _wrapper(n.Raw),
     c.Const: _wrapper(n.Const, "value"),
     c.Rebuild: _wrapper(n.Rebuild, "func"),

@@ -2,14 +2,15 @@
 
 import sys
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Never, dataclass_transform, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Never, dataclass_transform
 
 import msgspec
 from construct import Container, GreedyBytes, Pass, evaluate
 
 from ..errors import DeclarationError, EncodeError
 from . import nodes as n
-from .describe import describe
+from .describe import describe, plain_body
+from .hints import record_hints
 from .layout import Layout, binary_layout, body_layout, struct_in, text_layout
 from .template import Form
 from .values import Frozen, fields_of, thaw
@@ -35,6 +36,7 @@ class _Declaring(msgspec.StructMeta):
         opening: Any = None,
         **options: Any,
     ) -> "_Declaring":
+        body = plain_body(body)
         if body is not None and not {"__annotations__", "__annotate_func__"} & namespace.keys():
             fields = [field for field in struct_in(describe(body)).fields if field.name]
             fields = [field for field in fields if not isinstance(field.node, n.Const | n.Rebuild | n.Checksum)]
@@ -46,8 +48,7 @@ class _Declaring(msgspec.StructMeta):
             options.setdefault("kw_only", bool(optional))
         cls: Any = super().__new__(mcls, name, bases, namespace, **options)
         try:
-            hints = get_type_hints(cls, localns={**sys._getframe(1).f_locals, name: cls}, include_extras=True)
-            hints = {field: hint for field, hint in hints.items() if not field.startswith("__")}
+            hints = record_hints(cls, sys._getframe(1))
             if text is not None:
                 cls.__layout__ = text_layout(cls, hints, text, errors)
             elif body is not None:

@@ -100,10 +100,66 @@ class Opaque(Node):
     """What it wraps, if it passes values through unchanged."""
     size: int = 0
     """The bytes that it is sure to take."""
+    is_greedy: bool = False
+    may_amplify: bool = False
+    is_lopsided: bool = False
+    """Whether construct writes other bytes for it than it reads."""
+    stops: bool = False
+    """Whether it may end the struct around it."""
 
 
 class Variant(Opaque):
     """A `Tagged` field. Its members may hold it in turn, so they are not among its children."""
+
+
+# The codec generates code for these. To all else, they are as opaque as any other.
+
+
+class Recursion(Opaque):
+    """A `LazyBound`."""
+
+
+class Pointer(Opaque):
+    offset: Expression = 0
+
+
+class Seek(Opaque):
+    offset: Expression = 0
+    whence: int = 0
+
+
+class Peek(Opaque):
+    pass
+
+
+class End(Opaque):
+    """construct's `Terminated`."""
+
+
+class Union(Opaque):
+    fields: "list[Field]" = []
+    choice: Expression = None
+
+
+class Transform(Opaque):
+    """`inner`, in bytes that a function has made: of `amount` bytes, or else of all that are left."""
+
+    amount: int | None = None
+    encoded_amount: int | None = None
+    decode: Any = None
+    encode: Any = None
+    is_stream: bool = False
+    """Whether it takes just the bytes that `inner` does."""
+    may_expand: bool = False
+
+
+class Number(Opaque):
+    """An integer whose width, or whose order, is worked out."""
+
+    length: Expression = 0
+    signed: bool = False
+    swapped: Expression = False
+    is_bits: bool = False
 
 
 class String(Wrapper):
@@ -261,10 +317,6 @@ def walk(node: Node) -> Iterator[Node]:
         yield from walk(child)
 
 
-def roams(node: Node) -> bool:
-    return any(isinstance(part, Opaque) and part.roams for part in walk(node))
-
-
 def size_range(node: Node) -> tuple[int, bool]:
     """The fewest bytes that `node` takes, and whether it always takes just that many."""
     match node:
@@ -272,6 +324,12 @@ def size_range(node: Node) -> tuple[int, bool]:
             return node.size, True
         case Boolean():
             return 1, True
+        case Transform(amount=int(amount)) if amount >= 0:
+            return amount, True
+        case Number(length=int(length)) if length > 0:
+            return length, True
+        case End() | Peek(roams=False):
+            return 0, True
         case Opaque():
             return node.size, False
         case Varint() | Decimal():
@@ -303,7 +361,7 @@ def size_range(node: Node) -> tuple[int, bool]:
         case Group():
             total, all_exact = 0, True
             for field in node.fields:
-                if any(isinstance(part, Opaque) and not part.size for part in walk(field.node)):
+                if any(_may_stop_or_return(part) for part in walk(field.node)):
                     return total, False  # it may stop the struct, or seek back
                 least, exact = size_range(field.node)
                 total, all_exact = total + least, all_exact and exact
@@ -313,6 +371,11 @@ def size_range(node: Node) -> tuple[int, bool]:
         case Branch() | Select():
             return min((size_range(child)[0] for child in children(node)), default=0), False
     return 0, False
+
+
+def _may_stop_or_return(node: Node) -> bool:
+    is_unknown = type(node) in (Opaque, Recursion, Seek) and not getattr(node, "size", 0)
+    return is_unknown or (isinstance(node, Peek | Transform | Union | Pointer) and node.stops)
 
 
 def min_size(node: Node) -> int:

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, MethodType
 from typing import Any, TypeAlias
 
-from construct import Container
+from construct import Construct, Container, Tunnel
 from construct.expr import BinExpr, ExprMixin, FuncPath, Path, UniExpr
 
 from . import nodes as n
-from .describe import uses_context
+from .describe import map_parts, stop_condition, uses_context
+from .shapes import below, identity, target_of
 
 Steps: TypeAlias = tuple[Any, ...]
 """The keys that lead from a context to a value. No steps means the whole context."""
@@ -96,8 +97,20 @@ def own_reads(node: n.Node, building: bool) -> list[Steps]:
     match node:
         case n.Variant():
             return []
-        case n.Opaque() | n.Until():
-            return EVERYTHING if uses_context(node.construct) else []
+        case n.Recursion():
+            return EVERYTHING if looks_outward(node) else []
+        case n.Until():
+            return (
+                []
+                if isinstance(node.predicate, ExprMixin) or not callable(node.predicate)
+                else function_reads(node.predicate, 2)
+            )
+        case n.Transform() | n.Pointer() | n.Seek() | n.Peek() | n.Union() | n.Number() | n.End():
+            return [steps for found in _settings_read(node, building) for steps in found]
+        case n.Opaque() if (condition := stop_condition(node)) is not None:
+            return expression_reads(condition)
+        case n.Opaque():
+            return _interpreted_reads(node.construct, building)
         case n.Adapted():
             return hook_reads(node.encode if building else node.decode)
         case n.Validated():
@@ -121,6 +134,53 @@ def own_reads(node: n.Node, building: bool) -> list[Steps]:
     return []
 
 
+def _settings_read(node: n.Opaque, building: bool) -> Iterator[list[Steps]]:
+    construct = node.construct
+    for name in ("offset", "at", "parsefrom", "padfunc", "amount", "group", "length", "swapped"):
+        yield expression_reads(vars(construct).get(name))
+    if isinstance(construct, Tunnel):
+        yield function_reads(construct._encode if building else construct._decode, 1)
+
+
+def _interpreted_reads(construct: Any, building: bool) -> list[Steps]:
+    """A user's own construct, with no others inside it, often never looks at its context."""
+    if not uses_context(construct):
+        return []
+    is_leaf = (
+        not map_parts(construct, id)
+        and construct.parsed is None
+        and type(construct)._parsereport is Construct._parsereport
+    )
+    method, position = (construct._build, 2) if building else (construct._parse, 1)
+    return [] if is_leaf and not function_reads(method, position) else EVERYTHING
+
+
+def looks_outward(node: n.Recursion, followed: frozenset[Any] = frozenset()) -> bool:
+    """Whether what it leads to may read a field from around it."""
+
+    def check(part: n.Node, depth: int) -> bool:
+        if isinstance(part, n.Recursion):
+            return looks_outward(part, followed | {identity(node)})
+        for steps in own_reads(part, building=False) + own_reads(part, building=True):
+            climbs = len(steps) - len(field_steps(steps))
+            if (
+                climbs >= depth
+                or field_steps(steps)[:1] in ((), ("_index",))
+                or {"_root", "_params"} & {*steps[:climbs]}
+            ):
+                return True
+        has_scope = isinstance(part, n.Group | n.Union) or (isinstance(part, n.Repeat) and part.prefix is not None)
+        return any(check(child, depth + has_scope) for child in below(part))
+
+    return identity(node) not in followed and check(target_of(node), 0)
+
+
+def raw_reads(node: n.Node, building: bool) -> Iterator[Steps]:
+    yield from own_reads(node, building)
+    for child in below(node):
+        yield from raw_reads(child, building)
+
+
 def reads(nodes: Iterable[n.Node], building: bool) -> list[Steps]:
     """All that `nodes` may read, by name alone: a path into any enclosing struct counts."""
-    return [field_steps(steps) for top in nodes for node in n.walk(top) for steps in own_reads(node, building)]
+    return [field_steps(steps) for top in nodes for steps in raw_reads(top, building)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from string import Formatter
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 from construct import Construct, Container, stream_read_entire, stream_write
 
 from ..errors import DeclarationError
-from .text import Body, Choice, OrEmpty, TextField, escape
+from .matching import Splitter
+from .text import Body, Choice, Number, OrEmpty, Run, Text, TextField, escape
 
 BLANKS = " \t\r\n\ufeff"  # what is stripped from both ends of a typed line
 BEFORE_BODY = b"\r\n"
@@ -68,22 +70,45 @@ class Spelling:
     @cached_property
     def regex(self) -> re.Pattern[str]:
         """One group for each field."""
-        source = self._literal(self.literals[0])
-        for index, (field, following) in enumerate(zip(self.fields, self.literals[1:], strict=True)):
-            after = self._literal(following)
-            if field.open_ended and following and index < len(self.fields) - 1:
-                # Never reconsidered, so that matching stays linear whatever a peer sends.
-                source += f"(?>({field.pattern}?){after})"
-            else:
-                source += f"({field.pattern}){after}"
+        source = self._literal(self.literals[0]) + "".join(map(self._pattern, range(len(self.fields))))
         return re.compile(source, re.IGNORECASE if self.loose else 0)
+
+    @cached_property
+    def matcher(self) -> Any:
+        """As `regex`, for `match` and `fullmatch`, in time that is linear whatever a peer sends."""
+        texts = {index: text for index, field in enumerate(self.fields) if (text := _free_text(field))}
+        if len(texts) < 2 or all(self._stops_at_first(index) for index in list(texts)[:-1]):
+            return self.regex
+        pieces = [self._literal(self.literals[0])]
+        for index in range(len(self.fields)):
+            pieces += [""] * (index in texts)
+            pieces[-1] += self._literal(self.literals[index + 1]) if index in texts else self._pattern(index)
+        stops = [self._literal(self.literals[i + 1]) if self._stops_at_first(i) else None for i in texts]
+        between = [self.literals[index + 1] for index in texts if index < len(self.fields) - 1]
+        return Splitter(self.regex, pieces, list(texts.values()), stops, between)
+
+    def _stops_at_first(self, index: int) -> bool:
+        return bool(self.fields[index].open_ended and self.literals[index + 1]) and index < len(self.fields) - 1
+
+    def _pattern(self, index: int) -> str:
+        """A field, and the literal after it. What is atomic is never reconsidered."""
+        field, after = self.fields[index], self._literal(self.literals[index + 1])
+        if self._stops_at_first(index):
+            return f"(?>({field.pattern}?){after})"
+        if not after and index < len(self.fields) - 1 and isinstance(field, Number | Run):
+            width = field.width if isinstance(field, Number) and field.low >= 0 and field.high < 10**field.width else 0
+            if width or isinstance(self.fields[index + 1], type(field)):
+                return f"([0-9]{{{width}}})" if width else f"(?>({field.pattern}))"
+        return f"({field.pattern}){after}"
 
     @cached_property
     def whole_lines(self) -> re.Pattern[str]:
         """Matches as many complete lines of this form as stand at the start of a text."""
         parts = [self._literal(self.literals[0])]
         for field, following in zip(self.fields, self.literals[1:], strict=True):
-            parts += [field.pattern, self._literal(following)]
+            after, newline, rest = self._literal(following).partition("\n")
+            is_settled = self.matcher is not self.regex and _free_text(field) and after and not newline
+            parts += [f"(?>{field.pattern}?{after})" if is_settled else field.pattern + after, newline, rest]
         *lines, _ = "".join(parts).split("\n")
         return re.compile("".join(f"(?:{line}\n" for line in lines) + ")?" * len(lines))
 
@@ -93,10 +118,13 @@ class Spelling:
         source = self._literal(self.literals[0])
         if self.literals[0].strip():
             return source
+        open_part = ""  # only the last may be reconsidered
         for field, following in zip(self.fields, self.literals[1:], strict=True):
-            source += (f"(?:{field.pattern})" if isinstance(field, Choice) else ".*?") + self._literal(following)
-            if isinstance(field, Choice) or following.strip():
-                return source
+            if isinstance(field, Choice):
+                return f"{source}{open_part}(?:{field.pattern}){self._literal(following)}"
+            source, open_part = f"{source}(?>{open_part})", f".*?{self._literal(following)}"
+            if following.strip():
+                return source + open_part
         return None
 
     def _literal(self, literal: str) -> str:
@@ -104,8 +132,8 @@ class Spelling:
             return r"(?<![ \t])[ \t]++".join(map(escape, re.split(" +", literal)))
         return "\n".join(map(escape, literal.split("\n")))
 
-    def match(self, text: str) -> re.Match[str] | None:
-        return self.regex.fullmatch(text.strip(BLANKS) if self.loose else text)
+    def match(self, text: str) -> Any:
+        return self.matcher.fullmatch(text.strip(BLANKS) if self.loose else text)
 
     def read(self, text: str, body: bytes) -> dict[str, Any] | None:
         """The values in `text`, or None if it has another shape."""
@@ -204,6 +232,13 @@ class Template(Construct):  # type: ignore[misc]
         data += BEFORE_BODY + values[self.counted] if self.counted else b""
         stream_write(stream, data, len(data), path)
         return values
+
+
+def _free_text(field: TextField) -> Text | None:
+    if isinstance(field, OrEmpty) and (text := _free_text(field.field)):
+        vars(text := copy(text))["shortest"] = 0
+        return text
+    return field if isinstance(field, Text) else None
 
 
 def _split(text: str) -> tuple[list[str], list[str]]:

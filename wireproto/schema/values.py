@@ -8,6 +8,7 @@ import msgspec
 from construct import Container, ListContainer
 
 _RAW_COPY = ("data", "value", "offset1", "offset2", "length")
+_SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
 BOOKKEEPING = ("_io", "_flagsenum")  # keys that construct adds to what it parses
 
 
@@ -22,11 +23,17 @@ class Frozen(msgspec.Struct, frozen=True, gc=False):
         except AttributeError:
             raise KeyError(name) from None
 
+    def __contains__(self, name: object) -> bool:
+        return name in self.__struct_fields__
+
 
 class Anonymous(Frozen, frozen=True):
     """What a plain `Struct` decodes to."""
 
     __names__: ClassVar[tuple[str, ...]]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.__names__
 
     def __repr__(self) -> str:
         return f"Record({', '.join(f'{name}={value!r}' for name, value in fields_of(self).items())})"
@@ -59,23 +66,37 @@ def fields_of(record: Frozen) -> dict[str, Any]:
 def freeze(value: Any) -> Any:
     """Turn construct's containers into records and tuples. What an adapter made stays as it is."""
     if type(value) is ListContainer:
-        return tuple(map(freeze, value))
-    if type(value) is Container and all(isinstance(key, str) for key in value):
-        names = tuple(str(key) for key in value if key not in BOOKKEEPING)
-        return record_type(names)(*[freeze(value[name]) for name in names])
+        return tuple(value if _SCALARS.issuperset(map(type, value)) else map(freeze, value))
+    if type(value) is Container and (shape := _shape_of(tuple(value))):
+        return shape[0](*[item if type(item := value[name]) in _SCALARS else freeze(item) for name in shape[1]])
     return value
+
+
+@lru_cache(maxsize=4096)
+def _shape_of(keys: tuple[Any, ...]) -> tuple[type[Anonymous], tuple[str, ...]] | None:
+    names = tuple(str(key) for key in keys if key not in BOOKKEEPING)
+    return (record_type(names), names) if all(isinstance(key, str) for key in keys) else None
 
 
 def thaw(value: Any) -> Any:
-    """Turn records back into the containers that construct builds from."""
+    """Turn records back into the containers that construct builds from. A dict or a list stays one."""
     kind = type(value)
     if kind is tuple or kind is list:
-        return kind(map(thaw, value))
+        return value if _SCALARS.issuperset(map(type, value)) else kind(map(thaw, value))
     if kind is dict or kind is Container:
-        return Container({key: thaw(item) for key, item in dict.items(value)})
+        is_flat = _SCALARS.issuperset(map(type, dict.values(value)))
+        return value if is_flat else kind({key: thaw(item) for key, item in dict.items(value)})
     if isinstance(value, Anonymous):
         return thaw(Container(fields_of(value)))
     return value
+
+
+def as_containers(value: Any) -> Any:
+    """As `thaw`, but dicts too, for a function that reads their keys as attributes."""
+    if type(value := thaw(value)) in (tuple, list):
+        return type(value)(map(as_containers, value))
+    is_fields = type(value) in (dict, Container)
+    return Container({key: as_containers(item) for key, item in dict.items(value)}) if is_fields else value
 
 
 def editable_fields(record: Frozen) -> dict[str, Any]:

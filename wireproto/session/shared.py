@@ -2,8 +2,9 @@
 
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
 from inspect import iscoroutine
-from typing import Any, get_type_hints
+from typing import Annotated, Any, get_origin
 
+from ..schema.hints import evaluated, own_annotations
 from .handler import Handler
 from .methods import check_handler
 
@@ -12,10 +13,9 @@ def shared_type(handler: type[Handler[Any]]) -> type[Any] | None:
     """The class that `handler` annotates `shared` with."""
     check_handler(handler)
     for cls in handler.__mro__[: handler.__mro__.index(Handler)]:
-        if "shared" in (annotations := getattr(cls, "__annotations__", {})):
-            only_shared = type("_", (), {"__annotations__": {"shared": annotations["shared"]}})
-            only_shared.__module__ = cls.__module__
-            return get_type_hints(only_shared)["shared"]  # type: ignore[no-any-return]
+        if "shared" in (annotations := own_annotations(cls)):
+            hint = evaluated({"shared": annotations["shared"]}, cls.__module__, {})["shared"]
+            return hint.__origin__ if get_origin(hint) is Annotated else hint  # type: ignore[no-any-return]
     return None
 
 

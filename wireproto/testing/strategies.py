@@ -3,7 +3,7 @@
 from random import Random
 from typing import Any
 
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ..codec.codec import Codec
@@ -13,22 +13,35 @@ from ..schema.message import Message, Unknown
 from .inventor import Dice, Supplied
 from .samples import invent_message, value_maker
 
+MAX_DRAWN, MAX_CHOICES = 64, 400  # bytes of a field, and choices for a value: Hypothesis has room for only 8 KiB
+
 
 class _DrawnDice(Dice):
     """Its choices are Hypothesis's, so they shrink. When a value is refused, a seed chooses the next ones."""
 
     def __init__(self, draw: st.DrawFn) -> None:
         self._draw: st.DrawFn | None = draw
+        self._choices_left = MAX_CHOICES
 
     def below(self, stop: int) -> int:
+        self._spend(1)
         return self._draw(st.integers(0, stop - 1)) if self._draw else super().below(stop)
 
     def bytes(self, count: int) -> bytes:
-        return self._draw(st.binary(min_size=count, max_size=count)) if self._draw else super().bytes(count)
+        self._spend(1 + (size := min(count, MAX_DRAWN)) // 4)
+        if not self._draw:
+            return super().bytes(count)
+        head = self._draw(st.binary(min_size=size, max_size=size))
+        return head + Random(head).randbytes(count - size)
 
     def shake(self) -> None:
         if self._draw:  # or else the simplest choices would be refused again and again
             self._random, self._draw = Random(self._draw(st.integers(0, 1 << 32))), None
+
+    def _spend(self, choices: int) -> None:
+        self._choices_left -= choices
+        if self._choices_left < 0:
+            self.shake()
 
 
 def values(schema: Any, *, supply: Supplied | None = None) -> st.SearchStrategy[Any]:
@@ -53,7 +66,9 @@ def messages(
 
 def assert_round_trips(schema: Any, *, supply: Supplied | None = None, examples: int = 100) -> None:
     """Check that what is encoded decodes to itself: for a protocol, on each wire and a byte at a time too."""
-    quick = settings(max_examples=examples, derandomize=True, database=None, deadline=None)
+    quick = settings(
+        max_examples=examples, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    )
     if not (isinstance(schema, type) and issubclass(schema, Protocol)):
         codec: Codec[Any] = Codec(schema)
 

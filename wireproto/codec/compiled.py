@@ -1,0 +1,101 @@
+"""The generated functions of one schema, each with the interpreter behind it."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Any
+
+from ..schema import nodes as n
+from ..schema.constructs import Nested
+from ..schema.describe import describe
+from ..schema.shapes import all_parts, is_ambiguous, roams, takes_the_rest
+from .cursor import ALL, GROWING
+from .interpreter import Interpreter
+from .reader import Reader
+from .scope import KEYWORDS, Value
+from .source import Source
+from .writer import Writer
+
+
+class Compiled:
+    def __init__(self, schema: Any) -> None:
+        self._record = schema if isinstance(schema, type) else None
+        self._construct = Nested(schema) if self._record else schema
+        self.slow_fields: dict[str, None] = {}
+
+    @cached_property
+    def node(self) -> n.Node:
+        return describe(self._construct)
+
+    @cached_property
+    def interpreter(self) -> Interpreter:
+        return Interpreter(self._construct, self._record)
+
+    @cached_property
+    def decode(self) -> Any:
+        source = Source()
+        with source.accepting("decode", f"data, /, **{KEYWORDS}", self.interpreter.decode, f"data, {KEYWORDS}"):
+            source.add(f"{ALL} = len(data)")
+            reader = self._reader(source, "0", ALL)
+            source.add(f"return {reader.read_all(self.node, []).code}")
+        self.slow_fields |= dict.fromkeys(reader.slow_fields)
+        return source.compile("decode")
+
+    @cached_property
+    def decode_prefix(self) -> Any:
+        source, otherwise = Source(), self.interpreter.decode_prefix
+        with source.accepting(
+            "decode_prefix", f"data, first=0, /, **{KEYWORDS}", otherwise, f"data, first, {KEYWORDS}"
+        ):
+            source.add(f"{ALL} = len(data)")
+            source.defer_if(f"not 0 <= first <= {ALL}")
+            reader = self._reader(source, "first", ALL)
+            reader.cursor.count_from_zero()
+            value = reader.read(self.node, [])
+            reader.cursor.flush()
+            reader.cursor.check_bounds()
+            source.add(f"return {value.code}, {reader.cursor.here} - first")
+        return source.compile("decode_prefix")
+
+    @cached_property
+    def encode(self) -> Any:
+        source = Source()
+        with source.accepting("encode", f"value, /, **{KEYWORDS}", self.interpreter.encode, f"value, {KEYWORDS}"):
+            writer = Writer(source, {})
+            writer.scope.outer = KEYWORDS
+            self.write(writer, self.node, "value", f"**{KEYWORDS}")
+            source.add(f"return {writer.output.joined()}")
+        self.slow_fields |= dict.fromkeys(writer.slow_fields)
+        return source.compile("encode")
+
+    def write(self, writer: Writer, node: n.Node, value: str, keywords: str) -> None:
+        """Generate all of an encoding, with a check that it reads back if the schema leaves that in doubt."""
+        writer.write_all(node, Value(value), [])
+        if is_ambiguous(node):
+            source, data = writer.source, writer.output.condense()
+            read = source.assign(f"{source.bind(self.decode, 'decode')}({data}, {keywords})")
+            difference = source.bind(self.interpreter.difference, "difference")
+            source.reject_if(f"{read} != {value} and {difference}({value}, {read}) is not None")
+
+    @cached_property
+    def measure(self) -> Callable[..., Any] | None:
+        """A generator that yields how many bytes it needs, if generated code can tell that from the value alone."""
+        is_placed = any(isinstance(part, n.Position | n.Raw | n.End | n.Peek) for part in all_parts(self.node))
+        if is_placed or roams(self.node) or takes_the_rest(self.node):
+            return None
+        source = Source()
+        with source.block(f"def measure(data, {KEYWORDS}):"):
+            reader = self._reader(source, "0", GROWING)
+            reader.read(self.node, [])
+            reader.cursor.flush()
+            source.add("return")
+            source.add("yield")
+        return None if reader.slow_fields else source.compile("measure")
+
+    def _reader(self, source: Source, start: str, end: str) -> Reader:
+        reader = Reader(source, start, end, {})
+        reader.scope.outer = KEYWORDS
+        reader.open_budget(self.node)
+        return reader
+
+
+compiled = lru_cache(1024)(Compiled)

@@ -1,0 +1,89 @@
+"""Match a form with several free texts in linear time, where a regular expression would try every way to split it."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+
+from .text import Text, Word
+
+SPARE_SEPARATORS = 2  # with no more than this, the regular expression has few ways to try
+
+
+class Match:
+    def __init__(self, groups: list[str], end: int) -> None:
+        self._groups, self._end = groups, end
+
+    def groups(self) -> Sequence[str]:
+        return self._groups
+
+    def end(self) -> int:
+        return self._end
+
+
+class Splitter:
+    """For the form `pieces[0] texts[0] pieces[1] ... texts[-1] pieces[-1]`, whose pieces are patterns.
+
+    Working backwards, it finds where each piece could stand with a match for all that follows. Each text then ends
+    at the last such place in its reach, as it would in `regex`; or at the first, if it has a `stop` pattern.
+    """
+
+    def __init__(
+        self, regex: re.Pattern[str], pieces: list[str], texts: list[Text], stops: list[str | None], literals: list[str]
+    ) -> None:
+        self._regex, self._texts = regex, texts
+        self._pieces = [re.compile(piece, regex.flags) for piece in pieces]
+        self._last_in_full = re.compile(f"{pieces[-1]}\\Z", regex.flags)
+        self._stops = [re.compile(f"(?={stop})", regex.flags) if stop else None for stop in stops]
+        self._separators = re.compile(
+            "|".join(re.escape(c) + "|\t" * (c == " ") for c in {s[:1] for s in literals}), regex.flags
+        )
+        self._few = len(self._separators.findall("".join(literals))) + SPARE_SEPARATORS if all(literals) else -1
+
+    def fullmatch(self, text: str) -> re.Match[str] | Match | None:
+        if len(self._separators.findall(text)) <= self._few:
+            return self._regex.fullmatch(text)
+        return self._split(text, self._last_in_full)
+
+    def match(self, text: str) -> Match | None:
+        return self._split(text, self._pieces[-1])
+
+    def _split(self, text: str, last: re.Pattern[str]) -> Match | None:
+        if (first := self._pieces[0].match(text)) is None:
+            return None
+        pieces = [*self._pieces[1:-1], last]
+        places: list[list[int]] = [[] for _ in pieces]
+        walls = [_positions(_wall(field), text) for field in self._texts]
+        stops = [_positions(stop, text) for stop in self._stops]
+
+        def end_of(index: int, start: int) -> int | None:
+            field, ends = self._texts[index], places[index]
+            reach = min(walls[index][bisect_left(walls[index], start)], start + (field.longest or len(text)))
+            if self._stops[index]:
+                least = stops[index][bisect_left(stops[index], min(start + field.shortest, len(text)))]
+                reach = min(reach, least)
+            else:
+                least = start + field.shortest
+            count = bisect_right(ends, reach)
+            return ends[count - 1] if count and ends[count - 1] >= max(least, start + field.shortest) else None
+
+        for index in reversed(range(len(pieces))):
+            at = first.end()
+            while at <= len(text) and (match := pieces[index].search(text, at)):
+                if index == len(pieces) - 1 or end_of(index + 1, match.end()) is not None:
+                    places[index].append(match.start())
+                at = match.start() + 1
+        groups, at = list(first.groups()), first.end()
+        for index, piece in enumerate(pieces):
+            if (end := end_of(index, at)) is None or (match := piece.match(text, end)) is None:
+                return None
+            groups, at = [*groups, text[at:end], *match.groups()], match.end()
+        return Match(groups, at)
+
+
+def _wall(field: Text) -> re.Pattern[str] | None:
+    """What it cannot hold."""
+    return re.compile(r"\s") if isinstance(field, Word) else None if field.multiline else re.compile("\n")
+
+
+def _positions(pattern: re.Pattern[str] | None, text: str) -> list[int]:
+    return [*(match.start() for match in (pattern.finditer(text) if pattern else ())), len(text)]

@@ -1,0 +1,152 @@
+"""Questions about a schema as a whole: where it ends, what it may cost, and whether its bytes have one reading."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from . import nodes as n
+from .describe import describe
+
+_REGIONS = (n.Prefixed, n.Sized, n.Terminated)
+
+
+def below(node: n.Node) -> list[n.Node]:
+    """Its children; and for what only the codec looks into, what it holds. A recursion is not followed."""
+    if isinstance(node, n.Union):
+        return [field.node for field in node.fields]
+    return [node.inner] if isinstance(node, n.Opaque) and node.inner else n.children(node)
+
+
+def all_parts(node: n.Node) -> Iterator[n.Node]:
+    """Every node that reading `node` can reach, with each recursion followed once."""
+    waiting, followed = [node], set[Any]()
+    while waiting:
+        yield (part := waiting.pop())
+        waiting += below(part)
+        if isinstance(part, n.Recursion | n.Variant) and (key := identity(part)) not in followed:
+            followed.add(key)
+            waiting.append(target_of(part))
+
+
+def target_of(node: n.Recursion | n.Variant) -> n.Node:
+    return describe(node.construct.subconfunc())
+
+
+def roams(node: n.Node) -> bool:
+    """Whether it may move about the stream, so that the last position says nothing of what was read."""
+    return any(isinstance(part, n.Opaque) and part.roams for part in all_parts(node))
+
+
+def takes_the_rest(node: n.Node) -> bool:
+    """Whether what it reads depends on where its input ends."""
+
+    def is_greedy(part: n.Node, followed: frozenset[Any]) -> bool:
+        match part:
+            case n.Recursion() | n.Variant():
+                return identity(part) not in followed and is_greedy(target_of(part), followed | {identity(part)})
+            case n.Blob(length=None) | n.Repeat(count=None, prefix=None) | n.Text() | n.Stripped() | n.Decimal():
+                return True
+            case n.Transform():
+                return part.amount is None and (not part.is_stream or any(is_greedy(p, followed) for p in below(part)))
+            case n.Opaque() if type(part) is n.Opaque and part.is_greedy:
+                return True
+        return not isinstance(part, _REGIONS) and any(is_greedy(child, followed) for child in below(part))
+
+    return is_greedy(node, frozenset())
+
+
+def amplifies(node: n.Node) -> bool:
+    """Whether a few bytes could cost much: by expanding, by being read again, or by counting what takes none."""
+
+    def repeats(part: n.Node) -> bool:
+        return isinstance(part, n.Repeat | n.Until | n.Recursion | n.Variant)
+
+    def holds_a_retry(part: n.Node) -> bool:
+        retried = (each for each in all_parts(part) if isinstance(each, n.Select | n.Peek) or is_greedy_array(each))
+        return any(n.fixed_size(child) is None for each in retried if each is not part for child in below(each))
+
+    def is_greedy_array(part: n.Node) -> bool:
+        return isinstance(part, n.Repeat) and part.count is None and part.prefix is None
+
+    for part in all_parts(node):
+        if isinstance(part, n.Transform) and part.may_expand:
+            return True
+        if type(part) is n.Opaque and part.may_amplify:
+            return True
+        if repeats(part) and (roams(part) or holds_a_retry(part)):
+            return True
+        if (
+            isinstance(part, n.Repeat | n.Until)
+            and not n.min_size(part.inner)
+            and any(map(repeats, all_parts(part.inner)))
+        ):
+            return True
+    return False
+
+
+def is_ambiguous(node: n.Node) -> bool:
+    """Whether a value that construct builds could read back as another."""
+
+    def check(part: n.Node, is_last: bool, followed: frozenset[Any]) -> bool:
+        match part:
+            case n.Recursion() | n.Variant():
+                key = identity(part), is_last
+                return key not in followed and check(target_of(part), is_last, followed | {key})
+            case n.Pointer() | n.Seek() | n.Union():
+                return True
+            case n.Opaque() if type(part) is n.Opaque and (
+                part.roams or part.is_lopsided or (part.is_greedy and not is_last)
+            ):
+                return True
+            case n.Peek():
+                return False
+            case n.Select() if not _is_decided(part, is_last):
+                return True
+            case n.Group():
+                sizeless = [n.fixed_size(field.node) == 0 for field in part.fields]
+                return any(
+                    check(field.node, is_last and all(sizeless[index + 1 :]), followed)
+                    for index, field in enumerate(part.fields)
+                )
+            case n.Repeat() | n.Until():
+                is_greedy = isinstance(part, n.Repeat) and part.count is None and part.prefix is None
+                return (is_greedy and not (is_last and n.min_size(part.inner))) or check(part.inner, False, followed)
+            case n.Prefixed() | n.Terminated():
+                return check(part.inner, True, followed)
+            case n.Sized():  # its padding follows what it holds
+                return check(part.inner, isinstance(part.inner, n.Stripped), followed)
+            case n.Transform():
+                is_bounded = part.amount is not None
+                return not (is_last or is_bounded or part.is_stream) or any(
+                    check(child, is_last or not part.is_stream, followed) for child in below(part)
+                )
+            case n.Blob(length=None) | n.Text() | n.Stripped() | n.Decimal() | n.End():
+                return not is_last
+        is_last &= not isinstance(part, n.Padded | n.Aligned | n.Bitwise)
+        return any(check(child, is_last, followed) for child in below(part))
+
+    return check(node, True, frozenset())
+
+
+def _is_decided(select: n.Select, is_last: bool) -> bool:
+    """Whether no option could take what a later one wrote."""
+    options = select.options
+    if is_last and isinstance(options[-1], n.Nothing) and all(map(n.min_size, options[:-1])):
+        options = options[:-1]
+    leads = [_lead(option) for option in options]
+    clashes = (a.startswith(b) or b.startswith(a) for i, a in enumerate(leads) for b in leads[i + 1 :])
+    return not any(clashes)
+
+
+def _lead(node: n.Node) -> bytes:
+    """The constant that it begins with, if any."""
+    if isinstance(node, n.Const) and n.fixed_size(node) and isinstance(node.inner, n.Blob | n.Integer):
+        return bytes(node.construct.build(None))
+    return _lead(node.fields[0].node) if isinstance(node, n.Group) and node.fields else b""
+
+
+def identity(node: n.Recursion | n.Variant) -> Any:
+    """A function that makes a new schema at each call has new closures, but the same code."""
+    function = node.construct.subconfunc
+    if isinstance(node, n.Variant) or function() is function():
+        return function()
+    return getattr(function, "__code__", function)
