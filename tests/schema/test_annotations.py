@@ -67,8 +67,9 @@ def test_type_aliases(module, future):
         class Lamps(Protocol[Any_, Any_]):
             pass
         class Mirror(Handler[Lamps]):
-            def on_any(self, message: Any_) -> None:
+            def on_lamp(self, message: Any_) -> None:
                 self.send(message)
+            on_off = on_lamp
     """
     loaded = module("lamps", source, future)
     lamp = MemoryServer(loaded.Mirror).connect().request(loaded.Lamp(1, 1, 5), expect=loaded.Lamp)

@@ -1,17 +1,17 @@
 """Options that several commands share, and options made from a class's keywords."""
 
-import inspect
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from types import NoneType
-from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 import click
 
 from ..registry import Found, find
+from ..schema.hints import known_hints, signature_of
 
 if TYPE_CHECKING:
     import ssl
@@ -48,9 +48,9 @@ def options_for(cls: type[Any] | None) -> list[click.Option]:
     """An option for each keyword that `cls` takes. A string in its `Annotated` is the help."""
     if cls is None:
         return []
-    hints = get_type_hints(cls if hasattr(cls, "__struct_fields__") else cls.__init__, include_extras=True)
+    hints = known_hints(cls if hasattr(cls, "__struct_fields__") else cls.__init__)
     options = []
-    for name, parameter in inspect.signature(cls).parameters.items():
+    for name, parameter in signature_of(cls).parameters.items():
         hint = hints.get(name, str)
         kind, *extras = get_args(hint) if get_origin(hint) is Annotated else (hint,)
         kind = next(member for member in get_args(kind) or [kind] if member is not NoneType)

@@ -14,6 +14,8 @@ from .scope import Value
 from .source import as_tuple, plus
 from .text import attribute
 
+ROWS_AT_ONCE = 4
+
 
 def write_array(writer: WritesNodes, node: n.Repeat, value: Value, watched: bool) -> Value:
     source = writer.source
@@ -69,26 +71,36 @@ def _items(writer: WritesNodes, node: n.Node, items: str, count: str, watched: b
     if isinstance(node, n.Bits) and writer.spells_bits:
         writer.output.add(f"spell_numbers({items}, {node.size}, {node.signed})")
         return Value(f"ListContainer({items})", length=count)
-    if watched or not _is_flat(node) or not writer.can_generate(node):
+    if watched or writer.spells_bits or not _is_flat(node) or not writer.can_generate(node):
         return _loop(writer, node, items, count, watched)
-    # Records of plain numbers, in one comprehension. Anything else among them, such as a dict, shortens it.
     assert isinstance(node, n.Group)
-    item, chunk = source.name("item"), source.name("chunk")
-    with writer.apart() as row:
-        writer.write(node, Value(item, members={name: Value(attribute(source, item, name)) for name in node.named}), [])
+    return _flat_records(writer, node, items, count)
+
+
+def _flat_records(writer: WritesNodes, node: n.Group, items: str, count: str) -> Value:
+    """Records of plain numbers, several to a call. The few left over, and any dicts, go one by one."""
+    source, names = writer.source, [writer.source.name("item") for _ in range(ROWS_AT_ONCE)]
+    with writer.apart() as rows:
+        for name in names:
+            members = {field: Value(attribute(source, name, field)) for field in node.named}
+            writer.write(node, Value(name, members=members), [])
     record = source.bind(node.record or record_type(tuple(node.named)), "record")
-    rows = source.assign(f"[{row.joined()} for {item} in {items} if type({item}) is {record}]", "rows")
-    with source.block(f"if len({rows}) == {count}:"):
-        source.add(f'{chunk} = b"".join({rows})')
-    with source.block("else:"), writer.apart() as mixed:
-        _loop(writer, node, items, count, watched)
-        source.add(f"{chunk} = {mixed.joined()}")
+    chunk, rest = source.assign('b""', "chunk"), source.assign(items, "items")
+    with source.block(f"if {count} >= {ROWS_AT_ONCE} and type({items}) in SIZED and type({items}[0]) is {record}:"):
+        groups = f"zip({', '.join([source.assign(f'iter({items})', 'rows')] * ROWS_AT_ONCE)})"
+        with source.block("try:"):
+            source.add(f'{chunk} = b"".join([{rows.joined()} for {", ".join(names)} in {groups}])')
+            source.add(f"{rest} = {items}[{count} - {count} % {ROWS_AT_ONCE} :]")
+        source.add("except AttributeError: pass")
     writer.output.add(chunk)
+    _loop(writer, node, rest, count, watched=False)
     return Value(items, length=count)
 
 
 def _is_flat(node: n.Node) -> bool:
-    return type(node) is n.Group and all(field.name and number_format(field.node) for field in node.fields)
+    return type(node) is n.Group and all(
+        field.name and number_format(field.node) and not hasattr(dict, field.name) for field in node.fields
+    )
 
 
 def _loop(

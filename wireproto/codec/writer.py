@@ -182,7 +182,7 @@ class Writer(Generator):
         return value
 
     def _varint(self, node: n.Varint, value: Value, watched: list[Steps]) -> Value:
-        v = self.source.simple(value.code)
+        v = value.code if value.code.isidentifier() else self.source.assign(value.code)
         if node.zigzag:
             v = self.source.assign(f"{v} << 1 if {v} >= 0 else ~({v} << 1)")
         long = f"write_varint({v}, {node.max_bytes})"
@@ -200,13 +200,14 @@ class Writer(Generator):
     # Bytes and text
 
     def _blob(self, node: n.Blob, value: Value, watched: list[Steps]) -> Value:
-        chunk = value.code
+        chunk, is_packed = value.code, (size := n.fixed_size(node)) is not None and size <= 1024
         if value.length is None:  # or else we made these bytes ourselves
             chunk = self.source.assign(chunk, "chunk")
-            self.source.add(f"if type({chunk}) is not bytes: {chunk} = as_bytes({chunk})")
+            if watched or not is_packed:  # `struct` takes nothing else
+                self.source.add(f"if type({chunk}) is not bytes: {chunk} = as_bytes({chunk})")
         if node.length is not None:
             self.source.reject_if(f"len({chunk}) != {self.scope.evaluate(node.length)}")
-        if (size := n.fixed_size(node)) is not None and size <= 1024:
+        if is_packed:
             self.output.pack("", f"{size}s", chunk)
         else:
             self.output.add(chunk)
@@ -228,7 +229,7 @@ class Writer(Generator):
         result = self.write(node.inner, value, [])
         pad = self.source.bind(node.pad, "pad")
         is_cut = (
-            f"{result.code}.endswith({pad})"
+            f"{node.pad[0]} in {result.code} and {result.code}.endswith({pad})"
             if len(node.pad) == 1
             else f"strip_units({result.code}, {pad}) != {result.code}"
         )
@@ -406,7 +407,9 @@ class Writer(Generator):
         if watched and node.members is None:  # a later field would see the code now, and its label when it is read
             self.source.defer_if(f"{label} not in {table} and {label} in {self.source.bind(node.by_code, 'labels')}")
         other = f"{self.source.bind(node.construct._encode, 'hook')}({label}, None, '')"
-        self.write(node.inner, self._local(f"{table}[{label}] if {label} in {table} else {other}"), [])
+        self.source.add(f"try: {(code := self.source.name())} = {table}[{label}]")
+        self.source.add(f"except KeyError: {code} = {other}")
+        self.write(node.inner, Value(code), [])
         return value
 
     def _flagset(self, node: n.FlagSet, value: Value, watched: list[Steps]) -> Value:

@@ -11,6 +11,7 @@ from construct import Adapter, Construct, Container, IntegerError, MappingError,
 from construct.core import BytesIOWithOffsets as Window
 
 from ..errors import DeclarationError, brief
+from .hints import without_aliases
 from .values import Frozen, freeze, thaw
 
 MAX_VARINT_BYTES = 19  # enough for 128 bits
@@ -182,9 +183,9 @@ class NoSuchTag(Construct):  # type: ignore[misc]
 
 def classes_in(union: Any) -> tuple[type[Any], ...]:
     """The classes in one class or in a union of them."""
-    return tuple(getattr(union, "__args__", None) or [union])
+    return tuple(getattr(union := without_aliases(union), "__args__", None) or [union])
 
 
 def is_function(given: Any) -> bool:
     """As opposed to a class or a union of them."""
-    return callable(given) and not isinstance(given, type) and not hasattr(given, "__args__")
+    return callable(given) and not isinstance(given, type) and not hasattr(without_aliases(given), "__args__")

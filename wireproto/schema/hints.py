@@ -3,13 +3,16 @@
 import inspect
 import sys
 import typing
+from contextlib import suppress
 from functools import reduce
 from operator import or_
-from types import FrameType, UnionType
+from types import FrameType, MemberDescriptorType, UnionType
 from typing import Annotated, Any, ClassVar, Union, get_args, get_origin, get_type_hints
 
+from .values import Frozen
 
-def own_annotations(cls: type[Any]) -> dict[str, Any]:
+
+def own_annotations(cls: Any) -> dict[str, Any]:
     """A name that only a type checker knows is left as a forward reference."""
     if sys.version_info >= (3, 14):
         import annotationlib
@@ -23,22 +26,34 @@ def evaluated(annotations: dict[str, Any], module: str, names: dict[str, Any]) -
     holder = type("_", (), {"__annotations__": annotations, "__module__": module})
     home = vars(sys.modules[module]) if module in sys.modules else {}
     return {
-        name: _without_aliases(hint) for name, hint in get_type_hints(holder, home, names, include_extras=True).items()
+        name: without_aliases(hint) for name, hint in get_type_hints(holder, home, names, include_extras=True).items()
     }
+
+
+def known_hints(owner: Any) -> dict[str, Any]:
+    """Those of a function or a class, but for any that names what only a type checker imports."""
+    hints: dict[str, Any] = {}
+    for each in reversed(getattr(owner, "__mro__", [owner])):
+        for name, hint in own_annotations(each).items():
+            with suppress(NameError):
+                hints |= evaluated({name: hint}, getattr(each, "__module__", ""), {})
+    return hints
 
 
 def record_hints(cls: Any, frame: FrameType | None) -> dict[str, Any]:
     """Those of `cls`, which `frame` is declaring, after those of its bases."""
     hints: dict[str, Any] = {}
-    for base in reversed(cls.__mro__):
-        if (own := vars(base).get("__own_hints__")) is None:
-            annotations = {name: hint for name, hint in own_annotations(base).items() if not name.startswith("__")}
-            nested = {name: value for name, value in vars(base).items() if not inspect.ismemberdescriptor(value)}
-            around = _names_around(base, frame) if base is cls else {}
-            own = evaluated(annotations, base.__module__, {**around, base.__name__: base, **nested})
-        hints |= own
-    cls.__own_hints__ = own
-    return hints
+    for base in reversed(cls.__mro__[1:]):
+        if base.__module__.partition(".")[0] not in ("builtins", "msgspec") and base is not Frozen:
+            hints |= vars(base)["__own_hints__"] if "__own_hints__" in vars(base) else _class_hints(base, {})
+    cls.__own_hints__ = _class_hints(cls, _names_around(cls, frame))
+    return {**hints, **cls.__own_hints__}
+
+
+def _class_hints(cls: type[Any], around: dict[str, Any]) -> dict[str, Any]:
+    annotations = {name: hint for name, hint in own_annotations(cls).items() if not name.startswith("__")}
+    nested = {name: value for name, value in vars(cls).items() if not isinstance(value, MemberDescriptorType)}
+    return evaluated(annotations, cls.__module__, {**around, cls.__name__: cls, **nested})
 
 
 def _names_around(cls: type[Any], frame: FrameType | None) -> dict[str, Any]:
@@ -53,20 +68,32 @@ def _names_around(cls: type[Any], frame: FrameType | None) -> dict[str, Any]:
     return names | own
 
 
-def _without_aliases(hint: Any) -> Any:
+def without_aliases(hint: Any) -> Any:
     """With each `type` statement's alias replaced by what it stands for."""
+    if type(hint) is type:
+        return hint
     origin, arguments = get_origin(hint), get_args(hint)
     if _is_alias(hint) or _is_alias(origin):
         value = (origin or hint).__value__
-        return _without_aliases(value[arguments] if origin and getattr(value, "__parameters__", None) else value)
+        return without_aliases(value[arguments] if origin and getattr(value, "__parameters__", None) else value)
     if origin is Annotated:
-        return Annotated[(_without_aliases(arguments[0]), *arguments[1:])]
+        inner = without_aliases(arguments[0])
+        return hint if inner is arguments[0] else Annotated[(inner, *arguments[1:])]
     if (
         origin not in (Union, UnionType, ClassVar, tuple)
-        or (plain := tuple(map(_without_aliases, arguments))) == arguments
+        or (plain := tuple(map(without_aliases, arguments))) == arguments
     ):
         return hint
     return reduce(or_, plain) if origin in (Union, UnionType) else origin[plain[0] if origin is ClassVar else plain]
+
+
+def signature_of(function: Any) -> inspect.Signature:
+    """From Python 3.14, `inspect.signature` evaluates annotations, and so may raise `NameError`."""
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
+    return inspect.signature(function)
 
 
 def _is_alias(hint: Any) -> bool:
