@@ -95,6 +95,8 @@ def as_containers(value: Any) -> Any:
     """As `thaw`, but dicts too, for a function that reads their keys as attributes."""
     if type(value := thaw(value)) in (tuple, list):
         return type(value)(map(as_containers, value))
+    if isinstance(value, Frozen):
+        return msgspec.structs.replace(value, **as_containers(fields_of(value)))
     is_fields = type(value) in (dict, Container)
     return Container({key: as_containers(item) for key, item in dict.items(value)}) if is_fields else value
 
