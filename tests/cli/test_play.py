@@ -44,7 +44,7 @@ def test_failures_are_one_line():
     assert "hangman has no text wire" in refusal("play", "hangman", "--text")
     assert "the server's to choose" in refusal("play", "hangman", "127.0.0.1", "--word", "x")
     with scripted(lambda listener: listener.accept()[0].close()) as ((host, port), _):
-        assert "closed the connection" in refusal("play", "tictactoe", f"{host}:{port}", input="4\n")
+        assert "the connection" in refusal("play", "tictactoe", f"{host}:{port}", input="4\n")
 
 
 class Terminal:

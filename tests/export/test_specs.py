@@ -6,7 +6,8 @@ from wireproto import DecodeError, Unknown
 from wireproto.export import markdown, vectors, wireshark
 from wireproto.protocol.wire import channel
 from wireproto.registry import find
-from wireproto.traffic.notation import build, class_named
+from wireproto.traffic.json_values import build
+from wireproto.traffic.notation import class_named
 
 from ..codec.test_every_message import PROTOCOLS
 from ..helpers import ROOT

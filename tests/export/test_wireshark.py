@@ -15,7 +15,7 @@ from wireproto.export.outline import _ModestDice
 from wireproto.games.tictactoe import TicTacToe
 from wireproto.protocol.wire import channel
 from wireproto.testing.samples import invent_message
-from wireproto.traffic.notation import to_json
+from wireproto.traffic.json_values import to_json
 
 from ..captures import Flow, write_capture
 from ..codec.test_every_message import PROTOCOLS, Gps, Mavlink, Resp

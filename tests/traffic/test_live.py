@@ -1,5 +1,7 @@
 """`connect` and `tap`."""
 
+import os
+import pty
 import socket
 
 import pytest
@@ -84,3 +86,18 @@ def test_tap_passes_on_even_what_it_cannot_decode():
         shown = "".join(iter(tap.stdout.readline, "#1 server: (closed)\n"))
     assert all(text in shown for text in ("client: Hello", 'server: Seated mark="X"', "! byte 8: unknown type 0x09"))
     assert "\x1b" not in shown
+
+
+@pytest.mark.parametrize("setting", ["", "1"])
+def test_tap_heeds_no_color(setting, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", setting)
+    screen, terminal = pty.openpty()
+    with (
+        Server(Player, port=0, text_port=0) as server,
+        open(screen, "rb") as output,
+        running(*WIREPROTO, "tap", "tictactoe", "{}:{}".format(*server.address), stdout=terminal),
+    ):
+        os.close(terminal)
+        with socket.create_connection(("127.0.0.1", int(output.readline().split()[2].rpartition(b":")[2]))) as client:
+            client.sendall(b"\1\0\5HELLO")
+            assert (b"\x1b" in next(line for line in output if b"Hello" in line)) == (not setting)

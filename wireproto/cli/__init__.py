@@ -4,6 +4,7 @@ import os
 import sys
 import traceback
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -23,6 +24,13 @@ COMMANDS = {
 
 
 class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        context.color = False if os.environ.get("NO_COLOR") else None
+        try:
+            return super().invoke(context)
+        except BrokenPipeError:  # which click would turn into status 1
+            return _leave_quietly()
+
     def list_commands(self, context: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -61,14 +69,19 @@ def main() -> None:
     except (click.Abort, KeyboardInterrupt):
         status = 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would complain as it exits
-        status = 0
+        status = _leave_quietly()
     except OSError as error:
         status = _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except Exception:  # a bug, ours or in the user's own code; and 1 would mean a finding
         traceback.print_exc()
         status = 2
     sys.exit(status)
+
+
+def _leave_quietly() -> int:
+    """The reader has had enough, as `head` does."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would complain as it exits
+    return 0
 
 
 def _fail(message: str) -> int:

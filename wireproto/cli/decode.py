@@ -6,20 +6,29 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, BinaryIO
+from itertools import chain, count, islice
+from typing import Any
 
 import click
 
-from ..errors import DecodeError
 from ..protocol.declaration import Side
-from ..protocol.wire import Channel, channel
+from ..protocol.wire import Channel, Wire, channel
 from ..registry import Found
-from ..traffic.json_lines import to_lines
-from ..traffic.packets import MAGICS, CutOff, read_segments
-from ..traffic.transcript import Entry, Transcript, explain
+from ..traffic.account import Account, counted
+from ..traffic.capture_files import CHUNK, Packet, read_packets, recognise
+from ..traffic.transcript import Heard, Transcript
 from . import options
+from .decoded import Output
 
 BIG_FILE = 8 << 20  # worth a progress bar
+_OTHER_FILES = {
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\x04\x22\x4d\x18": "lz4",
+    b"\xfd7zXZ": "xz",
+    b"BZh": "bzip2",
+    b"\x1f\x8b\x08": "gzip",
+    b"PK\x03\x04": "zip",
+}
 
 
 @click.command()
@@ -27,114 +36,131 @@ BIG_FILE = 8 << 20  # worth a progress bar
 @click.argument("path", metavar="[FILE]", default="-")
 @options.sender_option
 @options.text_option
-@click.option("--hex", "is_hex", is_flag=True, help="The input is hex, with any spaces, colons or 0x.")
+@click.option("--hex", "is_hex", is_flag=True, help="The input is hex: plain, a dump, or a Python or C literal.")
 @click.option("--port", type=options.PORT, help="In a capture, take only this server port.")
-def decode(found: Found, path: str, sender: Side | None, text: bool, is_hex: bool, port: int | None) -> int:
-    """Turn bytes, hex, or a pcap or pcapng capture into one JSON object a line.
+@click.option("--format", "form", type=click.Choice(["json", "csv"], case_sensitive=False), default="json")
+@click.option("--message", metavar="NAME", help="Write only messages of this type. CSV needs it, if there are several.")
+def decode(
+    found: Found,
+    path: str,
+    sender: Side | None,
+    text: bool,
+    is_hex: bool,
+    port: int | None,
+    form: str,
+    message: str | None,
+) -> int:
+    """Turn bytes, hex, or a pcap or pcapng capture into one JSON object a line, or into CSV.
 
     Bytes and hex are read as the client's, unless --from says otherwise. Bad frames are explained on stderr.
     FILE may be serial:///PATH?baud=N, to watch a device: its bytes are read as the server's, and none are sent.
     """
-    if path.lower().startswith("serial://"):
-        return _watch(found, path, sender, text)
+    with options.plain_errors():
+        output = Output(found.protocol, sender, message, is_csv=form == "csv")
+    is_serial = path.lower().startswith("serial://")
+    side = sender or output.side or ("server" if is_serial and found.protocol.messages["server"] else "client")
+    wire = channel(found.protocol, side, text)
+    if is_serial:
+        _watch(found, path, wire, output)
+        return int(output.has_failed)
     file: Any = click.File("rb").convert(path, None, click.get_current_context())
-    output, wire = _Output(), channel(found.protocol, sender or "client", text)
-    magic = file.peek(4)[:4]
     with _progress(file) as source:
         if is_hex:
-            from ..traffic.hex import read_hex
-
-            lines = io.TextIOWrapper(source, "utf-8-sig", "replace")
-            datagrams = (b"".join(read_hex(io.StringIO(line))) for line in lines)
-            _decode_stream(datagrams if wire.framing.needs_datagrams else read_hex(lines), wire, output)
-        elif magic in MAGICS:
-            _decode_capture(found, source, magic, sender, text, port, output)
-        elif wire.framing.needs_datagrams:  # so the file is one
-            _decode_stream([source.read()], wire, output)
+            _decode_hex(found, source, wire, port, output)
         else:
-            _decode_stream(iter(partial(source.read1, 1 << 16), b""), wire, output)
-    if output.failed and not output.decoded and not sender and magic not in MAGICS:
-        output.complain("Nothing decoded. Does it need --from server, --text or --hex?")
-    return int(output.failed)
+            is_capture, chunks = recognise(iter(partial(source.read1, CHUNK), b""))
+            if is_capture:
+                _decode_capture(found, read_packets(chunks, account := Account()), account, text, port, output)
+            else:
+                _decode_stream([b"".join(chunks)] if wire.framing.needs_datagrams else chunks, wire, output)
+    return int(output.has_failed)
 
 
-def _watch(found: Found, address: str, sender: Side | None, text: bool) -> int:
+def _watch(found: Found, address: str, wire: Channel[Any], output: Output) -> None:
     import signal
 
     from ..traffic.watch import watch
 
-    url, output = options.resolve(found, address, text), _Output()
-    wire = channel(found.protocol, sender or ("server" if found.protocol.messages["server"] else "client"), text)
+    url = options.resolve(found, address, wire.is_text)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), options.reaching(url):
         for entries in watch(url, wire):
-            output.entries(entries, wire)
-            sys.stdout.flush()
-    return int(output.failed)
+            output.write([Heard(entry, wire) for entry in entries])
 
 
-class _Output:
-    def __init__(self) -> None:
-        self.failed = self.decoded = False
-        self.write = sys.stdout.buffer.write
+def _decode_hex(found: Found, file: Any, wire: Channel[Any], port: int | None, output: Output) -> None:
+    from ..traffic.conversation import Conversation
+    from ..traffic.hex import read_hex
 
-    def entries(self, entries: list[Entry], wire: Channel[Any], *labels: Any) -> None:
-        start = 0
-        for index in [i for i, entry in enumerate(entries) if type(entry) is DecodeError] + [len(entries)]:
-            good: Any = entries[start:index]
-            if good:
-                self.decoded = True
-                self.write(to_lines(good, wire.encode, *labels))
-            if index < len(entries) and isinstance(error := entries[index], DecodeError):
-                self.complain(f"{f'{labels[1]}, from the {labels[2]}, ' if labels else ''}{explain(error)}")
-            start = index + 1
+    def blocks() -> Iterator[Any]:
+        encoding = "utf-16" if file.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"  # as PowerShell saves
+        try:
+            with io.TextIOWrapper(file, encoding, "replace") as lines:
+                yield from read_hex(lines)
+        except ValueError as error:
+            output.complain(str(error))
 
-    def complain(self, text: str) -> None:
-        self.failed = True
-        sys.stdout.flush()
-        click.echo(text, err=True)
+    first = list(islice(rest := blocks(), 1))
+    if first and (link := first[0].link) is not None:
+        account = Account()
+
+        def batches() -> Iterator[list[Packet]]:
+            for block in chain(first, rest):
+                account.packets += 1
+                yield [(None, link, block.data)]
+
+        _decode_capture(found, batches(), account, wire.is_text, port, output)
+    elif first and first[0].is_server is not None:
+        heard: list[Heard] = []
+        conversation = Conversation(Wire(found.protocol, text=wire.is_text), None, heard, count(1))
+        for is_server in False, True:
+            conversation.begins_here(is_server)
+        for block in chain(first, rest):
+            conversation.take(bool(block.is_server), 0, block.data)
+        for is_server in False, True:
+            conversation.end(is_server, 0, is_closed=True)
+        output.write(heard)
+    else:
+        _decode_stream((block.data for block in chain(first, rest)), wire, output)
 
 
-def _decode_stream(chunks: Iterable[bytes], wire: Channel[Any], output: _Output) -> None:
-    transcript = Transcript(wire)
-    try:
-        for chunk in chunks:
-            output.entries(transcript.feed(chunk), wire)
-            sys.stdout.flush()  # it may be a live pipe
-    except ValueError as error:
-        output.complain(str(error))
-    output.entries(transcript.finish(), wire)
+def _decode_stream(chunks: Iterable[bytes], wire: Channel[Any], output: Output) -> None:
+    transcript, head = Transcript(wire), b""
+    for chunk in chunks:
+        head = head or chunk[:8]
+        output.write([Heard(entry, wire) for entry in transcript.feed(chunk)])
+    output.write([Heard(entry, wire) for entry in transcript.finish()])
+    if output.left_out:
+        output.note(f"Left out: {counted(output.left_out, 'other message')}.")
+    if not output.counts["message"] and not output.left_out and head:
+        kind = next((kind for magic, kind in _OTHER_FILES.items() if head.startswith(magic)), None)
+        hint = f"It looks like a {kind} file: unpack it." if kind else "Does it need --from, --text or --hex?"
+        output.complain(f"Nothing decoded. {hint}")
 
 
 def _decode_capture(
-    found: Found,
-    file: BinaryIO,
-    magic: bytes,
-    sender: Side | None,
-    text: bool,
-    port: int | None,
-    output: _Output,
+    found: Found, batches: Iterable[list[Packet]], account: Account, text: bool, port: int | None, output: Output
 ) -> None:
-    from ..traffic.capture import Capture, Heard
+    from ..traffic.capture import Capture
 
-    def show(all_heard: Iterable[Heard]) -> None:
-        for stream, time, entries, problem in all_heard:
-            if sender in (None, stream.side) and problem:
-                output.complain(f"{stream.label}, from the {stream.side}: {problem}")
-            elif sender in (None, stream.side) and entries:
-                output.entries(entries, stream.channel, time, stream.label, stream.side)
+    for heard in Capture(found.protocol, text, port, account).decode(_until_interrupted(batches, account)):
+        output.write(heard)
+        while account.damage:
+            output.complain(account.damage.pop(0))
+    summary = account.summary(output.counts)
+    summary += f" Left out: {counted(output.left_out, 'other message')}." * bool(output.left_out)
+    if output.counts["message"]:
+        output.note(summary)
+    else:
+        output.complain(f"{summary} {account.contents()}".rstrip())
 
-    capture = Capture(found.protocol, text, port)
+
+def _until_interrupted(batches: Iterable[list[Packet]], account: Account) -> Iterator[list[Packet]]:
+    """Ctrl-C is how a live capture ends."""
     try:
-        show(capture.follow(read_segments(file, magic)))
-    except CutOff:
-        output.complain("The capture is damaged, or cut off in the middle of a packet.")
-    show(capture.finish())
-    if capture.undirected:
-        note = (
-            f"{capture.undirected} TCP segments were passed over: no handshake or port says whose they are. See --port."
-        )
-        output.complain(note) if not output.decoded else click.echo(note, err=True)
+        yield from batches
+    except KeyboardInterrupt:
+        account.damage.append("Interrupted: the rest is not read.")
 
 
 @contextmanager

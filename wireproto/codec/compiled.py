@@ -10,6 +10,7 @@ from ..schema.describe import describe
 from ..schema.shapes import all_parts, is_ambiguous, roams, takes_the_rest
 from .cursor import ALL, GROWING
 from .interpreter import Interpreter
+from .read_back import is_equal
 from .reader import Reader
 from .scope import KEYWORDS, Value
 from .source import Source
@@ -74,7 +75,8 @@ class Compiled:
             source, data = writer.source, writer.output.condense()
             read = source.assign(f"{source.bind(self.decode, 'decode')}({data}, {keywords})")
             difference = source.bind(self.interpreter.difference, "difference")
-            source.reject_if(f"{read} != {value} and {difference}({value}, {read}) is not None")
+            is_same = f"{source.bind(is_equal, 'is_equal')}({value}, {read})"
+            source.reject_if(f"not {is_same} and {difference}({value}, {read}) is not None")
 
     @cached_property
     def measure(self) -> Callable[..., Any] | None:

@@ -18,7 +18,7 @@ from ..schema.shapes import all_parts, is_ambiguous
 from ..schema.values import as_containers, freeze, thaw
 from .budget import budget_for
 from .guards import guarded, whole
-from .read_back import Difference, difference_for
+from .read_back import Difference, difference_for, is_equal
 
 
 class Interpreter:
@@ -89,7 +89,7 @@ class Interpreter:
             read = self.decode(data, parameters)
         except DecodeError as error:
             raise EncodeError(f"it would not read back: {error.reason}", value, error.path, self.message_type) from None
-        if read != value and (path := self.difference(value, read)) is not None:
+        if not is_equal(value, read) and (path := self.difference(value, read)) is not None:
             reason = f"its bytes would read back as {brief(repr(read), 140)}"
             raise EncodeError(reason, value, path.removeprefix("."), self.message_type)
 

@@ -54,9 +54,20 @@ def difference_for(node: n.Node) -> Difference:
     return _in_value
 
 
+def is_equal(given: Any, read: Any) -> bool:
+    try:
+        return bool(given == read)
+    except ValueError:  # as numpy's arrays raise
+        return False
+
+
 def _in_value(given: Any, read: Any) -> str | None:
     is_number_as_bytes = type(given) is int and type(read) is bytes and int.from_bytes(read) == given
-    return None if given == read or is_number_as_bytes or (type(given) is dict and isinstance(read, Frozen)) else ""
+    return (
+        None
+        if is_equal(given, read) or is_number_as_bytes or (type(given) is dict and isinstance(read, Frozen))
+        else ""
+    )
 
 
 def _in_code(adapter: Any, given: Any, read: Any) -> str | None:
@@ -72,7 +83,7 @@ def _in_items(parts: list[Difference], given: Any, read: Any) -> str | None:
     if len(given) != len(read):
         return ""
     for index, (part, one, other) in enumerate(zip(parts, given, read, strict=False)):
-        if one != other and (path := part(one, other)) is not None:
+        if not is_equal(one, other) and (path := part(one, other)) is not None:
             return f"[{index}]{path}"
     return None
 
@@ -90,7 +101,7 @@ def _in_fields(fields: dict[str, Difference], first_only: bool = False) -> Diffe
         for name, part in parts:
             if name in given:
                 one, other = given[name], getattr(read, name, None)
-                if one != other and (path := part(one, other)) is not None:
+                if not is_equal(one, other) and (path := part(one, other)) is not None:
                     return f".{name}{path}"
                 if first_only:
                     break

@@ -11,7 +11,7 @@ from ..fuzz import mutations
 from ..protocol.declaration import AnyProtocol
 from ..protocol.wire import Channel, channel
 from ..schema.message import Message
-from ..traffic.notation import to_json
+from ..traffic.json_values import to_json
 from .outline import outline
 
 FORMAT = 1

@@ -192,6 +192,10 @@ class Course:
             self._sent_ahead.append(cls)
             self._catch_up()
 
+    def stop_following(self) -> None:
+        self.point = self.point._replace(is_followed=False)
+        self._sent_ahead.clear()
+
     def _catch_up(self) -> None:
         moves, waiting = self._phases.table.moves, self._sent_ahead
         while waiting:

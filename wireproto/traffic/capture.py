@@ -1,138 +1,161 @@
-"""Put each TCP stream of a capture in order, and decode it."""
+"""Sort a capture's packets into conversations, and decode those of one protocol."""
 
-import heapq
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from itertools import count
+from typing import Any
 
-from ..protocol.declaration import AnyProtocol, Side
-from ..protocol.wire import channel
-from .packets import ACK, FIN, RST, SYN, Endpoint, Segment
-from .transcript import Entry, Transcript
+import msgspec
 
-MAX_EARLY = 4 << 20  # bytes held for a missing segment, before it is given up for lost
-MAX_STREAMS = 40_000  # the oldest is ended, to keep memory flat
-MAX_FINISHED = 4096  # remembered, so that a late retransmission is not taken for a new stream
+from ..protocol.declaration import AnyProtocol
+from ..protocol.wire import Channel, Wire
+from ..schema.message import Message, Unknown
+from .account import Account
+from .capture_files import Packet
+from .conversation import Conversation
+from .packets import ACK, FIN, RST, SYN, Address, Route, Segment, Unwrapper
+from .reassembly import PATIENCE, Reassembly
+from .transcript import Heard
 
-
-class Heard(NamedTuple):
-    """What one stream has to say: entries, or a `problem` with the capture."""
-
-    stream: "Stream"
-    time: float
-    entries: list[Entry]
-    problem: str = ""
+MAX_OPEN, MAX_CLOSED = 20_000, 2048  # connections that are remembered, so that memory stays flat
+ELSEWHERE = "on other ports"
+FOREIGN = "of connections that do not begin with this protocol"
 
 
-class Stream:
-    """One direction of one connection."""
-
-    def __init__(self, label: str, side: Side, wire: Any, sequence: int, from_start: bool) -> None:
-        self.label, self.side, self.channel, self.first = label, side, wire, sequence
-        self.transcript = Transcript(wire, from_start)
-        self.offset = 0
-        self.end: int | None = None
-        self.known = 0
-        """How far the stream is known to go, captured or not."""
-        self.time = 0.0
-        self._early: list[tuple[int, float, bytes]] = []
-        self._early_size = 0
-
-    def add(self, time: float, sequence: int, flags: int, data: bytes, length: int) -> Iterator[Heard]:
-        start = self.offset + ((sequence - self.first - self.offset + (1 << 31)) & 0xFFFFFFFF) - (1 << 31)
-        self.known = max(self.known, start + length)
-        if flags & FIN:
-            self.end = start + length
-        if start == self.offset and not self._early:
-            yield from self._take(time, data)
-        elif start + len(data) > self.offset and data:
-            heapq.heappush(self._early, (start, time, data))
-            self._early_size += len(data) + 100
-            yield from self._catch_up(time, give_up=False)
-
-    def finish(self) -> Iterator[Heard]:
-        yield from self._catch_up(self.time, give_up=True)
-        if self.known > self.offset:
-            yield self._gap(self.known)
-        yield Heard(self, self.time, self.transcript.finish())
-
-    def _catch_up(self, now: float, give_up: bool) -> Iterator[Heard]:
-        while self._early and (self._early[0][0] <= self.offset or give_up or self._early_size > MAX_EARLY):
-            start, time, data = heapq.heappop(self._early)
-            self._early_size -= len(data) + 100
-            if start > self.offset:
-                yield self._gap(start)
-            yield from self._take(max(time, now), data[self.offset - start :])
-
-    def _gap(self, stop: int) -> Heard:
-        problem = f"bytes {self.offset} to {stop - 1} are missing from the capture; decoding starts afresh after them"
-        self.offset, self.transcript = stop, Transcript(self.channel, from_start=False)
-        self.transcript.decoder.position = stop
-        return Heard(self, self.time, [], problem)
-
-    def _take(self, time: float, data: bytes) -> Iterator[Heard]:
-        if data:
-            if self.transcript.decoder.missing and 0 < (self.transcript.decoder.patience or 0) < time - self.time:
-                yield Heard(self, self.time, self.transcript.flush())
-            self.time, self.offset = time, self.offset + len(data)
-            yield Heard(self, time, self.transcript.feed(data))
+class _Flow(msgspec.Struct, eq=False):
+    route: Route
+    """From the client."""
+    conversation: Conversation
+    tcp: Reassembly | None
+    packets: int = 0
 
 
 class Capture:
-    def __init__(self, protocol: AnyProtocol, text: bool, port: int | None) -> None:
-        self.protocol, self.text, self.port = protocol, text, port
-        self.undirected = 0
-        """Segments passed over: neither a handshake nor a port tells whose they are."""
-        self._streams: dict[Any, Stream] = {}
-        self._finished: dict[Any, None] = {}
+    def __init__(self, protocol: AnyProtocol, text: bool, port: int | None, account: Account) -> None:
+        self._protocol, self._text, self._port, self._account = protocol, text, port, account
+        self._ports = {port} if port else {protocol.port, protocol.text_port}
+        self._heard: list[Heard] = []
+        self._exchanges, self._time = count(1), 0.0
+        self._flows: dict[Route, tuple[_Flow, bool]] = {}
+        """By either route, with whether that is the server's."""
+        self._open: OrderedDict[_Flow, None] = OrderedDict()
+        self._closed: OrderedDict[_Flow, None] = OrderedDict()
+        self._waiting: dict[Reassembly, None] = {}
 
-    def follow(self, segments: Iterable[Segment]) -> Iterator[Heard]:
-        streams = self._streams
-        for time, key, sequence, flags, data, length in segments:
-            stream = streams.get(key)
-            if flags & SYN:
-                sequence += 1
-                if stream and stream.first != sequence:  # the same ports, used again
-                    yield from self._end(key)
-                    stream = None
-            if stream is None and (stream := self._open(key, sequence, flags, length)) and len(streams) > MAX_STREAMS:
-                yield from self._end(next(iter(streams)))
-            if stream and (length or flags & FIN) and not flags & RST:
-                yield from stream.add(time, sequence, flags, data, length)
-            if stream and (flags & RST or (stream.end is not None and stream.offset >= stream.end)):
-                yield from self._end(key)
+    def decode(self, batches: Iterable[list[Packet]]) -> Iterator[list[Heard]]:
+        """What each batch completes; and last, what the end of the capture does."""
+        unwrapper, checked_at = Unwrapper(self._account), 0.0
+        for packets in batches:
+            for time, link, data in packets:
+                self._time = time = time or self._time
+                if self._waiting and not 0 <= time - checked_at < PATIENCE / 4:
+                    checked_at = time
+                    self._advance(is_paused=False)
+                if segment := unwrapper.unwrap(time, link, data):
+                    self._add(segment)
+            if not packets:
+                self._advance(is_paused=True)
+            yield self._take()
+        unwrapper.finish()
+        for flow in [*self._closed, *self._open]:
+            self._end(flow)
+        yield sorted(self._take(), key=lambda heard: heard.time or 0)
 
-    def finish(self) -> Iterator[Heard]:
-        for key in list(self._streams):
-            yield from self._end(key)
+    def _take(self) -> list[Heard]:
+        heard, self._heard[:] = self._heard[:], []
+        return heard
 
-    def _open(self, key: Any, sequence: int, flags: int, length: int) -> Stream | None:
-        source, destination = Endpoint(*key[:2]), Endpoint(*key[2:])
-        if not (flags & SYN or (length and key not in self._finished)):
-            return None
-        if self.port and self.port not in (source.port, destination.port):
-            return None
-        ports = {self.port} if self.port else {self.protocol.port, self.protocol.text_port}
+    def _advance(self, is_paused: bool) -> None:
+        for tcp in self._waiting:
+            tcp.pause() if is_paused else tcp.advance(self._time)
+        self._waiting = {tcp: None for tcp in self._waiting if tcp.is_waiting}
+
+    def _add(self, segment: Segment) -> None:
+        route, sequence, acknowledged, flags, data, size, packets = segment
+        flow, is_server = self._flows.get(route) or (None, False)
+        if flow and flow.tcp and flow.tcp.is_another(is_server, self._time, sequence, flags, size):
+            self._end(flow)
+            is_known = not flags & SYN and flow.conversation.is_ours
+            flow, is_server = self._begin(route, is_server, True) if is_known else self._recognise(segment)
+        elif flow is None:
+            flow, is_server = self._recognise(segment)
+        if flow is None:
+            self._pass_over(route, ELSEWHERE, packets)
+            return
+        flow.packets += packets
+        if (tcp := flow.tcp) is None:
+            if len(data) < size:
+                flow.conversation.note_cut(is_server, len(data), size)
+            else:
+                flow.conversation.take(is_server, self._time, data)
+        elif flow.conversation.is_ours is not False:
+            tcp.add(is_server, self._time, sequence, acknowledged, flags, data, size)
+            if tcp.is_waiting:
+                self._waiting[tcp] = None
+        if flow in self._open:
+            self._open.move_to_end(flow)
+            if flags & (FIN | RST) and tcp and (tcp.is_closed or flow.conversation.is_ours is False):
+                self._closed[flow] = self._open.pop(flow)
+                if len(self._closed) > MAX_CLOSED:
+                    self._end(next(iter(self._closed)))
+
+    def _recognise(self, segment: Segment) -> tuple[_Flow | None, bool]:
+        """A new conversation, if this may be one of ours; and whether it is the server that sends."""
+        route, _, _, flags, data, _, _ = segment
+        is_from_port, is_to_port, is_udp = route[1] in self._ports, route[3] in self._ports, route[4]
+        framing = self._protocol.framing_for("client", self._text)
+        if (self._port and not (is_from_port or is_to_port)) or (framing.needs_datagrams and not is_udp):
+            return None, False
         if flags & SYN:
-            is_client = not flags & ACK
-        elif opposite := self._streams.get(key[2:] + key[:2]):
-            is_client = opposite.side == "server"
-        elif ports & {source.port, destination.port}:
-            is_client = destination.port in ports
-        else:
-            self.undirected += 1
-            return None
-        client, server = (source, destination) if is_client else (destination, source)
-        side: Side = "client" if is_client else "server"
-        is_text = self.text or (server.port == self.protocol.text_port and self.protocol.text_framing is not None)
-        wire = channel(self.protocol, side, is_text)
-        self._finished.pop(key, None)
-        self._streams[key] = Stream(f"{client} > {server}", side, wire, sequence, from_start=bool(flags & SYN))
-        if flags & SYN and (opposite := self._streams.get(key[2:] + key[:2])):
-            opposite.transcript.pair(self._streams[key].transcript)
-        return self._streams[key]
+            is_server = bool(flags & ACK)
+            is_on_our_port = bool(self._port) or (is_from_port if is_server else is_to_port)
+            return self._begin(route, is_server, is_on_our_port or None)
+        if is_from_port != is_to_port:
+            return self._begin(route, is_from_port, True)
+        wire, is_from_lower = Wire(self._protocol, text=self._text), route[1] < route[3]
+        guesses = [wire.from_server, wire.from_client] if is_from_lower else [wire.from_client, wire.from_server]
+        is_telling = not framing.needs_datagrams or bool(framing.envelope and framing.envelope.is_checked)
+        for channel in guesses[: 1 + (is_udp or is_to_port)] if is_to_port or is_telling else ():
+            if _holds_only_messages(data, channel):
+                return self._begin(route, channel is wire.from_server, True)
+        return self._begin(route, False, True) if is_to_port and data else (None, False)
 
-    def _end(self, key: Any) -> Iterator[Heard]:
-        self._finished[key] = None
-        if len(self._finished) > MAX_FINISHED:
-            del self._finished[next(iter(self._finished))]
-        return self._streams.pop(key).finish()
+    def _begin(self, route: Route, is_server: bool, is_ours: bool | None) -> tuple[_Flow, bool]:
+        if len(self._open) >= MAX_OPEN:
+            self._end(next(iter(self._open)))
+        route, protocol = _reversed(route) if is_server else route, self._protocol
+        is_text = self._text or (route[3] == protocol.text_port and protocol.text_framing is not None)
+        label, wire = f"{Address(*route[:2])} > {Address(*route[2:4])}", Wire(protocol, text=is_text)
+        conversation = Conversation(wire, label, self._heard, self._exchanges, is_ours, is_datagram=route[4])
+        flow = _Flow(route, conversation, None if route[4] else Reassembly(conversation, self._time))
+        self._flows[_reversed(route)], self._flows[route], self._open[flow] = (flow, True), (flow, False), None
+        return flow, is_server
+
+    def _end(self, flow: _Flow) -> None:
+        conversation, passed = flow.conversation, self._account.passed
+        for route in flow.route, _reversed(flow.route):
+            self._flows.pop(route, None)
+        del (self._open if flow in self._open else self._closed)[flow]
+        if flow.tcp:
+            flow.tcp.finish(self._time)
+        if not conversation.is_ours:
+            self._pass_over(flow.route, FOREIGN, flow.packets)
+            return
+        passed["inside frames whose start is not in the capture"] += conversation.skipped
+        passed["too far out of order"] += conversation.late
+        passed["cut short by the capture"] += conversation.cut
+
+    def _pass_over(self, route: Route, why: str, packets: int) -> None:
+        self._account.passed[why] += packets
+        self._account.note_ports("UDP" if route[4] else "TCP", route[1], route[3], count=packets)
+
+
+def _reversed(route: Route) -> Route:
+    return route[2], route[3], route[0], route[1], route[4]
+
+
+def _holds_only_messages(data: bytes, channel: Channel[Any]) -> bool:
+    decoder = channel.at(channel.phases.midstream).decoder(max_errors=1)
+    items = decoder.feed(data)
+    is_sound = all(isinstance(item, Message) and not isinstance(item, Unknown) for item in items)
+    return bool(items) and is_sound and not (decoder.missing or decoder.skipped or decoder.backlog)

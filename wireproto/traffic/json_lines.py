@@ -1,6 +1,7 @@
 """Messages to JSON lines, and back to the same bytes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
@@ -9,8 +10,9 @@ from ..errors import DecodeError, EncodeError
 from ..protocol.declaration import AnyProtocol, Side
 from ..protocol.wire import Wire
 from ..schema.message import Message
-from .notation import build, class_named, is_plain, may_lose, to_json
-from .transcript import Verbatim
+from .json_values import build, is_plain, may_lose, to_json
+from .notation import class_named
+from .transcript import Heard, Verbatim
 
 _UNSAFE = {code: f"\\u{code:04x}" for code in [*range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]}
 
@@ -19,10 +21,12 @@ class Line(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, kw_on
     time: float | None = None
     connection: str | None = None
     sender: Literal["client", "server"] | None = msgspec.field(default=None, name="from")
+    exchange: int | None = None
+    elapsed: float | None = None
     state: str | None = None
     """Needed only to encode a message whose frame depends on it."""
     message: str
-    fields: Any = {}
+    fields: Any = None
     raw: str | None = None
     """The bytes as they came, in hex, if the fields alone would not give them back."""
 
@@ -31,26 +35,24 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 _decode_line = msgspec.json.Decoder(Line).decode
 
 
-def to_lines(
-    entries: Sequence[Message | Verbatim],
-    encode: Any,
-    time: float | None = None,
-    connection: str | None = None,
-    sender: Side | None = None,
-) -> bytes:
+def to_lines(all_heard: Iterable[Heard]) -> bytes:
+    """Each must be a message."""
     lines = []
-    for entry in entries:
-        message, raw = entry if isinstance(entry, Verbatim) else (entry, None)
-        fields = message if is_plain(type(message)) else to_json(message)
-        if raw is None and may_lose(type(message)) and not _encodes_alike(message, fields, encode):
+    for heard in all_heard:
+        message: Any = heard.entry
+        message, raw = message if type(message) is Verbatim else (message, None)
+        cls, encode = type(message), heard.channel.encode
+        fields = message if is_plain(cls) else to_json(message)
+        if raw is None and may_lose(cls) and not _encodes_alike(message, fields, encode):
             raw = encode(message)
-        name = type(message).__name__
         lines.append(
             Line(
-                time=time,
-                connection=connection,
-                sender=sender,
-                message=name,
+                time=heard.time,
+                connection=heard.connection,
+                sender=heard.sender,
+                exchange=heard.exchange,
+                elapsed=heard.elapsed,
+                message=cls.__name__,
                 fields=fields,
                 raw=raw.hex() if raw else None,
             )
@@ -78,15 +80,13 @@ def from_line(text: str, protocol: AnyProtocol, is_text: bool, sender: Side | No
     if line.state not in (None, *protocol.table.moves):
         raise ValueError(f"{protocol.name} has no state {line.state!r}")
     channel = channel.in_state(line.state) if line.state else channel
-    if not isinstance(line.fields, dict):
+    if not isinstance(fields := {} if line.fields is None else line.fields, dict):
         raise ValueError('"fields" must be an object')
+    original = None
     if line.raw is not None:
-        try:
-            original = (channel if len(channel.phases.framings_of(cls)) > 1 else channel.suiting(cls)).decode(
-                raw := bytes.fromhex(line.raw)
-            )
-            if type(original) is cls and to_json(original) == line.fields:
+        reader = channel if len(channel.phases.framings_of(cls)) > 1 else channel.suiting(cls)
+        with suppress(DecodeError):  # then the line has been edited, and its fields are what counts
+            original = reader.decode(raw := bytes.fromhex(line.raw))
+            if type(original) is cls and to_json(original) == fields:
                 return raw
-        except DecodeError:
-            pass  # then the line has been edited, and its fields are what counts
-    return channel.encode(build(cls, line.fields))
+    return channel.encode(build(cls, fields, like=original))

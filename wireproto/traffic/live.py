@@ -8,7 +8,7 @@ from ..protocol.wire import Channel
 from ..session.linger import Lingering
 from ..session.link import Clock, Link, Timer, UnreliableLink
 from .notation import format_message
-from .transcript import Entry, Transcript, Verbatim, explain
+from .transcript import Entry, Transcript, explain, message_in
 
 IDLE = 600.0
 LAST_WAIT = 1.0  # for replies, from a link that cannot be told that its peer has closed
@@ -17,7 +17,7 @@ LAST_WAIT = 1.0  # for replies, from a link that cannot be told that its peer ha
 def describe_entry(entry: Entry) -> str:
     if isinstance(entry, DecodeError):
         return f"! {explain(entry)}"
-    return format_message(entry.message if isinstance(entry, Verbatim) else entry)
+    return format_message(message_in(entry))
 
 
 class RelayEnd:

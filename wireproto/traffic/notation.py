@@ -1,118 +1,29 @@
-"""Messages as JSON, and as the short lines that people read and type."""
+"""Messages as the short lines that people read and type."""
 
 import enum
 import json
-import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 
 from ..codec.codec import Codec
 from ..errors import DecodeError, EncodeError, printable
-from ..framing.envelope import parts_of
 from ..framing.text import template_of
-from ..lazy import once
 from ..protocol.wire import Channel
 from ..schema import nodes as n
 from ..schema.constructs import Nested
 from ..schema.describe import describe
 from ..schema.message import Message, Unknown
 from ..schema.reads import reads
-from ..schema.text import Choice
-from ..schema.values import Frozen, editable_fields, fields_of
+from ..schema.values import fields_of
+from .json_values import build, from_json, tagged_in, to_json
 
-_PLAIN = (
-    n.Integer,
-    n.Bits,
-    n.Varint,
-    n.Boolean,
-    n.Bitwise,
-    n.Prefixed,
-    n.Repeat,
-    n.Rebuild,
-    n.Default,
-    n.Nothing,
-)
-Tagged: TypeAlias = Mapping[str, type[Message]]
-_AS_THEY_ARE = frozenset({int, str, bool, type(None)})
 _KEY = re.compile(r"""\s*(?:([^\s="'\[{]+)\s*=\s*)?""")
 _WORD = re.compile(r"'[^']*'|\S+")
-_CUSTOM = (n.Adapted, n.Opaque, n.Until, n.Raw, n.Select, n.Branch)
-
-
-def to_json(value: Any, tagged: Tagged | None = None) -> Any:
-    """Enums are their values, bytes are `{"hex": ...}`, and a NaN or an infinity is `{"float": ...}`.
-
-    A message in a `Tagged` field is `{"message": ..., "fields": ...}`.
-    """
-    if type(value) in _AS_THEY_ARE:
-        return value
-    if type(value) is tuple and _AS_THEY_ARE.issuperset(map(type, value)):
-        return list(value)
-    if isinstance(value, enum.Enum):
-        return to_json(value.value)
-    if isinstance(value, int | str):
-        return int(value) if isinstance(value, int) else str.__str__(value)[:]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else {"float": repr(value)}
-    if isinstance(value, bytes | bytearray):
-        return {"hex": value.hex()}
-    if isinstance(value, Frozen | dict):
-        fields = editable_fields(value) if isinstance(value, Frozen) else value
-        members = (_tagged_in(type(value)) if isinstance(value, Message) else {}) if tagged is None else tagged
-        plain = {str(name): to_json(item, members) for name, item in dict.items(fields)}
-        return (
-            {"message": type(value).__name__, "fields": plain} if tagged and type(value) in tagged.values() else plain
-        )
-    if isinstance(value, tuple | list):
-        return [to_json(item, tagged) for item in value]
-    return str(value)
-
-
-def from_json(value: Any, tagged: Tagged) -> Any:
-    match value:
-        case {"message": str(name), "fields": dict(fields)} if len(value) == 2 and name in tagged:
-            return build(tagged[name], fields)
-        case {"hex": str(digits)} if len(value) == 1:
-            return bytes.fromhex(digits)
-        case {"float": str(word)} if len(value) == 1:
-            return float(word)
-        case dict():
-            return {name: from_json(item, tagged) for name, item in value.items()}
-        case list():
-            return tuple(from_json(item, tagged) for item in value)
-    return value
-
-
-@once
-def _tagged_in(cls: type[Message]) -> Tagged:
-    variants = [part.construct for part in parts_of([cls]) if isinstance(part, n.Variant)]
-    return {member.__name__: member for variant in variants for member in variant.members}
-
-
-@once
-def is_plain(cls: type[Message]) -> bool:
-    """Whether msgspec alone writes a message just as `to_json` would."""
-
-    def check(node: n.Node) -> bool:
-        if isinstance(node, n.String) or (isinstance(node, n.Labelled) and node.members):
-            return True
-        if isinstance(node, n.Text):
-            return not any(field.python_type is bytes for field in node.template.fields.values())
-        is_record = type(node) is n.Group and node.record is not None
-        return (is_record or isinstance(node, _PLAIN)) and all(map(check, n.children(node)))
-
-    return check(describe(Nested(cls)))
-
-
-@once
-def may_lose(cls: type[Message]) -> bool:
-    """Whether a message has fields whose JSON may not encode again, such as what an adapter made."""
-    return any(isinstance(node, _CUSTOM) for node in n.walk(describe(Nested(cls))))
 
 
 def class_named(name: str, classes: Sequence[type[Message]]) -> type[Message]:
@@ -122,21 +33,6 @@ def class_named(name: str, classes: Sequence[type[Message]]) -> type[Message]:
     if not matches:
         raise ValueError(f"no message is named {name!r}: use {', '.join(cls.__name__ for cls in classes)}")
     return matches[0]
-
-
-def build(cls: type[Message], fields: dict[str, Any]) -> Message:
-    """A message from JSON values."""
-    if unknown := fields.keys() - set(cls.__struct_fields__):
-        known = ", ".join(cls.__struct_fields__) or "none"
-        raise ValueError(f"{cls.__name__} has no field {min(unknown)!r} (its fields: {known})")
-    values = {name: from_json(value, _tagged_in(cls)) for name, value in fields.items()}
-    for name, field in getattr(cls.__layout__.body, "fields", {}).items():
-        if isinstance(field, Choice) and values.get(name) is not None:
-            values[name] = field.read(str(values[name]))
-    try:
-        return cls(**values)
-    except TypeError as error:
-        raise ValueError(f"{cls.__name__}: {str(error).lower()}") from None
 
 
 def format_message(message: Message) -> str:
@@ -151,7 +47,7 @@ def _shown(message: Message) -> Iterable[tuple[str, Any]]:
         if is_grid and all(isinstance(cell, enum.StrEnum) and len(cell) == 1 for row in value for cell in row):
             yield name, ["".join(row) for row in value]
         else:
-            yield name, to_json(value, _tagged_in(type(message)))
+            yield name, to_json(value, tagged_in(type(message)))
 
 
 def parse_message(line: str, channel: Channel[Any]) -> Any:

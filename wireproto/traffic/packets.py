@@ -1,26 +1,32 @@
-"""TCP segments out of a pcap or pcapng file. dpkt reads the file; its packet classes would triple the time."""
+"""Find the TCP segment or the UDP datagram in a packet, under any tags and tunnels."""
 
 import socket
-import struct
-from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from struct import Struct
+from struct import error as StructError
+from typing import NamedTuple, TypeAlias
 
-from ..errors import WireError
-from ..lazy import import_extra
+from .account import Account
+from .fragments import Fragments
 
-PCAPNG = b"\n\r\r\n"
-MAGICS = (PCAPNG, b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d")
 FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
-# For each link type: where its protocol number is, if it has one, and where the IP header starts.
-_LINKS = {0: (None, 4), 108: (None, 4), 1: (12, 14), 113: (14, 16), 276: (0, 20)}
-_LINKS |= dict.fromkeys((12, 101, 228, 229), (None, 0))
-_IP_TYPES, _VLAN_TYPES = (b"\x08\x00", b"\x86\xdd"), (b"\x81\x00", b"\x88\xa8")
-_IPV4 = struct.Struct(">2xH2xHxB2x4s4s").unpack_from
-_IPV6 = struct.Struct(">4xHBx16s16s").unpack_from
-_TCP = struct.Struct(">HHI4xBB").unpack_from
+NULL, ETHERNET, RAW, COOKED, COOKED_2 = 0, 1, 101, 113, 276
+IPV4, IPV6, BRIDGED, ANY_IP, PPP = 0x0800, 0x86DD, 0x6558, -1, -2
+MAX_LAYERS = 32
+
+# For each link type: where its EtherType is, or else what it carries; and where that starts.
+_TYPED_LINKS = {ETHERNET: (12, 14), COOKED: (14, 16), COOKED_2: (0, 20)}
+_PLAIN_LINKS = {NULL: (ANY_IP, 4), 108: (ANY_IP, 4), 9: (PPP, 0), 50: (PPP, 0)}
+_PLAIN_LINKS |= dict.fromkeys((12, 14, RAW, 228, 229), (ANY_IP, 0))
+_VLANS, _PPPOE, _MPLS, _ERSPAN = (0x8100, 0x88A8, 0x9100, 0x9200), 0x8864, 0x8847, 0x88BE
+_VXLAN_PORTS, _GENEVE_PORT = (4789, 8472), 6081
+_TCP, _UDP, _GRE, _FRAGMENT, _AUTHENTICATION = 6, 17, 47, 44, 51
+_read_ipv4 = Struct(">BxHHHxB2x4s4s").unpack_from
+_read_ipv6 = Struct(">4xHBx16s16s").unpack_from
+_read_tcp = Struct(">HHIIBB").unpack_from
+_read_udp = Struct(">HHH2x").unpack_from
 
 
-class Endpoint(NamedTuple):
+class Address(NamedTuple):
     host: bytes
     port: int
 
@@ -30,61 +36,114 @@ class Endpoint(NamedTuple):
         return f"[{socket.inet_ntop(socket.AF_INET6, self.host)}]:{self.port}"
 
 
-Segment = tuple[float, tuple[bytes, int, bytes, int], int, int, bytes, int]
-"""Time; source and destination; sequence number; flags; the data captured; and how much data there was."""
+Route: TypeAlias = tuple[bytes, int, bytes, int, bool]
+"""From a host and a port, to a host and a port; and whether by UDP."""
+Segment: TypeAlias = tuple[Route, int, int, int, bytes, int, int]
+"""Route; sequence and acknowledgement numbers; flags; the data captured; how much there was; in how many packets."""
 
 
-class CutOff(Exception):
-    """The file ends in the middle of a packet."""
+class Unwrapper:
+    def __init__(self, account: Account) -> None:
+        self._account, self._fragments = account, Fragments(account)
+        self._count = 1
 
-
-def read_segments(file: BinaryIO, magic: bytes) -> Iterator[Segment]:
-    dpkt = import_extra("dpkt", "reading a capture", "capture")
-    is_damaged = False
-    try:
-        reader: Any = (dpkt.pcapng if magic == PCAPNG else dpkt.pcap).Reader(file)
-        if reader.datalink() not in _LINKS:
-            raise WireError(f"link type {reader.datalink()} is not one of Ethernet, loopback, Linux cooked and raw IP")
-        type_at, ip_at = _LINKS[reader.datalink()]
-        for time, packet in reader:
-            try:
-                if segment := _segment(float(time), packet, type_at, ip_at):
-                    yield segment
-            except (struct.error, IndexError):
-                is_damaged = True  # cut inside its headers
-    except (dpkt.UnpackError, ValueError, struct.error):
-        is_damaged = True
-    if is_damaged:
-        raise CutOff
-
-
-def _segment(time: float, packet: bytes, type_at: int | None, at: int) -> Segment | None:
-    if type_at is not None:
-        while packet[type_at : type_at + 2] in _VLAN_TYPES:
-            type_at, at = at + 2, at + 4
-        if packet[type_at : type_at + 2] not in _IP_TYPES:
+    def unwrap(self, time: float, link: int, packet: bytes) -> Segment | None:
+        """None if the packet is accounted for, or is a fragment that waits for the rest."""
+        self._count = 1
+        try:
+            if place := _TYPED_LINKS.get(link):
+                found = self._under(packet[place[0]] << 8 | packet[place[0] + 1], packet, place[1], time)
+            elif link in _PLAIN_LINKS:
+                found = self._under(_PLAIN_LINKS[link][0], packet, _PLAIN_LINKS[link][1], time)
+            else:
+                found = f"of link type {link}"
+        except (StructError, IndexError):
+            found = "cut short in their headers"
+        if isinstance(found, str):
+            self._account.passed[found] += self._count
             return None
-    if packet[at] >> 4 == 4:
-        length, fragment, kind, source, destination = _IPV4(packet, at)
-        end, at = at + length, at + 4 * (packet[at] & 15)
-        if fragment & 0x1FFF:
-            return None
-    elif packet[at] >> 4 == 6:
-        length, kind, source, destination = _IPV6(packet, at)
-        end, at = at + 40 + length, at + 40
-        while kind in (0, 43, 60):  # extension headers
-            kind, at = packet[at], at + 8 * (packet[at + 1] + 1)
-    else:
+        return found
+
+    def finish(self) -> None:
+        self._fragments.finish()
+
+    def _under(self, kind: int, packet: bytes, at: int, time: float) -> Segment | str | None:
+        for _ in range(MAX_LAYERS):
+            if kind not in (IPV4, IPV6, ANY_IP):
+                if (inner := _inside_link_layer(kind, packet, at)) is None:
+                    return "not IP"
+                kind, at = inner
+                continue
+            if packet[at] >> 4 == 4:
+                first, length, number, fragment, protocol, source, destination = _read_ipv4(packet, at)
+                end, at = at + length if length else len(packet), at + 4 * (first & 15)  # 0: the card was to split it
+                offset, has_more = 8 * (fragment & 0x1FFF), fragment & 0x2000
+            elif packet[at] >> 4 == 6:
+                length, protocol, source, destination = _read_ipv6(packet, at)
+                end, offset, has_more = at + 40 + length if length else len(packet), 0, 0
+                protocol, at = _after_extensions(protocol, packet, at + 40)
+                if protocol == _FRAGMENT:
+                    protocol, fragment, number = Struct(">BxHI").unpack_from(packet, at)
+                    offset, has_more, at = fragment & 0xFFF8, fragment & 1, at + 8
+            else:
+                return "not IP"
+            if offset or has_more:
+                key, piece = (source, destination, protocol, number), packet[at:end]
+                whole = self._fragments.add(key, time, offset, piece, end - at, not has_more, self._count)
+                if whole is None:
+                    return None
+                (packet, end, self._count), at = whole, 0
+            if protocol != _TCP:
+                protocol, at = _after_extensions(protocol, packet, at)
+            if protocol == _TCP:
+                sender, receiver, sequence, acknowledged, size, flags = _read_tcp(packet, at)
+                if size < 0x50 or (at := at + 4 * (size >> 4)) > end:
+                    return "with impossible headers"
+                route = source, sender, destination, receiver, False
+                return route, sequence, acknowledged, flags, packet[at:end], end - at, self._count
+            if protocol == _UDP:
+                sender, receiver, length = _read_udp(packet, at)
+                if not (tunnel := _inside_udp(receiver, packet, at + 8)):
+                    end, at = at + length if length >= 8 else end, at + 8
+                    route = source, sender, destination, receiver, True
+                    return route, 0, 0, 0, packet[at:end], end - at, self._count
+                kind, at = tunnel
+            elif protocol == _GRE:
+                flags, kind = Struct(">BxH").unpack_from(packet, at)
+                at += 4 + 4 * (flags & 0xB0).bit_count()  # a checksum, a key and a sequence number
+                kind, at = (BRIDGED, at + 8 * bool(flags & 0x10)) if kind == _ERSPAN else (kind, at)
+            elif protocol in (4, 41):
+                kind = ANY_IP
+            else:
+                return "neither TCP nor UDP"
+        return f"under more than {MAX_LAYERS} headers"
+
+
+def _inside_link_layer(kind: int, packet: bytes, at: int) -> tuple[int, int] | None:
+    """What a header of this EtherType carries, and where."""
+    if kind in _VLANS or kind == BRIDGED:
+        at += 12 if kind == BRIDGED else 2
+        return packet[at] << 8 | packet[at + 1], at + 2
+    if kind == _PPPOE:
+        return PPP, at + 6
+    if kind == PPP:
+        at += 2 * packet.startswith(b"\xff\3", at)
+        at += packet[at] == 0  # the protocol's number may be cut to one byte
+        return (ANY_IP, at + 1) if packet[at] in (0x21, 0x57) else None
+    return (ANY_IP if packet[at + 2] & 1 else _MPLS, at + 4) if kind == _MPLS else None
+
+
+def _inside_udp(port: int, packet: bytes, at: int) -> tuple[int, int] | None:
+    if len(packet) < at + 8 + 14:
         return None
-    if kind != socket.IPPROTO_TCP:
-        return None
-    source_port, destination_port, sequence, size, flags = _TCP(packet, at)
-    at, end = at + 4 * (size >> 4), end if length else len(packet)  # no length: the card was to split it
-    return (
-        time,
-        (source, source_port, destination, destination_port),
-        sequence,
-        flags,
-        packet[at:end],
-        end - at,
-    )
+    if port in _VXLAN_PORTS and packet[at] & 0x08:
+        return BRIDGED, at + 8
+    is_geneve = port == _GENEVE_PORT and int.from_bytes(packet[at + 2 : at + 4]) == BRIDGED
+    return (BRIDGED, at + 8 + 4 * (packet[at] & 63)) if is_geneve else None
+
+
+def _after_extensions(protocol: int, packet: bytes, at: int) -> tuple[int, int]:
+    while protocol in (0, 43, 60, _AUTHENTICATION):
+        size = 4 * (packet[at + 1] + 2) if protocol == _AUTHENTICATION else 8 * (packet[at + 1] + 1)
+        protocol, at = packet[at], at + size
+    return protocol, at

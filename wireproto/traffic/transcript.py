@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
+import msgspec
+
 from ..errors import DecodeError, EncodeError
 from ..framing.base import Ending
+from ..protocol.declaration import Side
 from ..protocol.decoder import GAP, Span
 from ..protocol.wire import Channel
 from ..schema.message import Message
@@ -22,13 +25,30 @@ class Verbatim(NamedTuple):
 Entry: TypeAlias = Message | Verbatim | DecodeError
 
 
+class Heard(msgspec.Struct, gc=False):
+    entry: Entry | str
+    """A string says what the capture lacks."""
+    channel: Channel[Any]
+    time: float | None = None
+    connection: str | None = None
+    sender: Side | None = None
+    exchange: int | None = None
+    """The same number on a request and on its reply."""
+    elapsed: float | None = None
+
+
+def message_in(entry: Entry) -> Any:
+    return entry.message if type(entry) is Verbatim else entry
+
+
 class Transcript:
-    def __init__(self, channel: Channel[Any], from_start: bool = True) -> None:
+    def __init__(self, channel: Channel[Any], from_start: bool = True, position: int = 0) -> None:
         self.channel = channel
         self.decoder = (channel if from_start else channel.at(channel.phases.midstream)).decoder()
-        self.is_lost = False
+        self.decoder.position, self.is_lost = position, False
         self._spans = self.decoder.record()
         self._opposite: Transcript | None = None
+        self._first_span: Span
         self._skipped = self._skipped_until = self._silences = 0
         self._is_explained = False
         """Whether an error stands for the bytes that are being skipped."""
@@ -39,6 +59,12 @@ class Transcript:
             one._opposite = other
             if one.decoder.course:
                 one.decoder.course.follow()
+
+    def unpair(self) -> None:
+        """The other direction is no longer read, so it may have led anywhere."""
+        if self._opposite and (course := self.decoder.course):
+            course.stop_following()
+        self._opposite = None
 
     def feed(self, data: bytes) -> list[Entry]:
         self._silences = 0
@@ -54,6 +80,12 @@ class Transcript:
             return None
         return (not self._silences and self.decoder.patience) or (GAP if self.decoder.is_lossy else None)
 
+    @property
+    def first_stop(self) -> int:
+        """Where the first frame that the last `feed` completed ends."""
+        span = self._first_span
+        return span.start + (span.framer.step(span.data, 0, Ending.EOF).stop if span.items[1:] else len(span.data))
+
     def fall_silent(self) -> list[Entry]:
         is_short = not self._silences and self.decoder.patience
         self._silences = 1 if is_short else 2
@@ -62,11 +94,20 @@ class Transcript:
     def finish(self) -> list[Entry]:
         return [*self._account(self.decoder.finish()), *self._garbage()]
 
+    def cut_off(self) -> list[Entry]:
+        """As `finish`, where more may have followed: an unended line is no message."""
+        errors = self.decoder.discard()
+        for error in errors:
+            error.reason = "the capture ends inside a frame"
+        return [*self._garbage(), *errors]
+
     def _account(self, items: list[Any]) -> list[Entry]:
         if self._opposite and self._opposite.decoder.course:
             for item in items:
                 if isinstance(item, Message):
                     self._opposite.decoder.follow(item)
+        for span in self._spans[:1]:
+            self._first_span = span
         entries = [entry for span in self._spans for entry in self._entries(span)]
         self._spans.clear()
         return entries
@@ -117,5 +158,5 @@ def explain(error: DecodeError) -> str:
         if row == marked_row:
             lines.append(" " * (12 + 3 * (error.offset - 16 * row)) + "^^")
     if error.fatal and "stream ends" not in error.reason:
-        lines.append("  The next frame cannot be found, so the rest of this stream is not decoded.")
+        lines.append("  The next frame cannot be found from here, so what follows it is not decoded.")
     return "\n".join(lines)

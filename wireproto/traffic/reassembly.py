@@ -1,0 +1,188 @@
+"""Put the segments of one TCP connection in the order in which its peers read them."""
+
+import heapq
+from itertools import count
+from math import inf
+from typing import NamedTuple
+
+from .conversation import Conversation
+from .packets import ACK, FIN, RST, SYN
+
+PATIENCE = 1.0  # seconds of the capture, for a segment that is known to have arrived, or for one that may come first
+RESEND_TIME = 120.0  # and for one that may have been lost on its way
+MAX_HELD = 4 << 20  # bytes, likewise
+MAX_OPENING = 8  # segments, before the first of them is taken to be the start
+WINDOW = 1 << 30  # no peer takes a segment that is further ahead
+_serials = count()
+
+
+class _Held(NamedTuple):
+    start: int
+    serial: int
+    time: float
+    data: bytes
+    length: int
+    acknowledged: int | None
+    is_last: bool
+
+
+class _Half:
+    """One direction. Its offsets count from the sequence number `first`."""
+
+    def __init__(self, is_server: bool) -> None:
+        self.is_server = is_server
+        self.first: int | None = None
+        self.origin: int | None = None
+        """Where reading began. None while an earlier segment may yet come."""
+        self.offset = self.acknowledged = self.held_size = 0
+        self.held: list[_Held] = []
+        self.has_syn = self.has_ended = False
+        self.time = -inf
+
+    def place(self, sequence: int) -> int:
+        return self.offset + (sequence - (self.first or 0) - self.offset + (1 << 31) & 0xFFFFFFFF) - (1 << 31)
+
+
+class Reassembly:
+    def __init__(self, conversation: Conversation, time: float) -> None:
+        self.conversation, self._opened_at = conversation, time
+        self._halves = _Half(False), _Half(True)
+        self._has_true_acks = self._is_reset = self.is_waiting = False
+
+    @property
+    def is_closed(self) -> bool:
+        return self._is_reset or (self._halves[0].has_ended and self._halves[1].has_ended)
+
+    def is_another(self, is_server: bool, time: float, sequence: int, flags: int, length: int) -> bool:
+        """Whether this segment is of a new connection between the same ports."""
+        half, other = self._halves[is_server], self._halves[not is_server]
+        if flags & SYN:
+            start = half.place(sequence + 1)
+            if half.first is None or half.origin is None:
+                return self.is_closed or (half.first is not None and not -MAX_HELD < start <= 0)
+            is_old = half.offset + other.offset > 0 and time - self._opened_at > PATIENCE and not flags & ACK
+            return start != half.origin or self.is_closed or is_old
+        if not length or half.first is None or flags & RST:
+            return False
+        start = half.place(sequence)
+        if half.has_ended:
+            return start + length > half.offset + 1 or start < (half.origin or 0) - 1
+        return not (half.origin or 0) - MAX_HELD < start < half.offset + (MAX_HELD if self._is_reset else WINDOW)
+
+    def add(self, is_server: bool, time: float, sequence: int, acked: int, flags: int, data: bytes, size: int) -> None:
+        half, other = self._halves[is_server], self._halves[not is_server]
+        if flags & RST:  # a peer heeds only one in just the right place. Data that is on its way may follow even that
+            self._is_reset |= half.first is None or 0 <= half.place(sequence) - half.offset <= half.has_ended
+            return
+        if flags & SYN or (half.first is None and (size or flags & FIN)):
+            sequence = self._open(half, sequence, bool(flags & SYN))
+        acknowledged = self._note_acknowledged(other, acked) if flags & ACK else None
+        start = half.place(sequence)
+        is_in_turn = start == half.offset and half.origin is not None and not (self.is_waiting or flags & FIN)
+        if is_in_turn and size == len(data) and (acknowledged is None or acknowledged <= other.offset):
+            if size:
+                half.offset, half.time = start + size, time
+                self.conversation.take(is_server, time, data)
+        elif size or flags & FIN:
+            heapq.heappush(half.held, _Held(start, next(_serials), time, data, size, acknowledged, bool(flags & FIN)))
+            half.held_size += len(data) + 200
+            self._settle(half if len(half.held) > MAX_OPENING else other)
+            self.advance(time)
+        elif self.is_waiting:
+            self.advance(time)
+
+    def pause(self) -> None:
+        """The capture is live, and nothing more has come."""
+        for half in self._halves:
+            self._settle(half)
+        self.advance(-inf)
+
+    def advance(self, now: float) -> None:
+        """Hand on what is in order, and what has waited long enough."""
+        while halves := sorted((half for half in self._halves if half.held), key=lambda half: half.held[0].serial):
+            if ready := next(filter(self._is_ready, halves), None):
+                self._hand_on(ready)
+            elif overdue := next((half for half in halves if self._has_waited(half, now)), None):
+                self._force(overdue)
+            else:
+                break
+        self.is_waiting = bool(halves)
+
+    def finish(self, now: float) -> None:
+        self.advance(inf)
+        for half in self._halves:
+            if half.origin is not None and half.acknowledged > half.offset + 1 and not half.has_ended:
+                self._skip_to(half, half.acknowledged)
+            if not half.has_ended:
+                self.conversation.end(half.is_server, now, is_closed=False)
+
+    def _open(self, half: _Half, sequence: int, is_syn: bool) -> int:
+        sequence += is_syn
+        half.first = sequence if half.first is None else half.first
+        if is_syn and half.origin is None:
+            half.origin = half.offset = half.place(sequence)
+            half.has_syn = True
+            self.conversation.begins_here(half.is_server)
+        return sequence
+
+    def _note_acknowledged(self, half: _Half, number: int) -> int | None:
+        """How much of `half` its receiver had. Some captures are made up, so none is believed until one has fitted."""
+        if half.first is None:
+            return None
+        place = half.place(number)
+        if half.origin is None and half.held and place > half.held[0].start:
+            self._settle(half)
+        self._has_true_acks |= place == half.offset
+        if not self._has_true_acks or place > half.offset + WINDOW:
+            return None
+        half.acknowledged = max(half.acknowledged, place)
+        return place
+
+    def _settle(self, half: _Half) -> None:
+        if half.origin is None and half.held:
+            half.origin = half.offset = half.held[0].start
+
+    def _is_ready(self, half: _Half) -> bool:
+        """A segment waits for what it acknowledges, since it may be the reply to that."""
+        head, other = half.held[0], self._halves[not half.is_server]
+        is_early = head.acknowledged is not None and head.acknowledged > other.offset and not other.has_ended
+        return half.origin is not None and head.start <= half.offset and not is_early
+
+    def _has_waited(self, half: _Half, now: float) -> bool:
+        head = half.held[0]
+        may_be_resent = half.origin is not None and head.start > max(half.offset, half.acknowledged)
+        return half.held_size > MAX_HELD or now - head.time > (RESEND_TIME if may_be_resent else PATIENCE)
+
+    def _force(self, half: _Half) -> None:
+        """Stop waiting: what its first segment needs is not in the capture."""
+        other, acknowledged = self._halves[not half.is_server], half.held[0].acknowledged
+        self._settle(half)
+        self._settle(other)
+        if acknowledged is not None and acknowledged > other.offset + 1 and not other.has_ended:  # 1 may be a FIN
+            if other.held and other.held[0].start < acknowledged and half.held[0].start <= half.offset:
+                return self._hand_on(other)
+            self._skip_to(other, min([acknowledged, *(held.start for held in other.held[:1])]))
+            if half.held[0].start > half.offset:
+                return self._skip_to(half, half.held[0].start)
+        return self._hand_on(half)
+
+    def _hand_on(self, half: _Half) -> None:
+        start, _, time, data, length, _, is_last = heapq.heappop(half.held)
+        half.held_size, half.time = half.held_size - len(data) - 200, max(time, half.time)
+        if half.has_ended:
+            return
+        if start < (half.origin or 0) and length > 1 and not half.has_syn:
+            self.conversation.note_late(half.is_server, time, min(length, (half.origin or 0) - start))
+        self._skip_to(half, start)
+        if fresh := data[half.offset - start :]:
+            half.offset += len(fresh)
+            self.conversation.take(half.is_server, half.time, fresh, is_whole=len(data) == length)
+        self._skip_to(half, start + length)
+        if is_last and start + length == half.offset:
+            half.has_ended = True
+            self.conversation.end(half.is_server, half.time, is_closed=True)
+
+    def _skip_to(self, half: _Half, stop: int) -> None:
+        if stop > half.offset:
+            self.conversation.gap(half.is_server, stop - half.offset)
+            half.offset = stop
