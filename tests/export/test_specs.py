@@ -1,8 +1,10 @@
 import json
+from typing import Annotated, Never
 
 import pytest
+from construct import Byte, Bytes, Int64ub, PascalString
 
-from wireproto import DecodeError, Unknown
+from wireproto import DecodeError, Message, Protocol, Unknown
 from wireproto.export import markdown, vectors, wireshark
 from wireproto.protocol.wire import channel
 from wireproto.registry import find
@@ -59,3 +61,21 @@ def test_sample_conversations_follow_the_state_table(protocol):
     for message in protocol.example:
         state = protocol.table.moves[state][type(message)]
     assert all(f"### {name}" in spec for name in names(protocol))
+
+
+def test_examples_are_small_and_plain():
+    class Note(Message, tag=1):
+        name: Annotated[str, PascalString(Byte, "utf8")]
+
+    class Upload(Message, tag=2):
+        name: Annotated[str, PascalString(Byte, "utf8")]
+        title: Annotated[str, PascalString(Byte, "utf8")]
+        size: Annotated[int, Int64ub]
+        page: Annotated[bytes, Bytes(50_000)]
+
+    class Files(Protocol[Note | Upload, Never]):
+        example = (Note("ana"),)
+
+    spec = markdown.export(Files)
+    assert 'Upload name="ana" title="title" size=1 ' in spec and spec.count("\n") < 120
+    assert 'client: Note name="ana"\n    01 00 04 03 61 6e 61\n' in spec

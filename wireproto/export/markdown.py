@@ -9,7 +9,7 @@ import msgspec
 from ..codec.interpreter import interpreter_for
 from ..framing.base import Duplex, Framing
 from ..framing.envelope import MESSAGE
-from ..protocol.declaration import SIDES, AnyProtocol
+from ..protocol.declaration import SIDES, AnyProtocol, Side
 from ..protocol.exchanges import Exchange
 from ..protocol.states import CLOSED, SAME
 from ..protocol.wire import channel
@@ -20,6 +20,7 @@ from ..traffic.notation import format_message
 from .outline import MessageOutline, doc_of, outline
 from .wording import rows, take_apart, words
 
+MAX_ROWS = 3  # of hex, for one field
 LOOSE = (
     "A message of one line is sent just as shown. We also read it in any letter case, with extra blanks and "
     "leading zeros. A text with several forms is read as the first that fits."
@@ -197,8 +198,9 @@ def _annotated(protocol: AnyProtocol, message: MessageOutline, example: Message)
             digits = data[:16].hex(" ") + " ..." * (len(data) > 16)
             yield f"{digits:52} payload {_quoted(data.decode(errors='replace')[:32])}{'...' * (len(data) > 32)}"
         else:
-            for start in range(0, len(data), 16):
+            for start in range(0, min(len(data), 16 * MAX_ROWS), 16):
                 yield f"{data[start : start + 16].hex(' '):52} {'' if start else name}".rstrip()
+            yield from [f"... ({len(data):,} bytes in all)"] * (len(data) > 16 * MAX_ROWS)
 
 
 def _states(protocol: AnyProtocol) -> Iterator[str]:
@@ -229,14 +231,20 @@ def _states(protocol: AnyProtocol) -> Iterator[str]:
 
 
 def _conversation(protocol: AnyProtocol) -> Iterator[str]:
-    if protocol.example:
-        senders = [
-            "client" if type(message) in protocol.messages["client"] else "server" for message in protocol.example
-        ]
-        yield "## A conversation"
-        yield _code(
-            f"{side}: {_shortened(format_message(m))}" for side, m in zip(senders, protocol.example, strict=True)
-        )
+    lines, state, awaited = list[str](), protocol.table.start, tuple[Any, ...]()
+    for message in protocol.example:
+        cls = type(message)
+        side: Side = "client" if cls in protocol.messages["client"] and cls not in awaited else "server"
+        lines.append(f"{side}: {_shortened(format_message(message))}")
+        for text in protocol.wires():
+            data = channel(protocol, side, text).in_state(state).suiting(cls).encode(message)
+            is_text = text or (data.isascii() and data.decode().replace("\r", "").replace("\n", "").isprintable())
+            shown = _quoted(data.decode(errors="replace")[:64]) if is_text else data[:24].hex(" ")
+            label = f"{'plain' if text else 'framed'}: " * len(protocol.wires()[1:])
+            lines.append(f"    {label}{shown}" + f" ... ({len(data):,} bytes)" * (len(data) > (64 if is_text else 24)))
+        awaited = protocol.exchanges[cls].listed if side == "client" else ()
+        state = protocol.table.moves[state].get(cls, state)
+    yield from ["## A conversation", _code(lines)] if lines else []
 
 
 def _limits(protocol: AnyProtocol) -> Iterator[str]:
@@ -247,5 +255,6 @@ def _limits(protocol: AnyProtocol) -> Iterator[str]:
     yield (
         f"- A bad message, or one under the wrong type, {after_bad if protocol.errors else 'ends the session'}.\n"
         f"- It closes after {limits.first_message_timeout:g} s with no first message, {limits.frame_timeout:g} s in "
-        f"one frame, or {limits.idle_timeout:g} s idle."
+        f"one frame, or {limits.idle_timeout:g} s idle.\n"
+        f"- Where players take turns, one that takes over {limits.turn_timeout:g} s for its turn is disconnected."
     )

@@ -2,9 +2,15 @@
 
 import inspect
 from collections.abc import Iterator
+from contextlib import suppress
 from random import Random
 from typing import Any, NamedTuple
 
+import msgspec
+
+from ..errors import WireError
+from ..fuzz.demands import Demands
+from ..fuzz.paths import name_of, value_at, values_in, with_value
 from ..protocol.declaration import SIDES, AnyProtocol, Side
 from ..protocol.wire import Channel, channel
 from ..schema import nodes as n
@@ -28,7 +34,7 @@ class MessageOutline(NamedTuple):
 
 
 class _ModestDice(Dice):
-    """Short, printable values, which read well in a spec."""
+    """Short, printable values."""
 
     def length(self, low: int, high: int, usual: int = 8) -> int:
         return min(high, max(low, 2) + self.below(3))
@@ -37,24 +43,61 @@ class _ModestDice(Dice):
         return "".join(self.pick("abcdefghijklmnopqrstuvwxyz") for _ in range(length))
 
 
+class _PlainDice(_ModestDice):
+    """Values that a person might write. If those are refused, it takes any."""
+
+    _refusals = _count = 0
+
+    def shake(self) -> None:
+        self._refusals += 1
+
+    def below(self, stop: int) -> int:
+        return super().below(stop) if self._refusals else 0
+
+    def integer(self, low: int, high: int) -> int:
+        self._count = self._count % 9 + 1
+        return super().integer(low, high) if self._refusals > 5 else max(low, min(high, self._count))
+
+    def bytes(self, count: int) -> bytes:
+        return super().bytes(count) if self._refusals > 5 else bytes(n % 255 + 1 for n in range(count))
+
+
 def outline(protocol: AnyProtocol) -> list[MessageOutline]:
     messages = []
     for cls in dict.fromkeys(protocol.messages["client"] + protocol.messages["server"]):
         if cls is not Unknown:
             sides = [side for side in SIDES if cls in protocol.messages[side]]
-            given = [message for message in protocol.example if type(message) is cls]
-            examples = given[:1] + list(_invent(channel(protocol, sides[0], protocol.wires()[-1]), cls))
-            unique = {repr(example): example for example in examples}
+            sender = channel(protocol, sides[0], protocol.wires()[-1])
+            first = [message for message in protocol.example if type(message) is cls][:1] or [
+                _with_known_values(message, protocol, sender) for message in _invent(sender, cls, _PlainDice, 1)
+            ]
+            unique = {repr(example): example for example in [*first, *_invent(sender, cls, _ModestDice, 3)]}
             messages.append(MessageOutline(cls, sides, describe(Nested(cls)), list(unique.values())))
     return messages
 
 
-def _invent(sender: Channel[Any], cls: type[Message]) -> Iterator[Message]:
-    dice = _ModestDice(Random(cls.__name__))
-    try:
-        yield from (invent_message(sender, cls, dice) for _ in range(3))
-    except CannotInvent:
-        return
+def _invent(sender: Channel[Any], cls: type[Message], kind: type[Dice], count: int) -> Iterator[Message]:
+    dice = kind(Random(cls.__name__))
+    with suppress(CannotInvent):
+        yield from (invent_message(sender, cls, dice) for _ in range(count))
+
+
+def _with_known_values(message: Message, protocol: AnyProtocol, sender: Channel[Any]) -> Message:
+    """Each field takes what the declaration's example has under its name, or its default; and text, its own name."""
+    cls, sender, demands = type(message), sender.suiting(type(message)), Demands(protocol)
+    defaults = {field.name: field.default for field in msgspec.structs.fields(cls)}
+    known = [(name_of(path), value) for example in protocol.example for path, value in values_in(example)]
+    for path, value in list(values_in(message)):
+        name, kind = name_of(path), type(value)
+        options = [other for key, other in [*known, (name, defaults.get(name))] if key == name and type(other) is kind]
+        own_name = [text for text in (name, name.encode()) if type(text) is kind]
+        for option in [*filter(None, options), *own_name, *options]:
+            with suppress(WireError, AttributeError):
+                varied = sender.decode(sender.encode(with_value(message, path, option)))
+                if type(varied) is cls and value_at(varied, path) == option and demands.is_valid(varied):
+                    message = varied
+                    break
+    return message
 
 
 def doc_of(cls: type[Any]) -> str:

@@ -1,32 +1,42 @@
-"""A Wireshark dissector: the protocol as Lua tables, then `dissector.lua`, which reads packets by them."""
+"""A Wireshark dissector: the protocol as Lua tables, and the files in lua/, which read packets by them."""
 
 import operator
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from construct.expr import BinExpr, UniExpr
+from construct import ProcessXor, swapbitsinbytes, swapbytes
+from construct.expr import BinExpr, ExprMixin, UniExpr
 from construct.expr import Path as This
 
-from ..framing.base import Framing
+from ..framing.base import Framer, Framing, Repertoire
 from ..framing.envelope import vagueness
 from ..protocol.declaration import SIDES, AnyProtocol
-from ..protocol.phases import Phases
+from ..protocol.phases import Phases, Point
 from ..schema import nodes as n
 from ..schema import text as t
-from ..schema.message import is_wildcard
+from ..schema.constructs import Nested
+from ..schema.describe import describe
+from ..schema.message import Message, is_wildcard
 from ..schema.reads import steps_of
 from .outline import outline
 
-_INFIX = {
-    operator.add: "+", operator.sub: "-", operator.mul: "*", operator.mod: "%", operator.truediv: "/",
-    operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.ge: ">=", operator.eq: "==", operator.ne: "~=",
-}  # fmt: skip
-_CALLS = {
-    operator.floordiv: "quotient", operator.and_: "bit.band", operator.or_: "bit.bor", operator.xor: "bit.bxor",
-    operator.lshift: "bit.lshift", operator.rshift: "bit.rshift",
-}  # fmt: skip
+LUA_FILES = ("integers", "expressions", "fields", "framings", "wireshark")
+EXACT = 1 << 53
+_OPERATORS = (
+    "add", "sub", "mul", "mod", "truediv", "floordiv", "pow", "lt", "le", "gt", "ge", "eq", "ne", "and_", "or_", "xor",
+    "lshift", "rshift",
+)  # fmt: skip
+_FILTER_WORDS = (
+    "all", "all_eq", "all_ne", "and", "any", "any_eq", "any_ne", "bitand", "bitwise_and", "contains", "eq", "false",
+    "ge", "gt", "in", "inf", "infinity", "le", "lt", "matches", "nan", "ne", "not", "or", "true", "xor",
+)  # fmt: skip
+_LUA_WORDS = (
+    "and", "break", "do", "else", "elseif", "end", "false", "for", "function", "goto", "if", "in", "local", "nil",
+    "not", "or", "repeat", "return", "then", "true", "until", "while",
+)  # fmt: skip
 
 
 class Code(str):
@@ -38,56 +48,81 @@ class _NotInLua(Exception):
 
 
 def export(protocol: AnyProtocol) -> str:
-    tables, messages = _Tables(), outline(protocol)
-    bodies = {
-        message.name: {
-            "name": message.name,
-            "tag": message.cls.__tag__,
-            "takes_any_tag": is_wildcard(message.cls) or None,
-            "body": tables.node(message.node, message.name),
-        }
-        for message in messages
-    }
-    wires = []
-    for text in protocol.wires():
-        wire: dict[str, Any] = {
-            "port": protocol.text_port if text else protocol.port,
-            "suffix": "_text" * text,
-        }
-        wire |= {side: tables.side(protocol.phases_for(side, text)) for side in SIDES}
-        wires.append(wire)
-    name = _abbreviation(protocol.name)
-    spec: dict[str, Any] = {"name": name, "fields": list(tables.fields.values()), "messages": bodies, "wires": wires}
-    spec["extensible"] = protocol.extensible or None
-    head = f"-- A Wireshark dissector for {name}, written by `wireproto export`. Try: tshark -X lua_script:THIS_FILE\n"
-    reader = Path(__file__).with_name("dissector.lua").read_text(encoding="utf-8")
-    return head + reader.replace("local spec = {}", f"local spec = {_lua(spec, 0)}")
+    tables, name = _Tables(), _abbreviation(protocol.name)
+    if len(name) < 2 or name in _FILTER_WORDS or name.isdigit():  # Wireshark would not start
+        name += "_wireproto"
+    for message in outline(protocol):
+        tables.message(message.cls)
+    wires = [tables.wire(protocol, text) for text in protocol.wires()]
+    spec = {"name": name, "fields": list(tables.fields.values()), "messages": tables.messages, "wires": wires}
+    head = (
+        f"-- A Wireshark dissector for {name}, written by `wireproto export`. Try: tshark -X lua_script:THIS_FILE\n"
+        "-- It needs Wireshark 4.0 or newer. The protocol is the table `spec`; the rest reads packets by it.\n"
+    )
+    files = [Path(__file__).with_name("lua").joinpath(f"{part}.lua").read_text(encoding="utf-8") for part in LUA_FILES]
+    return "\n".join([head, *files]).replace("local spec = {}", f"local spec = {_lua(spec, 0)}")
 
 
 class _Tables:
     def __init__(self) -> None:
         self.fields: dict[str, dict[str, Any]] = {}
+        self.messages: dict[str, dict[str, Any]] = {}
 
-    def side(self, phases: Phases) -> dict[str, Any]:
-        """Lua does not follow the states, so another framing than the usual can only come first."""
-        early = [framing for framing in phases.carried if framing is not phases.usual]
-        if early[1:] or (early and not phases.openers and _comes_later(phases)):
-            return {"unreadable": True}
-        opening = {**self.framing(phases, early[0]), "once": bool(phases.openers)} if early else None
-        return {**self.framing(phases, phases.usual), "opening": opening}
+    def message(self, cls: type[Message]) -> str:
+        if (name := cls.__name__) not in self.messages:
+            node, tag = describe(Nested(cls)), cls.__tag__
+            table = self.messages[name] = dict[str, Any](name=name, size=n.fixed_size(node))
+            table["tag"] = ",".join(map(str, tag)) if isinstance(tag, tuple) else tag
+            table |= {"takes_any_tag": is_wildcard(cls) or None, "body": self.node(node, name)}
+        return name
 
-    def framing(self, phases: Phases, framing: Framing) -> dict[str, Any]:
-        repertoire = phases.framer(framing, phases.midstream.states).repertoire
+    def wire(self, protocol: AnyProtocol, text: bool) -> dict[str, Any]:
+        phases = {side: protocol.phases_for(side, text) for side in SIDES}
+        follows_states = not all(each.is_plain for each in phases.values())
+        table: dict[Any, Any] = {
+            "port": protocol.text_port if text else protocol.port,
+            "suffix": "_text" * text,
+            "transports": ["udp"] if phases["client"].usual.needs_datagrams else ["tcp", "udp"],
+            **{side: self._sender(each, follows_states) for side, each in phases.items()},
+        }
+        if not follows_states:
+            return table
+        moves = {state: {cls.__name__: to for cls, to in row.items()} for state, row in protocol.table.moves.items()}
+        targets = {name: {row[name] for row in moves.values() if name in row} for row in moves.values() for name in row}
+        leads_to = {name: states.pop() for name, states in targets.items() if len(states) == 1}
+        return table | {"start": protocol.table.start, "moves": moves, "leads_to": leads_to}
+
+    def _sender(self, phases: Phases, follows_states: bool) -> dict[str, Any]:
+        numbers: dict[Framer, int] = {}
+
+        def choices(framers: Iterable[Framer]) -> list[int]:
+            return [numbers.setdefault(framer, len(numbers) + 1) for framer in framers]
+
+        table: dict[str, Any] = {"anywhere": choices(phases.framers(phases.midstream))}
+        if follows_states:
+            table["by_state"] = {state: choices(phases.framers(Point((state,), True, True))) for state in phases.places}
+            table["opening"] = choices(phases.framers(phases.start)) if phases.openers else None
+        return table | {"framings": [self._framing(framer.framing, framer.repertoire) for framer in numbers]}
+
+    def _framing(self, framing: Framing, repertoire: Repertoire) -> dict[str, Any]:
         classes = list(repertoire.messages)
         if framing.envelope:
             classes.sort(key=lambda cls: (is_wildcard(cls), vagueness(cls)))
-        table = {
-            key: self.node(v, key) if isinstance(v, n.Node) else v for key, v in framing.dissection(classes).items()
-        }
+        table = framing.dissection()
+        if "frame" in table:
+            table["frame"] = self.node(table["frame"], "frame")
+        if "parts" in table:
+            carried = {part: [cls for cls in classes if framing.carrier(cls) is part] for part in table["parts"]}
+            table["parts"] = [
+                self._framing(part, repertoire._replace(messages=tuple(own))) for part, own in carried.items()
+            ]
         return table | {
+            "start": framing.start or None,
+            "max_size": framing.max_size,
             "messages": [cls.__name__ for cls in classes],
             "rivals": {cls.__name__: True for cls in classes if cls in repertoire.rivals},
             "tolerant": repertoire.delivers_unknown,
+            "extensible": repertoire.extensible or None,
         }
 
     def field(self, path: str, kind: str, labels: Any = None) -> str:
@@ -146,6 +181,21 @@ class _Tables:
                     "zigzag": node.zigzag,
                     "field": self.field(path, "int64" if node.zigzag else "uint64"),
                 }
+            case n.Decimal():
+                return {**kind, "field": self.field(path, "int64")}
+            case n.Variant():
+                members = [self.message(cls) for cls in node.construct.members]
+                return {**kind, "tag": self.node(describe(node.construct.tag), f"{path}_tag"), "members": members}
+            case n.Until() if isinstance(node.predicate, ExprMixin):
+                return {**kind, "is_last": _function(node.predicate), "inner": self.node(node.inner, path)}
+            case n.Transform(inner=n.Node() as inner, is_stream=False):
+                is_xor = isinstance(node.construct, ProcessXor)
+                if how := "xor" if is_xor else {swapbytes: "reversed", swapbitsinbytes: "reflected"}.get(node.decode):
+                    table = {**kind, "how": how, "key": _function(node.construct.padfunc) if is_xor else None}
+                    inner = n.Payload(inner.construct, None) if _is_in_frame(path, "payload") else inner
+                    return {**table, "size": node.amount, "inner": self.node(inner, path, labels)}
+            case n.Adapted() if _holds_payload(node):
+                pass
             case n.Payload():
                 return {**kind, "length": _function(node.length)}
             case n.Blob():
@@ -160,7 +210,8 @@ class _Tables:
             case n.Stripped() if len(node.pad) == 1 and isinstance(node.inner, n.Blob):
                 return {**self.node(node.inner, path, labels), "pad": node.pad}
             case n.Prefixed():
-                prefix = self.node(node.prefix, "frame.length" if _holds_payload(node) else f"{path}_length")
+                is_the_frames = _is_in_frame(path, "payload") or _holds_payload(node)
+                prefix = self.node(node.prefix, "frame.length" if is_the_frames else f"{path}_length")
                 return {
                     **kind,
                     "prefix": prefix,
@@ -192,6 +243,7 @@ class _Tables:
                     **kind,
                     "count": _function(node.count),
                     "prefix": prefix or None,
+                    "is_tag": _is_in_frame(path, "type") or None,
                     "inner": self.node(node.inner, path),
                 }
             case n.Group():
@@ -206,7 +258,8 @@ class _Tables:
                     }
                     for f in node.fields
                 ]
-                return {"kind": "group", "title": path.rpartition(".")[2], "fields": fields, "focus": focus}
+                table = {"kind": "group", "title": path.rpartition(".")[2], "fields": fields, "focus": focus}
+                return {**table, "is_tag": _is_in_frame(path, "type") or None}
             case n.Branch():
                 cases = [
                     {"key": _constant(key), "node": self.node(case, path, labels)} for key, case in node.cases.items()
@@ -254,11 +307,17 @@ class _Tables:
 
     def _form(self, spelling: Any, path: str) -> dict[str, Any]:
         captures = []
-        for name, field in zip(spelling.names, spelling.fields, strict=True):
-            is_number = isinstance(field, t.Number | t.Run)
+        for name, given in zip(spelling.names, spelling.fields, strict=True):
+            field = given.field if isinstance(given, t.OrEmpty) else given
+            kinds = {t.Number: "int64", t.Run: "int64", t.Real: "double", t.Body: "bytes"}
+            kind = "uint64" if getattr(field, "high", 0) >> 63 > 0 else kinds.get(type(field), "string")
             captures.append(
                 {
-                    "field": self.field(f"{path}.{name}", "int64" if is_number else "string"),
+                    "field": self.field(f"{path}.{name}", kind),
+                    "may_be_empty": field is not given or None,
+                    "is_unsigned": kind == "uint64" or None,
+                    "is_real": kind == "double" or None,
+                    "is_body": kind == "bytes" or None,
                     "low": getattr(field, "low", None),
                     "high": getattr(field, "high", None),
                     "is_run": isinstance(field, t.Run) or None,
@@ -280,13 +339,8 @@ class _Tables:
         return {**patterns, "loose": spelling.loose, "captures": captures, "stated": stated}
 
 
-def _comes_later(phases: Phases) -> bool:
-    """Whether a state with a framing of its own can follow one where this side speaks in the usual one."""
-    table = phases.table
-    own = {state: {place[cls] for cls in place if cls in table.rows[state]} for state, place in phases.places.items()}
-    everything = {cls for row in table.moves.values() for cls in row}
-    later = table.reachable([state for state in own if phases.usual in own[state]], everything)
-    return any(own.get(state, set()) - {phases.usual} for state in later)
+def _is_in_frame(path: str, name: str) -> bool:
+    return path.startswith("frame.") and path.endswith(f".{name}")
 
 
 def _holds_payload(node: n.Node) -> bool:
@@ -309,12 +363,10 @@ def _conversion(node: n.Node) -> Any:
 def _expression(value: Any) -> str:
     if isinstance(value, This):
         return f"get({', '.join(['c', *(_lua(_constant(step), 9) for step in steps_of(value))])})"
-    if isinstance(value, BinExpr) and value.op in _INFIX:
-        return f"({_expression(value.lhs)} {_INFIX[value.op]} {_expression(value.rhs)})"
-    if isinstance(value, BinExpr) and value.op in _CALLS:
-        return f"{_CALLS[value.op]}(number({_expression(value.lhs)}), number({_expression(value.rhs)}))"
+    if isinstance(value, BinExpr) and value.op.__name__ in _OPERATORS:
+        return f"number(int.{value.op.__name__}({_expression(value.lhs)}, {_expression(value.rhs)}))"
     if isinstance(value, UniExpr) and value.op is operator.neg:
-        return f"(0 - {_expression(value.operand)})"
+        return f"int.sub(0, {_expression(value.operand)})"
     if isinstance(value, UniExpr) and value.op is operator.not_:
         return f"number(not truthy({_expression(value.operand)}))"
     return _lua(_constant(value), 9)
@@ -342,13 +394,18 @@ def _lua(value: Any, depth: int) -> str:
     if isinstance(value, dict):
         keys = {
             key: key
-            if type(key) is str and key.isascii() and key.islower() and key.isidentifier()
+            if type(key) is str and key.isascii() and key.islower() and key.isidentifier() and key not in _LUA_WORDS
             else f"[{_lua(key, 9)}]"
             for key in value
         }
         items = [f"{keys[key]} = {_lua(item, depth + 1)}" for key, item in value.items() if item is not None]
     elif isinstance(value, list):
         items = [_lua(item, depth + 1) for item in value]
+    elif abs(value) >= EXACT:
+        if abs(value) >> 99:
+            return "{}"  # equal to nothing that Lua can read
+        limbs = [*(value >> shift & 0xFFFFFF for shift in (0, 24, 48)), value >> 72]
+        return f"wide({_lua(limbs, 9)})"
     else:
         return str(value).lower() if isinstance(value, bool) else str(int(value))
     if sum(map(len, items)) < 90:

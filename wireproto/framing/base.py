@@ -92,9 +92,9 @@ class Framing:
         """For the spec: sentences, and the layouts to draw."""
         raise NotImplementedError
 
-    def dissection(self, messages: list[type[Message]]) -> dict[str, Any]:
-        """For `dissector.lua`. By default, it shows the stream as bytes."""
-        return {"unreadable": True}
+    def dissection(self) -> dict[str, Any]:
+        """For export/lua/framings.lua. By default, it shows the stream as bytes."""
+        return {"kind": "bytes"}
 
 
 class Duplex(NamedTuple):

@@ -120,6 +120,10 @@ class Envelope:
             return f"the frame has no field 'type', and nothing else tells {names} apart"
         return f"{names} have the same tag, {first.__tag__!r}, and no constant, check, size or state tells them apart"
 
+    def dissection(self) -> dict[str, Any]:
+        table = {"frame": self.node, "trail": self.after_payload if self.payload.construct is MESSAGE else 0}
+        return table | {"inline": self.is_inline or None, "trims_zeros": self.trim_zeros or None}
+
     def _check(self, is_whole: bool) -> None:
         is_message = self.payload.construct is MESSAGE
         if self.is_inline and not is_message:

@@ -28,6 +28,10 @@ class Escaped(Framing):
         yield from self.frames.describe()
         yield f"Each frame is {self.stuffing}, and has the byte {self.start.hex()} before it."
 
+    def dissection(self) -> dict[str, Any]:
+        stuffing = self.stuffing.dissection()
+        return {**self.frames.envelope.dissection(), "kind": "escaped" if stuffing else "bytes", "stuffing": stuffing}
+
 
 class _EscapedFramer(Framer):
     recovers = True

@@ -5,9 +5,8 @@ from typing import Any
 
 from ..errors import DeclarationError
 from ..schema import nodes as n
-from ..schema.message import Message
 from .base import Framer, Framing, Repertoire
-from .envelope import FRAME, MESSAGE, Envelope
+from .envelope import FRAME, Envelope
 from .noisy import NoisyFramer
 from .plain import PlainFramer
 
@@ -45,9 +44,5 @@ class Frames(Framing):
             sentences.append(f"After noise, look for the next {'sync word' if self.start else 'frame that checks'}.")
         yield " ".join(sentences)
 
-    def dissection(self, messages: list[type[Message]]) -> dict[str, Any]:
-        envelope = self.envelope
-        if envelope.is_transformed or (envelope.payload.construct is MESSAGE and not envelope.is_inline):
-            return super().dissection(messages)
-        table = {"frame": envelope.node, "max_size": self.max_size, "sync": self.start or None}
-        return table | {"inline": envelope.is_inline or None}
+    def dissection(self) -> dict[str, Any]:
+        return {**self.envelope.dissection(), "kind": "frames", "sync": self.start or None}

@@ -73,10 +73,9 @@ class Lines(Framing):
             sentences.append(f"Until a connection has sent its first ending, {silence} ends a line too.")
         yield " ".join(sentences)
 
-    def dissection(self, messages: list[type[Message]]) -> dict[str, Any]:
-        if self.start or any(getattr(template_of(cls), "counted", None) for cls in messages):
-            return super().dissection(messages)
-        return {"ending": b"\n" if self.is_text else self.end, "quiet": bool(self.quiet), "max_size": self.max_size}
+    def dissection(self) -> dict[str, Any]:
+        table = {"kind": "lines", "ending": b"\n" if self.is_text else self.end, "quiet": bool(self.quiet)}
+        return {**table, "checksum_size": len(self.checksum(b"")) if self.checksum else 0}
 
 
 class _LineFramer(Framer):

@@ -51,6 +51,9 @@ class Mixed(Framing):
         for part in self.parts:
             yield from part.describe()
 
+    def dissection(self) -> dict[str, Any]:
+        return {"kind": "mixed", "parts": self.parts}
+
 
 class _MixedFramer(Framer):
     filler = b" \t\r\n"

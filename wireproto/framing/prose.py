@@ -39,8 +39,8 @@ class Prose(Framing):
     def describe(self) -> Iterator[str]:
         yield "Messages follow one another with nothing between them. The longest form that fits is the message."
 
-    def dissection(self, messages: list[type[Message]]) -> dict[str, Any]:
-        return {"prose": True, "max_size": self.max_size}
+    def dissection(self) -> dict[str, Any]:
+        return {"kind": "prose"}
 
 
 class _ProseFramer(Framer):

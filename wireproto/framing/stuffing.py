@@ -23,6 +23,10 @@ class Stuffing:
         """Raises `ValueError`."""
         raise NotImplementedError
 
+    def dissection(self) -> dict[str, Any] | None:
+        """How Wireshark undoes it, if it can."""
+        return None
+
     def __str__(self) -> str:
         return f"stuffed by {type(self).__name__}"
 
@@ -60,6 +64,10 @@ class Escaping(Stuffing):
             return data
         return self._escaped.sub(self._read_pair, data)
 
+    def dissection(self) -> dict[str, Any]:
+        codes = {pair[1]: byte[0] for pair, byte in self._bytes.items()}
+        return {"delimiter": self.delimiter, "escape": self._escape[0], "codes": codes}
+
     def _read_pair(self, match: re.Match[bytes]) -> bytes:
         if (byte := self._bytes.get(match[0])) is None:
             raise BadEscape(match)
@@ -84,6 +92,9 @@ class _Cobs(Stuffing):
             return self._library.decode(data)  # type: ignore[no-any-return]
         except self._library.DecodeError as error:
             raise ValueError(f"not COBS: {error}") from None
+
+    def dissection(self) -> dict[str, Any]:
+        return {"delimiter": self.delimiter, "is_cobs": True}
 
     def __str__(self) -> str:
         return "encoded by COBS (consistent overhead byte stuffing)"

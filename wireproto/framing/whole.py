@@ -45,6 +45,10 @@ class Delimited(_Whole):
             f"are ignored. A payload is at most {self.max_size:,} bytes."
         )
 
+    def dissection(self) -> dict[str, Any]:
+        stuffing = self.stuffing.dissection()
+        return {**self.envelope.dissection(), "kind": "delimited" if stuffing else "bytes", "stuffing": stuffing}
+
 
 class Datagrams(_Whole):
     """Each datagram, or WebSocket message, is one frame. The construct's `payload` is usually `MESSAGE`."""
@@ -60,6 +64,9 @@ class Datagrams(_Whole):
     def describe(self) -> Iterator[str | n.Node]:
         yield self.envelope.node
         yield f"Each datagram is one frame. A payload is at most {self.max_size:,} bytes."
+
+    def dissection(self) -> dict[str, Any]:
+        return {**self.envelope.dissection(), "kind": "datagrams"}
 
 
 class _WholeFramer(Framer):

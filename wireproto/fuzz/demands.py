@@ -41,7 +41,7 @@ class Demands:
         prompt = self._prompt_in(table.start)
         self.greeting = Answer(f"{either(prompt)} on connecting", prompt + self.errors) if prompt else None
         self.answer_to = once(self._answer_to)
-        self._has_rules = {cls for cls in from_client if states_values(cls)}
+        self._has_rules = {cls for cls in (*from_client, *from_server) if states_values(cls)}
 
     def is_valid(self, message: Message) -> bool:
         cls = type(message)
