@@ -1,7 +1,7 @@
 """Generated code is held to construct itself, on random schemas, values and damaged bytes."""
 
 from copy import deepcopy
-from io import BytesIO
+from io import BufferedReader, BytesIO
 from random import Random
 
 import pytest
@@ -27,6 +27,10 @@ def outcome(function, *arguments):
         return repr(function(*arguments))  # as text, so that NaN equals NaN and 1 differs from True
     except (DecodeError, EncodeError):
         return "refused"
+
+
+def from_file(codec, file):
+    return codec.decode_stream(file), file.tell()
 
 
 def damaged(data, random):
@@ -66,7 +70,7 @@ def check(source, seed):
         assert decoded == "refused" or decoded == repr(freeze(schema.parse(data))), data
         prefix = outcome(codec.decode_prefix, data)
         assert prefix == outcome(interpreter.decode_prefix, data, 0, {}), data
-        assert prefix == outcome(lambda file=BytesIO(data): (codec.decode_stream(file), file.tell())), data  # noqa: B008
+        assert prefix == outcome(from_file, codec, BufferedReader(BytesIO(data), 4)), data
 
 
 @settings(max_examples=settings().max_examples * 5)

@@ -36,7 +36,8 @@ def test_fields_share_one_budget_for_expansion(method, module):
 @pytest.mark.parametrize(
     "schema, data",
     [
-        (c.Compressed(c.GreedyRange(c.Struct(a=c.Byte)), "zlib"), zlib.compress(bytes(1 << 20))),
+        (c.Compressed(c.GreedyRange(c.Struct(a=c.Byte)), "zlib"), zlib.compress(bytes(4 << 20))),
+        (c.Compressed(c.Bitwise(c.GreedyBytes), "zlib"), zlib.compress(bytes(4 << 20))),
         (c.Compressed(c.GreedyRange(c.Struct(a=c.VarInt)), "zlib"), zlib.compress(bytes(1 << 20))),
         (c.Optional(c.Compressed(c.GreedyRange(c.Pickled), "zlib")), zlib.compress(b"N." * (1 << 20))),
         (CHOICE, bytes(40)),
@@ -44,7 +45,7 @@ def test_fields_share_one_budget_for_expansion(method, module):
         (c.Struct(n=c.Byte, cube=c.Array(this.n, c.Array(this.n, c.Array(this.n, c.Pass[this.n])))), b"\xff"),
         (c.PrefixedArray(c.Int32ub, c.Pointer(0, c.Byte)), b"\xff\xff\xff\xff"),
     ],
-    ids=["records", "varints", "interpreted", "select", "pointers", "empty items", "one byte again"],
+    ids=["records", "bits", "varints", "interpreted", "select", "pointers", "empty items", "one byte again"],
 )
 def test_work_is_refused_past_the_budget(schema, data):
     with pytest.raises(DecodeError, match="over the budget"):
@@ -56,6 +57,31 @@ def test_the_budget_grows_with_the_input():
     assert len(Codec(c.Compressed(c.GreedyRange(c.Struct(a=c.Byte)), "zlib")).decode(zlib.compress(rows, 0))) == len(
         rows
     )
+
+
+def test_a_caller_may_allow_more():
+    codec, blank = Codec(c.Compressed(c.GreedyRange(c.VarInt), "zlib")), zlib.compress(bytes(400_000))
+    assert len(codec.decode(blank, _budget=2)) == 400_000
+    with pytest.raises(DecodeError, match="over the budget"):
+        codec.decode(blank)
+
+
+@pytest.mark.parametrize(
+    "field", [c.NullTerminated(c.GreedyBytes, require=False), c.NullStripped(c.GreedyBytes, b"aa")]
+)
+def test_what_construct_does_a_byte_at_a_time(field):
+    assert len(Codec(c.Compressed(field, "zlib")).decode(zlib.compress(b"a" * (30 << 20), 1))) in (0, 30 << 20)
+
+
+@pytest.mark.parametrize("size", [2**this.n, 1 + (1 << this.n)])
+def test_a_huge_power(size):
+    with pytest.raises(DecodeError, match="over 4096"):
+        Codec(c.Struct(n=c.Int32ub, data=c.Bytes(size))).decode(b"\x7f\xff\xff\xff")
+
+
+@pytest.mark.parametrize("method, module", [("gzip", gzip), ("bzip2", bz2), ("lzma", lzma)])
+def test_streams_in_a_row(method, module):
+    assert Codec(c.Compressed(c.GreedyBytes, method)).decode(module.compress(b"ab") * 3) == b"ababab"
 
 
 def test_rebuffered_neither_waits_nor_remembers():

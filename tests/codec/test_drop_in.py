@@ -47,6 +47,27 @@ def test_a_file_or_a_pipe_is_left_just_after_each_value(schema, one):
             assert stream.read(1) == b"!"
 
 
+@pytest.mark.parametrize("field", [c.Peek(c.Byte), c.GreedyRange(c.Const(b"X")), c.Optional(c.Const(b"X"))])
+@pytest.mark.parametrize("buffering", [-1, 0])
+def test_looking_ahead_in_a_pipe_loses_nothing_unsaid(field, buffering):
+    reading, writing = os.pipe()
+    os.write(writing, b"abc")
+    codec = Codec(c.Struct(a=c.Byte, more=field))
+    with open(reading, "rb", buffering) as pipe, open(writing, "wb"):
+        if buffering:
+            assert [codec.decode_stream(pipe).a for _ in range(2)] == [97, 98]
+        else:
+            with pytest.raises(DecodeError, match="a pipe cannot go back"):
+                codec.decode_stream(pipe)
+
+
+def test_offsets_in_a_file_are_the_files(tmp_path):
+    (path := tmp_path / "rows").write_bytes(bytes(30_000))
+    with open(path, "rb") as file:
+        rows = [Codec(c.RawCopy(c.Int24ub)).decode_stream(file).offset1 for _ in range(4)]
+    assert rows == [0, 3, 6, 9]
+
+
 def test_a_whole_file(tmp_path):
     (path := tmp_path / "name").write_bytes(b"\1ak")
     assert Codec(NAME).decode_file(path, size=1).key == b"k"
@@ -76,6 +97,7 @@ def test_a_codec_can_be_pickled(leaf):
             return error.reason
 
     assert outcome(pickle.loads(pickle.dumps(codec := Codec(build(leaf), size=1)))) == outcome(codec)
+    assert pickle.loads(pickle.dumps(codec.decode_prefix)).keywords == {"size": 1}
 
 
 @pytest.mark.parametrize("kind", [c.Sequence(c.Byte, c.Byte), c.Byte[2]])

@@ -31,6 +31,10 @@ LABELLED = c.Struct(t=c.Enum(c.Byte, on=1), v=c.Switch(this.t, {"on": c.Int16ub}
         (c.Struct(a=c.Flag, stop=c.StopIf(this.a), b=c.Byte), {"a": True, "b": 1}),
         (c.NullTerminated(c.GreedyBytes, include=True), b"a\0"),
         (LABELLED, {"t": 1, "v": 5}),
+        (c.Struct(p=c.Peek(c.Byte), a=c.IfThenElse(this.p == 1, c.Int16ub, c.Int16ul)), {"p": 1, "a": 5}),
+        (c.Sequence(c.Byte, c.Byte), [1, 2, 3]),
+        (c.Struct(k=c.Byte, v=c.Switch(this.k, {1: c.Pass})), {"k": 1, "v": 5}),
+        (c.Struct(k=c.Byte, v=c.Switch(this.k, {}, default=c.Computed(None))), {"k": 1, "v": 5}),
     ],
 )
 def test_values_that_construct_would_garble_are_refused(schema, value):

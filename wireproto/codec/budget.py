@@ -1,6 +1,6 @@
 """`Budget`: what one decode may spend, so that a few bytes never buy much time or memory."""
 
-import io
+import operator
 import zlib
 from math import inf
 from typing import Any, Self
@@ -12,9 +12,12 @@ MAX_BYTES, BYTES_PER_BYTE = 64 << 20, 4  # expanded, or read again
 MAX_STEPS, STEPS_PER_BYTE = 1 << 18, 32  # items, as generated code reads them
 MAX_SLOW_STEPS, SLOW_STEPS_PER_BYTE = 1 << 15, 12  # and as the interpreter does
 CALL = 8  # steps, for a recursion, a jump, or an option that fails
-NUMBERS_PER_STEP = 8
+NUMBERS_PER_STEP, ROWS_PER_STEP = 8, 4
+MAX_EXPONENT = 4096
+FACTOR = "_budget"  # the keyword that multiplies it
 SEARCH_DISCOUNT = 16  # to look through bytes costs far less than to keep them
 RATIOS = {"zlib": 1032, "gzip": 1032, "lz4": 256, "bzip2": inf, "lzma": inf}  # the most that each can expand
+_NEXT_STREAM = {"gzip": (b"\x1f\x8b",), "bzip2": (b"BZh",), "lzma": (b"\xfd7zXZ", b"]")}
 
 
 class Refused(ExplicitError):  # type: ignore[misc]
@@ -26,6 +29,7 @@ class Budget(str):
 
     depth = 0
     size: float
+    times: float
     steps: float
     slow_steps: float
     bytes_left: float
@@ -37,26 +41,47 @@ class Budget(str):
         self.steps -= steps
         self.bytes_left -= size
         if self.steps < 0:
-            raise self._over(f"{MAX_STEPS + STEPS_PER_BYTE * self.size:,} steps")
+            raise self._over(MAX_STEPS + STEPS_PER_BYTE * self.size, "steps")
         if self.bytes_left < 0:
-            raise self._over(f"{MAX_BYTES + BYTES_PER_BYTE * self.size:,} bytes, expanded or read again")
+            raise self.exhausted()
 
     def spend_slowly(self, size: int = 0) -> None:
         self.slow_steps -= 1
         if self.slow_steps < 0:
-            raise self._over(f"{MAX_SLOW_STEPS + SLOW_STEPS_PER_BYTE * self.size:,} steps of construct's interpreter")
+            raise self._over(MAX_SLOW_STEPS + SLOW_STEPS_PER_BYTE * self.size, "steps of construct's interpreter")
         if size:
             self.spend(0, size)
 
-    def _over(self, allowed: str) -> Exception:
-        return Refused(f"over the budget for {self.size:,} bytes of input, which is {allowed}")
+    def exhausted(self) -> Exception:
+        return self._over(MAX_BYTES + BYTES_PER_BYTE * self.size, "bytes, expanded or read again")
+
+    def _over(self, allowed: float, unit: str) -> Exception:
+        return Refused(f"over the budget for {self.size:,} bytes of input, which is {self.times * allowed:,} {unit}")
 
 
-def budget_for(size: float) -> Budget:
-    budget = Budget()
-    budget.size, budget.bytes_left = size, MAX_BYTES + BYTES_PER_BYTE * size
-    budget.steps, budget.slow_steps = MAX_STEPS + STEPS_PER_BYTE * size, MAX_SLOW_STEPS + SLOW_STEPS_PER_BYTE * size
+def budget_for(size: float, parameters: dict[str, Any] | None = None) -> Budget:
+    budget, times = Budget(), parameters.get(FACTOR, 1) if parameters else 1
+    budget.size, budget.times, budget.bytes_left = size, times, times * (MAX_BYTES + BYTES_PER_BYTE * size)
+    budget.steps = times * (MAX_STEPS + STEPS_PER_BYTE * size)
+    budget.slow_steps = times * (MAX_SLOW_STEPS + SLOW_STEPS_PER_BYTE * size)
     return budget
+
+
+def power(base: Any, exponent: Any) -> Any:
+    return base ** _modest(exponent)
+
+
+def shifted(number: Any, places: Any) -> Any:
+    return number << _modest(places)
+
+
+def _modest(exponent: Any) -> Any:
+    if exponent > MAX_EXPONENT:
+        raise Refused(f"an exponent or a shift of {exponent}, which is over {MAX_EXPONENT}")
+    return exponent
+
+
+BOUNDED = {operator.pow: power, operator.lshift: shifted}
 
 
 def expand(tunnel: Any, data: bytes, context: Any, budget: Budget) -> bytes:
@@ -65,21 +90,25 @@ def expand(tunnel: Any, data: bytes, context: Any, budget: Budget) -> bytes:
     method = type(tunnel)._decode
     name = "lz4" if method is CompressedLZ4._decode else tunnel.encoding if method is Compressed._decode else ""
     name = {"zlib_codec": "zlib", "zip": "zlib", "bz2": "bzip2", "bz2_codec": "bzip2"}.get(name, name)
-    expanded = _decompressed(name, data, room) if len(data) * RATIOS.get(name, 0) >= room else None
+    expanded = _decompressed(name, data, budget, room) if len(data) * RATIOS.get(name, 0) >= room else None
     expanded = tunnel._decode(data, context, budget) if expanded is None else expanded
     budget.spend(CALL, len(expanded))
     return bytes(expanded)
 
 
-def _decompressed(name: str, data: bytes, room: int) -> Any:
-    """No more than `room` bytes. None if that is safe to leave to construct, which knows what to say of bad data."""
-    decompressor = _decompressor(name)
-    expanded = decompressor.decompress(data, room)
-    if len(expanded) >= room or (decompressor.eof and not decompressor.unused_data):
-        return expanded
-    if name in ("gzip", "bzip2", "lzma") and decompressor.eof:  # more streams may follow
-        expanded = _module(name).open(io.BytesIO(data)).read(room)
-    return expanded if len(expanded) >= room else None
+def _decompressed(name: str, data: bytes, budget: Budget, room: int) -> Any:
+    """None if that is safe to leave to construct, which knows what to say of bad data."""
+    pieces = []
+    while True:
+        pieces.append((decompressor := _decompressor(name)).decompress(data, room))
+        room -= len(pieces[-1]) + len(decompressor.unused_data or b"") // SEARCH_DISCOUNT
+        data = (decompressor.unused_data or b"").lstrip(b"\0" if name == "gzip" else b"")
+        if room <= 0:
+            raise budget.exhausted()
+        if decompressor.eof and not data:
+            return b"".join(pieces)
+        if not (decompressor.eof and data.startswith(_NEXT_STREAM.get(name, ()))):
+            return None
 
 
 def _module(name: str) -> Any:

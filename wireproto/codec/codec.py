@@ -45,7 +45,7 @@ class Codec(Generic[T]):
     def __init__(self, schema: Any, /, **parameters: Any) -> None:
         if not (issubclass(schema, Record) if isinstance(schema, type) else isinstance(schema, Construct)):
             raise DeclarationError(f"Codec takes a construct or a Record class, not {schema!r}")
-        self._schema, self._parameters, self._compiled = schema, parameters, compiled(schema)
+        self._parameters, self._compiled = parameters, compiled(schema)
 
     @cached_property
     def decode(self) -> _Decode[T]:
@@ -64,7 +64,8 @@ class Codec(Generic[T]):
 
     def decode_stream(self, stream: BinaryIO, /, **parameters: Any) -> T:
         """The next value in a binary file or pipe, which is left just after it."""
-        return read_value(self._compiled, stream, self._parameters | parameters)  # type: ignore[no-any-return]
+        parameters = self._parameters | parameters if parameters else self._parameters
+        return read_value(self._compiled, stream, parameters)  # type: ignore[no-any-return]
 
     def decode_file(self, path: str | PathLike[str], /, **parameters: Any) -> T:
         """The value that is all of a file."""
@@ -77,20 +78,8 @@ class Codec(Generic[T]):
         _ = self.decode, self.encode
         return list(self._compiled.slow_fields)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from .pickling import dumps  # slow to import
-
-        return _unpickled, (dumps((self._schema, self._parameters)),)
-
     def _with_parameters(self, function: Any) -> Any:
         if not self._parameters:
             return function
         vars(bound := partial(function, **self._parameters))["__wrapped__"] = function  # for `inspect.getsource`
         return bound
-
-
-def _unpickled(data: bytes) -> Codec[Any]:
-    import pickle
-
-    schema, parameters = pickle.loads(data)
-    return Codec(schema, **parameters)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
+from types import MethodType
 from typing import Any
 
 from ..schema import nodes as n
@@ -34,39 +35,36 @@ class Compiled:
     @cached_property
     def decode(self) -> Any:
         source = Source()
-        with source.accepting("decode", f"data, /, **{KEYWORDS}", self.interpreter.decode, f"data, {KEYWORDS}"):
+        with source.accepting("decode", f"_, data, /, **{KEYWORDS}", self.interpreter.decode, f"data, {KEYWORDS}"):
             source.add(f"{ALL} = len(data)")
             reader = self._reader(source, "0", ALL)
             source.add(f"return {reader.read_all(self.node, []).code}")
         self.slow_fields |= dict.fromkeys(reader.slow_fields)
-        return source.compile("decode")
+        return self._as_method(source, "decode")
 
     @cached_property
     def decode_prefix(self) -> Any:
         source, otherwise = Source(), self.interpreter.decode_prefix
         with source.accepting(
-            "decode_prefix", f"data, first=0, /, **{KEYWORDS}", otherwise, f"data, first, {KEYWORDS}"
+            "decode_prefix", f"_, data, first=0, /, **{KEYWORDS}", otherwise, f"data, first, {KEYWORDS}"
         ):
             source.add(f"{ALL} = len(data)")
             source.defer_if(f"not 0 <= first <= {ALL}")
             reader = self._reader(source, "first", ALL)
             reader.cursor.count_from_zero()
-            value = reader.read(self.node, [])
-            reader.cursor.flush()
-            reader.cursor.check_bounds()
-            source.add(f"return {value.code}, {reader.cursor.here} - first")
-        return source.compile("decode_prefix")
+            self._return_prefix(reader, "first")
+        return self._as_method(source, "decode_prefix")
 
     @cached_property
     def encode(self) -> Any:
         source = Source()
-        with source.accepting("encode", f"value, /, **{KEYWORDS}", self.interpreter.encode, f"value, {KEYWORDS}"):
+        with source.accepting("encode", f"_, value, /, **{KEYWORDS}", self.interpreter.encode, f"value, {KEYWORDS}"):
             writer = Writer(source, {})
             writer.scope.outer = KEYWORDS
             self.write(writer, self.node, "value", f"**{KEYWORDS}")
             source.add(f"return {writer.output.joined()}")
         self.slow_fields |= dict.fromkeys(writer.slow_fields)
-        return source.compile("encode")
+        return self._as_method(source, "encode")
 
     def write(self, writer: Writer, node: n.Node, value: str, keywords: str) -> None:
         """Generate all of an encoding, with a check that it reads back if the schema leaves that in doubt."""
@@ -79,10 +77,27 @@ class Compiled:
             source.reject_if(f"not {is_same} and {difference}({value}, {read}) is not None")
 
     @cached_property
+    def is_placed(self) -> bool:
+        """Whether a value holds offsets."""
+        return self._has(n.Position, n.Raw)
+
+    @cached_property
+    def try_prefix(self) -> Callable[..., Any] | None:
+        """Gives a value and its size, or None; if no more bytes could change a value that is found."""
+        if self._has(n.End, n.Peek, n.Select) or roams(self.node) or takes_the_rest(self.node):
+            return None
+        source = Source()
+        with source.accepting("try_prefix", f"data, origin, {KEYWORDS}", lambda *_: None):
+            source.add(f"{ALL} = len(data)")
+            reader = self._reader(source, "0", ALL)
+            reader.cursor.origin = "origin"
+            self._return_prefix(reader, "0")
+        return None if reader.slow_fields or not n.min_size(self.node) else source.compile("try_prefix")
+
+    @cached_property
     def measure(self) -> Callable[..., Any] | None:
         """A generator that yields how many bytes it needs, if generated code can tell that from the value alone."""
-        is_placed = any(isinstance(part, n.Position | n.Raw | n.End | n.Peek) for part in all_parts(self.node))
-        if is_placed or roams(self.node) or takes_the_rest(self.node):
+        if self.is_placed or self._has(n.End, n.Peek) or roams(self.node) or takes_the_rest(self.node):
             return None
         source = Source()
         with source.block(f"def measure(data, {KEYWORDS}):"):
@@ -93,6 +108,24 @@ class Compiled:
             source.add("yield")
         return None if reader.slow_fields else source.compile("measure")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .pickling import dumps  # slow to import
+
+        return _unpickled, (dumps(self._record or self._construct),)
+
+    def _as_method(self, source: Source, name: str) -> Any:
+        """A method can be pickled, and a generated function cannot."""
+        return MethodType(source.compile(name), self)
+
+    def _has(self, *kinds: type[n.Node]) -> bool:
+        return any(isinstance(part, kinds) for part in all_parts(self.node))
+
+    def _return_prefix(self, reader: Reader, start: str) -> None:
+        value = reader.read(self.node, [])
+        reader.cursor.flush()
+        reader.cursor.check_bounds()
+        reader.source.add(f"return {value.code}, {reader.cursor.here} - {start}")
+
     def _reader(self, source: Source, start: str, end: str) -> Reader:
         reader = Reader(source, start, end, {})
         reader.scope.outer = KEYWORDS
@@ -101,3 +134,9 @@ class Compiled:
 
 
 compiled = lru_cache(1024)(Compiled)
+
+
+def _unpickled(data: bytes) -> Compiled:
+    import pickle
+
+    return compiled(pickle.loads(data))

@@ -2,10 +2,10 @@
 
 import io
 from contextlib import suppress
+from math import inf
 from typing import Any
 
 from ..errors import DecodeError
-from ..schema.shapes import takes_the_rest
 from .compiled import Compiled
 from .runtime import Unsure
 
@@ -14,12 +14,22 @@ SMALL = 1 << 16  # a file up to this size is read whole for each value, if a val
 
 
 def read_value(compiled: Compiled, stream: Any, parameters: dict[str, Any]) -> Any:
-    if compiled.measure is not None:
+    if type(stream) is io.BytesIO:
+        value, taken = compiled.decode_prefix(stream.getvalue(), start := stream.tell(), **parameters)
+        stream.seek(start + taken)
+        return value
+    is_placed = compiled.is_placed
+    if compiled.try_prefix and hasattr(stream, "peek") and (not is_placed or stream.seekable()):
+        found = compiled.try_prefix(stream.peek(1), -stream.tell() if is_placed else 0, parameters)
+        if found:
+            stream.read(found[1])
+            return found[0]
+    if compiled.measure and (compiled.try_prefix or stream.seekable()):  # an option may look past the value
         return _read_measured(compiled, stream, parameters)
     if not stream.seekable():
-        if not takes_the_rest(compiled.node):
-            return compiled.interpreter.decode_stream(_Rewindable(stream), PIECE, parameters)
-        return compiled.decode_prefix(stream.read(), **parameters)[0]
+        return _interpret(compiled, stream, b"", parameters)
+    if not isinstance(getattr(stream, "raw", stream), io.FileIO):  # to find its end may mean to unpack all of it
+        return compiled.interpreter.decode_stream(stream, PIECE, parameters)
     start, size = stream.tell(), stream.seek(0, io.SEEK_END)
     if start > 0 and size > SMALL:
         stream.seek(start)
@@ -37,17 +47,24 @@ def _read_measured(compiled: Compiled, stream: Any, parameters: dict[str, Any]) 
     while (needed := _next_need(measuring)) and _fill(data, stream, needed):
         pass
     if needed is None:  # only the interpreter can tell what it needs
-        rewindable = _Rewindable(stream, bytes(data))
-        value = compiled.interpreter.decode_stream(rewindable, len(data) + PIECE, parameters)
-        left = rewindable.left
-    else:
-        value, taken = compiled.decode_prefix(bytes(data), **parameters)
-        left = len(data) - taken
-    if left and not stream.seekable():
-        raise DecodeError(f"{left} bytes past the value had to be read, and the stream cannot seek back", bytes(data))
-    if left:
-        stream.seek(-left, io.SEEK_CUR)
+        return _interpret(compiled, stream, bytes(data), parameters)
+    value, taken = compiled.decode_prefix(bytes(data), **parameters)
+    _give_back(stream, data[taken:])
     return value
+
+
+def _interpret(compiled: Compiled, stream: Any, taken: bytes, parameters: dict[str, Any]) -> Any:
+    rewindable = _Rewindable(stream, taken)
+    value = compiled.interpreter.decode_stream(rewindable, len(taken) + PIECE, parameters)
+    _give_back(stream, rewindable.finish())
+    return value
+
+
+def _give_back(stream: Any, data: bytearray) -> None:
+    if data and not stream.seekable():
+        raise DecodeError(f"{len(data)} bytes past the value had to be read, and a pipe cannot go back", bytes(data))
+    if data:
+        stream.seek(-len(data), io.SEEK_CUR)
 
 
 def _next_need(measuring: Any) -> int | None:
@@ -66,26 +83,41 @@ def _fill(data: bytearray, stream: Any, size: float) -> bool:
 
 
 class _Rewindable(io.RawIOBase):
-    """A stream that keeps what is read from it, so that the interpreter can seek there."""
+    """A stream that keeps what is read from it, so that the interpreter can seek there.
 
-    def __init__(self, stream: Any, data: bytes = b"") -> None:
-        self._stream, self._data, self._at = stream, bytearray(data), 0
+    Where it can, it only peeks at the last bytes, since they may turn out to lie past the value.
+    """
 
-    @property
-    def left(self) -> int:
-        return max(0, len(self._data) - self._at)
+    def __init__(self, stream: Any, data: bytes) -> None:
+        self._stream, self._data, self._at, self._peeked = stream, bytearray(data), 0, 0
+
+    def finish(self) -> bytearray:
+        """Gives what was taken from the stream past the present position."""
+        taken = len(self._data) - self._peeked
+        self._stream.read(max(0, self._at - taken))
+        return self._data[self._at : taken]
 
     def read(self, size: int = -1) -> bytes:
-        _fill(self._data, self._stream, self._at + size if size >= 0 else float("inf"))
+        self._reach(self._at + size if size >= 0 else inf)
         piece = bytes(self._data[self._at : self._at + size if size >= 0 else None])
         self._at += len(piece)
         return piece
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         if whence == io.SEEK_END:
-            _fill(self._data, self._stream, float("inf"))
+            self._reach(inf)
         self._at = offset + [0, self._at, len(self._data)][whence]
         return self._at
 
     def tell(self) -> int:
         return self._at
+
+    def _reach(self, size: float) -> None:
+        if not hasattr(self._stream, "peek"):
+            _fill(self._data, self._stream, size)
+        while len(self._data) < size and hasattr(self._stream, "peek"):
+            self._stream.read(self._peeked)
+            self._data += (piece := self._stream.peek(1))
+            self._peeked = len(piece)
+            if not piece:
+                break

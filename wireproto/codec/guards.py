@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 from itertools import chain
 from math import inf
+from operator import is_
 from typing import Any
 
 import construct as c
@@ -16,9 +17,9 @@ from ..schema import nodes as n
 from ..schema.constructs import MAX_VARINT_BYTES, Absent, BoundedVarInt, Line, Tagged
 from ..schema.describe import EQUIVALENTS, describe, is_prefixed_array, map_parts, uses_context
 from ..schema.reads import call_of
-from ..schema.shapes import roams
+from ..schema.shapes import holds_nothing, roams
 from ..schema.values import Frozen, fields_of
-from .budget import MAX_NESTING, SEARCH_DISCOUNT, Budget, Refused, budget_for, expand
+from .budget import BOUNDED, MAX_NESTING, SEARCH_DISCOUNT, Budget, Refused, budget_for, expand
 from .runtime import find_end, length_of, strip_units
 
 SPARE_ITEMS = 256  # how many items of an array may take no bytes
@@ -34,6 +35,7 @@ def guarded(construct: Any, locates: bool = True) -> Any:
     if kind is c.LazyBound or kind is Tagged:
         return _Recursion(construct, locates)
     parts = map_parts(construct, partial(guarded, locates=locates))
+    parts |= {name: safe for name, value in vars(construct).items() if (safe := _bounded(value)) is not value}
     if not parts:
         return construct
     twin = copy.copy(construct)
@@ -60,8 +62,12 @@ def guarded(construct: Any, locates: bool = True) -> Any:
         twin.lengthfield = _Prefix(twin.lengthfield) if locates else twin.lengthfield
     elif kind is Line:
         twin.subcon = whole(construct.subcon, twin.subcon)
-    elif kind is c.Switch and construct.default is c.Pass:
-        twin.default = _NoCase(construct.keyfunc)
+    elif kind is c.Switch:
+        twin.cases = {key: Absent() if _is_pass(construct.cases[key]) else case for key, case in twin.cases.items()}
+        twin.default = Absent() if _is_pass(construct.default) else twin.default
+        twin.default = _NoCase(construct.keyfunc) if construct.default is c.Pass else twin.default
+    elif kind is c.Restreamed:
+        return _Metered(twin)
     elif kind is c.IfThenElse:
         for name in (name for name in ("thensubcon", "elsesubcon") if _is_pass(getattr(construct, name))):
             setattr(twin, name, Absent())
@@ -70,7 +76,9 @@ def guarded(construct: Any, locates: bool = True) -> Any:
             _Reread(option) if n.fixed_size(describe(old)) is None else option
             for option, old in zip(twin.subcons, construct.subcons, strict=True)
         ]
-        twin.__class__ = _Optional if [*map(_is_pass, construct.subcons[1:])] == [True] else kind
+        twin.__class__ = (
+            _Optional if [type(describe(option)) for option in construct.subcons[1:]] == [n.Nothing] else kind
+        )
         twin.is_flag = any(isinstance(describe(option), n.Boolean) for option in construct.subcons[:1])
     elif kind in (c.Pointer, c.Peek):
         twin.subcon = _Reread(twin.subcon, always=True)
@@ -87,7 +95,16 @@ lean = partial(guarded, locates=False)
 
 
 def _is_pass(construct: Any) -> bool:
-    return isinstance(describe(construct), n.Nothing)
+    return holds_nothing(describe(construct))
+
+
+def _bounded(value: Any) -> Any:
+    """An expression whose powers and shifts cannot grow huge."""
+    if not isinstance(value, BinExpr):
+        return value
+    operator = BOUNDED.get(value.op, value.op) if callable(value.rhs) else value.op
+    parts = operator, _bounded(value.lhs), _bounded(value.rhs)
+    return value if all(map(is_, parts, (value.op, value.lhs, value.rhs))) else BinExpr(*parts)
 
 
 def _lengths_in(expression: Any) -> Iterator[Any]:
@@ -214,6 +231,28 @@ class _Reread(_Guard):
     _parsereport = _parse
 
 
+class _Metered(_Guard):
+    """`Restreamed` works a byte at a time, so it pays for each."""
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        if type(path) is not Budget:
+            return self.subcon._parsereport(stream, context, path)
+        try:
+            return self.subcon._parsereport(_Meter(stream, path), context, path)
+        except c.StreamError:
+            path.spend_slowly()  # construct turns our refusal into one of its own
+            raise
+
+
+class _Meter:
+    def __init__(self, stream: Any, budget: Budget) -> None:
+        self._stream, self._budget = stream, budget
+
+    def read(self, size: int) -> Any:
+        self._budget.spend_slowly()
+        return self._stream.read(size)
+
+
 class _Rebuild(_Guard):
     def __init__(self, subcon: Any, sized: list[Any]) -> None:
         super().__init__(subcon)
@@ -331,16 +370,18 @@ class _Optional(c.Select):  # type: ignore[misc]
 
 class _Terminated(c.NullTerminated):  # type: ignore[misc]
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
-        if not (isinstance(stream, io.BytesIO) and self.term and self.consume and not self.include):
+        if not (isinstance(stream, io.BytesIO) and self.term):
             return super()._parse(stream, context, path)
         start, data = stream.tell(), stream.getvalue()  # construct's own search takes quadratic time
         first = io.BytesIO.tell(stream)
         if (stop := find_end(data, self.term, first, None)) < 0:
+            stream.read(max(0, len(data) - first) + 1)  # so that a stream still arriving can say so
             if self.require:
-                stream.read(len(data) - first + 1)  # so that a stream still arriving can say so
                 raise c.StreamError(f"no {self.term!r} ends the field")
-            return super()._parse(stream, context, path)
-        stream.read(stop - first + len(self.term))
+            stop = len(data) - max(0, len(data) - first) % len(self.term)
+        else:
+            stream.read(stop - first + len(self.term) * bool(self.consume))
+            stop += len(self.term) * bool(self.include)
         return self.subcon._parsereport(Window(data[first:stop], stream, start), context, path)
 
     def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
@@ -362,7 +403,20 @@ class _Until(c.RepeatUntil):  # type: ignore[misc]
         return result
 
 
+class _Sequence(c.Sequence):  # type: ignore[misc]
+    def _build(self, items: Any, stream: Any, context: Any, path: str) -> Any:
+        if isinstance(items, tuple | list) and len(items) > len(self.subcons):
+            raise Refused(f"{len(items)} items for {len(self.subcons)} fields")
+        return super()._build(items, stream, context, path)
+
+
 class _Stripped(c.NullStripped):  # type: ignore[misc]
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        if len(self.pad) < 2:
+            return super()._parse(stream, context, path)
+        start, data = stream.tell(), strip_units(c.stream_read_entire(stream, path), self.pad)
+        return self.subcon._parsereport(Window(data, stream, start), context, path)
+
     def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
         if (
             self.subcon is c.GreedyBytes
@@ -373,4 +427,4 @@ class _Stripped(c.NullStripped):  # type: ignore[misc]
         return super()._build(value, stream, context, path)
 
 
-_STRICTER = {c.RepeatUntil: _Until, c.NullTerminated: _Terminated, c.NullStripped: _Stripped}
+_STRICTER = {c.Sequence: _Sequence, c.RepeatUntil: _Until, c.NullTerminated: _Terminated, c.NullStripped: _Stripped}

@@ -103,7 +103,7 @@ def interpreter_for(cls: Any, exactly: bool = True) -> Interpreter:
 def parse(construct: Any, stream: Any, parameters: dict[str, Any], size: int | None = None) -> Any:
     """As `parse_stream`, except that `CancelParsing` is an error and not the value None."""
     size = len(stream.getvalue()) if size is None else size
-    return construct._parsereport(stream, parsing_context(parameters), budget_for(size))
+    return construct._parsereport(stream, parsing_context(parameters), budget_for(size, parameters))
 
 
 def parsing_context(parameters: dict[str, Any]) -> Any:

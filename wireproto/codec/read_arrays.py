@@ -6,7 +6,7 @@ from construct.expr import ExprMixin, Path2
 from ..schema import nodes as n
 from ..schema.reads import EVERYTHING, expression_reads, function_reads
 from ..schema.shapes import roams
-from .budget import NUMBERS_PER_STEP
+from .budget import NUMBERS_PER_STEP, ROWS_PER_STEP
 from .cursor import BitCursor, Run
 from .generator import byte_order, fails_below, is_one_word, number_format, pieces
 from .guards import SPARE_ITEMS
@@ -94,7 +94,9 @@ def _items(reader: ReadsNodes, node: n.Repeat, count: str | None, watched: bool)
     source, cursor, item = reader.source, reader.cursor, node.inner
     size, is_plain = n.fixed_size(item), isinstance(item, n.Integer | n.Float | n.Boolean | n.Bits)
     if reader.budget and count is not None:
-        source.add(f"{reader.budget}.spend({count}{f' // {NUMBERS_PER_STEP}' * is_plain})")
+        is_row = bool(size) and all(number_format(child) for child in n.children(item) or [item])
+        per_step = NUMBERS_PER_STEP if is_plain else ROWS_PER_STEP if is_row and type(item) is n.Group else 1
+        source.add(f"{reader.budget}.spend({count} // {per_step})")
     if cursor.is_bits and is_plain and count is not None:
         return _bit_items(reader, node, count), True
     if count is None or not size or cursor.is_bits or not _is_one_run(reader, item) or reader.uses_index(item):

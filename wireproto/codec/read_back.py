@@ -100,7 +100,7 @@ def _in_fields(fields: dict[str, Difference], first_only: bool = False) -> Diffe
             given = fields_of(given) if isinstance(given, Frozen) else given or {}
         for name, part in parts:
             if name in given:
-                one, other = given[name], getattr(read, name, None)
+                one, other = given[name], getattr(read, name, None) if name[:2] != "__" else read[name]
                 if not is_equal(one, other) and (path := part(one, other)) is not None:
                     return f".{name}{path}"
                 if first_only:

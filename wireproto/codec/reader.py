@@ -48,7 +48,7 @@ class Reader(Generator):
         if amplifies(node):
             cursor = self.cursor
             size = f"{MAX_STEPS // STEPS_PER_BYTE}" if cursor.is_growing else f"{cursor.end} - ({cursor.here})"
-            self.budget = self.source.assign(f"budget_for({size})", "budget")
+            self.budget = self.source.assign(f"budget_for({size}, {self.scope.outer})", "budget")
 
     def can_generate(self, node: n.Node) -> bool:
         looks_around = isinstance(node, n.Pointer | n.Seek | n.Peek | n.Union | n.End)

@@ -226,8 +226,9 @@ def strip_units(data: bytes, pad: bytes) -> bytes:
     """As `NullStripped` does, for a pad of several bytes."""
     end, odd = len(data), len(data) % len(pad)
     end -= odd if data.endswith(pad[:odd]) else 0
-    while data.endswith(pad, 0, end):
-        end -= len(pad)
+    for run in (pad * 1024, pad) if end > 1 << 12 else (pad,):
+        while data.endswith(run, 0, end):
+            end -= len(run)
     return data[:end]
 
 

@@ -9,6 +9,7 @@ from construct.expr import BinExpr, ExprMixin, FuncPath, Path, Path2, UniExpr, o
 from ..schema import nodes as n
 from ..schema.reads import Steps, call_of, function_reads, hook_reads, steps_of
 from ..schema.values import record_type
+from .budget import BOUNDED
 from .source import Source
 
 
@@ -122,6 +123,8 @@ class Scope:
             return found.seen + "".join(f"[{bind(step, 'key')}]" for step in rest)
         if isinstance(expression, BinExpr) and expression.op is not operator.contains:
             left, right = self.evaluate(expression.lhs, root), self.evaluate(expression.rhs, root)
+            if expression.op in BOUNDED and callable(expression.rhs):
+                return f"{bind(BOUNDED[expression.op], 'function')}({left}, {right})"
             return f"({left} {opnames[expression.op]} {right})"
         if isinstance(expression, UniExpr):
             return f"({opnames[expression.op]} {self.evaluate(expression.operand, root)})"

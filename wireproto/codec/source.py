@@ -88,7 +88,7 @@ class Source:
     def accepting(self, name: str, arguments: str, otherwise: Callable[..., Any], passed: str = "") -> Iterator[None]:
         """The body of a function that only accepts: if it fails or does not return, `otherwise` decides."""
         with self.block(f"def {name}({arguments}):"):
-            if arguments.startswith("data"):  # which a cursor slices, and expects to be bytes
+            if "data" in arguments.split(", "):  # which a cursor slices, and expects to be bytes
                 self.add("if type(data) is not bytes: data = memoryview(data).tobytes()")
             with self.block("try:"):
                 yield

@@ -17,7 +17,7 @@ from ..schema import nodes as n
 from ..schema.constructs import Absent
 from ..schema.describe import may_hold_containers
 from ..schema.reads import EVERYTHING, Steps, looks_outward, reads
-from ..schema.shapes import all_parts, target_of
+from ..schema.shapes import all_parts, holds_nothing, target_of
 from ..schema.values import record_type
 from .budget import MAX_NESTING
 from .generator import Generator, has_own_parameters, is_one_word, number_format, pieces
@@ -318,8 +318,8 @@ class Writer(Generator):
         if value.members:
             built = from_value(value.members["value"])
         else:
-            given, built = source.assign(f"thaw({value.code})"), Value(result)
-            source.add(f"{result} = {given}.get('value')")
+            given, built = source.assign(f"as_fields({value.code})"), Value(result)
+            source.add(f"{result} = thaw({given}.get('value'))" if narrow(watched, "value") else f"{result} = None")
             with source.block(f"if 'data' in {given}:"):
                 source.add(f"{data} = as_bytes({given}['data'])")
             with source.block("else:"):
@@ -456,7 +456,7 @@ class Writer(Generator):
     def _branch(self, node: n.Branch, value: Value, watched: list[Steps]) -> Value:
         chunk, built = self.source.name("chunk"), self.source.name()
         for case in self.cases(node):
-            if node.by_truth and isinstance(case, n.Nothing) and value is not NONE:  # it would be lost
+            if holds_nothing(case) and value is not NONE:  # it would be lost
                 self.source.reject_if(f"{value.code} is not None")
             with self.alternative(chunk, node):
                 result = self.write(case, value, EVERYTHING if watched else [])

@@ -31,6 +31,11 @@ def target_of(node: n.Recursion | n.Variant) -> n.Node:
     return describe(node.construct.subconfunc())
 
 
+def holds_nothing(node: n.Node) -> bool:
+    """Whether it writes no bytes, and reads as None."""
+    return isinstance(node, n.Nothing) or (isinstance(node, n.Computed) and node.value is None)
+
+
 def roams(node: n.Node) -> bool:
     """Whether it may move about the stream, so that the last position says nothing of what was read."""
     return any(isinstance(part, n.Opaque) and part.roams for part in all_parts(node))
@@ -91,14 +96,14 @@ def is_ambiguous(node: n.Node) -> bool:
             case n.Recursion() | n.Variant():
                 key = identity(part), is_last
                 return key not in followed and check(target_of(part), is_last, followed | {key})
-            case n.Pointer() | n.Seek() | n.Union():
+            case n.Pointer() | n.Seek() | n.Union() | n.Peek():
                 return True
             case n.Opaque() if type(part) is n.Opaque and (
                 part.roams or part.is_lopsided or (part.is_greedy and not is_last)
             ):
                 return True
-            case n.Peek():
-                return False
+            case n.Prefixed() | n.Sized() if any(isinstance(inside, n.Position) for inside in n.walk(part)):
+                return True  # construct counts from its start in building, and from the stream's in parsing
             case n.Select() if not _is_decided(part, is_last):
                 return True
             case n.Group():

@@ -19,7 +19,7 @@ class Frozen(msgspec.Struct, frozen=True, gc=False):
 
     def __getitem__(self, name: str) -> Any:
         try:
-            return getattr(self, name)
+            return getattr(self, name) if name[:2] != "__" else fields_of(self)[name]
         except AttributeError:
             raise KeyError(name) from None
 

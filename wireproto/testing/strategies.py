@@ -71,6 +71,7 @@ def assert_round_trips(schema: Any, *, supply: Supplied | None = None, examples:
     )
     if not (isinstance(schema, type) and issubclass(schema, Protocol)):
         codec: Codec[Any] = Codec(schema)
+        value_maker(schema, supply)(Dice(Random(0)))  # if none can be invented, Hypothesis would take long to say so
 
         @quick
         @given(values(schema, supply=supply))
