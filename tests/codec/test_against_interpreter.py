@@ -19,7 +19,7 @@ from ..helpers import IS_LONG
 from .random_schemas import LEAVES, WRAPPERS, build, sources
 
 WRONG_VALUES = [None, -1, 256, 1 << 70, 1.5, "a\0", "", b"a\0", b"", True, [], [1, 2], {}, {"a": 1}]
-UNSURE = ["Seek", "Pointer", "Index"]  # these may lie past the end of the input, or outside any array
+UNSURE = ["Seek", "Pointer", "Index", "Select(Struct(t=Int8ub"]  # past the end; outside an array; a key with no case
 
 
 def outcome(function, *arguments):

@@ -18,6 +18,7 @@ from construct import (
     ByteSwapped,
     Const,
     Default,
+    Float16l,
     GreedyBytes,
     If,
     Int16ub,
@@ -225,6 +226,15 @@ def test_it_follows_the_states(tmp_path):
         sender = wire.from_server if index % 2 else wire.from_client
         packets += flow.stream(sender.side, sender.suiting(type(message)).encode(message), 5)
     assert [fields["message"][0] for fields in dissect(Postgres, packets, tmp_path)] == [type(m).__name__ for m in talk]
+
+
+def test_half_floats(tmp_path):
+    class Half(Message, tag=1):
+        value: Annotated[float, Float16l]
+
+    values, protocol = [1.5, -65504.0, 2.0**-24], protocol_of(Half)
+    packet = Flow(7).packet("client", b"".join(map(Wire(protocol).from_client.encode, map(Half, values))))
+    assert [float(each["value"][0]) for each in dissect(protocol, [packet], tmp_path)] == pytest.approx(values, 1e-5)
 
 
 def test_high_bits_wide_constants_and_tuples_as_tags(tmp_path):

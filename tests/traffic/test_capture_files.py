@@ -109,7 +109,7 @@ def test_a_file_cut_anywhere_gives_what_is_whole_and_says_so(whole):
     assert len(counts) <= len(moves()) + 2 and counts == sorted(counts)
 
 
-@pytest.mark.parametrize("length", [0xFFFFFFFF, 1 << 19, 600, 50])
+@pytest.mark.parametrize("length", [0xFFFFFFFF, 1 << 19, 600, 50, 10, 0])
 @pytest.mark.parametrize("is_ng", [False, True])
 def test_a_false_length_costs_only_its_own_packet(saved, length, is_ng):
     packets = moves()
@@ -119,6 +119,18 @@ def test_a_false_length_costs_only_its_own_packet(saved, length, is_ng):
     data = (section("<", (101, {})) if is_ng else pcap([], 101)) + b"".join(records)
     result = decode("tictactoe", saved(data), status=1)
     assert {0, 1, 4, 5, 6, 7, 8} <= {*result.cells} and "The capture is damaged" in result.stderr
+
+
+def test_files_that_were_joined_and_a_false_gzip_checksum(saved):
+    assert decode("tictactoe", saved(pcap(moves(), 101) + pcap(moves(Flow(1235, 7)), 101, ">"))).cells == 2 * ALL
+    result = decode("tictactoe", saved(gzip.compress(pcap(moves(), 101))[:-8] + bytes(8)), status=1)
+    assert result.cells == ALL and "gzip stream is damaged" in result.stderr
+
+
+def test_a_stale_fragment_joins_no_later_packet(tmp_path):
+    old, new = (list(fragments(Flow(1235).datagram("client", data), 48)) for data in (MOVES[:9] * 9, MOVES))
+    padding = [Flow(80).packet("client")] * 5
+    assert decode("tictactoe", write_capture(tmp_path / "c", [old[1], *padding, *new], interval=1)).cells == ALL
 
 
 def test_damaged_files_raise_nothing(whole, saved):

@@ -12,7 +12,14 @@ from ..captures import Flow, write_capture
 from ..helpers import program
 from .running import MOVES, decode
 
-SAMPLES = [b"\2\0\6MOVE 4", b"ab", b"cafe 12  34 |<>|" * 2 + b" beef", bytes(200) + b"\1", Random(0).randbytes(333)]
+SAMPLES = [
+    b"\2\0\6MOVE 4",
+    b"ab",
+    b"cafe 12  34 |<>|" * 2 + b" beef",
+    bytes(200) + b"a",
+    bytes(range(40)) + b"z",
+    Random(0).randbytes(333),
+]
 TOOLS = [
     *("xxd", "xxd -p", "xxd -i", "xxd -i -n name", "xxd -u -g1", "xxd -e", "xxd -a", "xxd -c 8", "xxd -o 4096"),
     *("hexdump -C", "hexdump -v", "hexdump -Cv", "od -v", "od -xv", "od -tx1 -v", "od -Ax -tx1z", "od -An -v -tx1"),
@@ -60,6 +67,7 @@ def test_plain_hex(text):
         "0040   00 01 00 00 20 61",
         "```\n    00000030: 0001 0000 2061  .... a\n```",
         "0010 00 01 00 00\n0014 20 61",
+        "Frame (6 bytes):\n0000  00 01 00 00 20 61   .... a\nReassembled IPv4 (2 bytes):\n0000  20 61    a\n",
     ],
 )
 def test_dumps_and_source_code(text):
@@ -81,6 +89,10 @@ def test_dumps_and_source_code(text):
         ("b'ab'...", "some may be left out"),
         ("x[] = {1, 300};", "300 is not a byte"),
         ("{0x01, 0x02", "not closed"),
+        ("0x01, 0x00, 0x02, 10, 16", "may be decimal"),
+        (r'"\x0ab"', "one byte in C"),
+        (" 00 00\n*\n 01", "with -v"),
+        ("00000000: 04030201 08070605                    ........", "either byte order"),
     ],
 )
 def test_what_is_not_clear_names_its_cause(text, complaint):

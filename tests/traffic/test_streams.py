@@ -1,5 +1,6 @@
 """Captured conversations: their order, their gaps, and which reply answers which request."""
 
+import json
 from random import Random
 
 import modbus
@@ -119,6 +120,51 @@ def test_replies_are_paired_in_order_only_while_that_is_sure(run):
     packets = [*flow.handshake(), flow.packet("client", ping * 2), flow.packet("server", b"+a\r\n+b\r\n")]
     assert [line.get("exchange") for line in run(packets, "examples/resp.py").lines] == [1, 2, 1, 2]
     assert [line.get("exchange") for line in run(packets[3:], "examples/resp.py").lines][2] is None
+
+
+@pytest.mark.parametrize("lost", range(6))
+def test_a_loss_never_shifts_the_pairs_of_overlapping_requests(run, lost):
+    flow, wire = Flow(6379), Wire(resp.Resp)
+    opening = flow.handshake()
+    asks, says = (iter(range(9)) for _ in range(2))
+    packets = [
+        flow.packet("client", wire.from_client.encode(resp.Command.of("ECHO", str(next(asks)))))
+        if turn == "?"
+        else flow.packet("server", b":%d\r\n" % next(says))
+        for turn in "??!?!?!?!!"
+    ]
+    lines = run(opening + packets[:lost] + packets[lost + 1 :], "examples/resp.py", status=1).lines
+    asked = {line["exchange"]: json.dumps(line["fields"]) for line in lines if line["from"] == "client"}
+    for line in (line for line in lines if line["from"] == "server" and "exchange" in line):
+        assert f'"3{min(line["fields"].values())}"' in asked[line["exchange"]]
+    assert len(lines) == 9
+
+
+def test_a_reply_to_one_of_two_requests_with_its_id_is_paired_with_neither(run):
+    send, wire = Flow(502).datagram, Wire(modbus.Modbus)
+    ask = send("client", wire.from_client.encode(modbus.Read(0, 1, transaction=7)))
+    say = send("server", wire.from_server.encode(modbus.Registers((5,), transaction=7)))
+    lines = run([ask, ask, say, say, ask, say], MODBUS).lines
+    assert [line.get("exchange") for line in lines] == [1, 2, None, None, 3, 3]
+
+
+@pytest.mark.parametrize("first, interval", [(1000, 1e-4), (500_010, 200)])
+def test_ports_that_are_used_again_with_no_handshake_in_the_capture(run, first, interval):
+    old, new = Flow(1235, first=500_000), Flow(1235, first=first)
+    packets = [*old.handshake(), old.packet("client", MOVES), new.packet("client", MOVES[:27])]
+    assert run(packets, interval=interval).cells == ALL + ALL[:3]
+
+
+def test_segments_that_add_nothing_are_counted(run):
+    flow = Flow(1235)
+    opening, parts = flow.handshake(), flow.stream("client", MOVES, 9)
+    result = run([*opening, parts[0], *parts[2:], parts[1], parts[-1]], status=1, interval=50)
+    assert result.stderr.endswith("Passed over: 1 too far out of order, 1 sent again.\n")
+
+
+def test_a_first_keepalive_is_no_gap(run):
+    flow = Flow(1235)
+    assert run([flow.packet("client", b"\1", flags=ACK), flow.packet("client", MOVES)]).cells == ALL
 
 
 def test_each_datagram_stands_alone(run):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -76,13 +77,16 @@ def decode(
     return int(output.has_failed)
 
 
-def _watch(found: Found, address: str, wire: Channel[Any], output: Output) -> None:
-    import signal
+def _interrupt_on_sigterm() -> None:
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, usual))
 
+
+def _watch(found: Found, address: str, wire: Channel[Any], output: Output) -> None:
     from ..traffic.watch import watch
 
     url = options.resolve(found, address, wire.is_text)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _interrupt_on_sigterm()
     with suppress(KeyboardInterrupt), options.reaching(url):
         for entries in watch(url, wire):
             output.write([Heard(entry, wire) for entry in entries])
@@ -143,6 +147,7 @@ def _decode_capture(
 ) -> None:
     from ..traffic.capture import Capture
 
+    _interrupt_on_sigterm()
     for heard in Capture(found.protocol, text, port, account).decode(_until_interrupted(batches, account)):
         output.write(heard)
         while account.damage:

@@ -165,12 +165,12 @@ class _Tables:
                     "little": getattr(node, "little", None),
                     "field": field,
                 }
-            case n.Float() if node.size > 2:
+            case n.Float():
                 return {
                     **kind,
                     "size": node.size,
                     "little": node.little,
-                    "field": self.field(path, "float" if node.size == 4 else "double"),
+                    "field": self.field(path, "float" if node.size <= 4 else "double"),
                 }
             case n.Boolean():
                 return {**kind, "field": self.field(path, "bool")}

@@ -125,6 +125,8 @@ class Framer:
     """Whether a frame proves itself, by a checksum."""
     filler = b""
     """Bytes that mean nothing between frames."""
+    opening = b""
+    """A separator that is sent before each frame too."""
     smallest = 1
     """Noise of fewer bytes than this cannot have been a frame."""
 

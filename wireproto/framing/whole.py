@@ -126,7 +126,7 @@ class _DelimitedFramer(Framer):
         self.filler = self.separator
         self.quiet = QUIET if self.is_checked else None
         self._longest = 2 * (framing.max_size + n.min_size(framing.envelope.node)) + 2
-        self._opening = self.separator * framing.stuffing.opens
+        self.opening = self.separator * framing.stuffing.opens
         self.scan, self.scan_one = partial(self._scan, False), partial(self._scan, True)
 
     def _scan(self, once: bool, data: bytes, start: int, found: list[Any]) -> tuple[int, int]:
@@ -151,7 +151,7 @@ class _DelimitedFramer(Framer):
             first += len(separator)
         stop = data.find(separator, first)
         is_under_way = stop < 0 and not ending and 0 < len(data) - first <= self._longest
-        if first > start + len(self._opening) * is_under_way:  # a frame under way keeps the delimiter that opens it
+        if first > start + len(self.opening) * is_under_way:  # a frame under way keeps the delimiter that opens it
             return Step(None, first)
         if (stop if stop >= 0 else len(data)) - first > self._longest:
             return Step(self._whole.opener.too_large(data[first : first + SHOWN]), first + 1, is_lost=True)
@@ -202,4 +202,4 @@ class _DelimitedFramer(Framer):
         return self._delimit(self._whole.enclose(payload, message, tag))
 
     def _delimit(self, frame: bytes) -> bytes:
-        return self._opening + self._stuffing.stuff(frame) + self.separator
+        return self.opening + self._stuffing.stuff(frame) + self.separator

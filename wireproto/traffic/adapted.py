@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
+from decimal import Decimal
+from fractions import Fraction
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from random import Random
 from typing import Any, TypeAlias
@@ -48,13 +50,25 @@ def revive(value: Any, examples: Examples, path: tuple[str, ...] = ()) -> Any:
         value = tuple(revive(item, examples, (*path, "")) for item in value)
     if value is None or path not in examples:
         return value
+    if isinstance(example := examples[path], timedelta) and example.total_seconds() == value:
+        return example  # a float may be too coarse for it
+    if (hasattr(example, "dtype") or isinstance(example, array.array)) and isinstance(value, tuple):
+        return _array_like(example, value, path)
     with suppress(TypeError, ValueError, ArithmeticError, AttributeError):  # it may be of another case of a Switch
-        return _like(examples[path], value)
+        return _like(example, value)
     return value
 
 
 def leaves_in(message: Message | None) -> Examples:
     return dict(_unusual(message, ()))
+
+
+def refuse_changes(given: Message, read: Message) -> None:
+    """An adapter may round a value, but one that reads back as another type was not taken for what it is."""
+    leaves = leaves_in(read)
+    for path, value in leaves_in(given).items():
+        if not isinstance(value, (type(leaves.get(path, value)), dict, enum.Enum)):
+            raise ValueError(f"{'.'.join(filter(None, path))}: {value} would read back as {leaves[path]}")
 
 
 @once
@@ -94,12 +108,26 @@ def _unusual(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...
             yield from _unusual(item, (*path, str(name)))
 
 
+def _array_like(example: Any, value: Any, path: tuple[str, ...]) -> Any:
+    """Raises `ValueError`, where numpy would round or wrap."""
+    try:
+        if isinstance(example, array.array):
+            return array.array(example.typecode, value)
+        numpy = sys.modules["numpy"]
+        made = numpy.array(value, example.dtype)
+        if made.dtype.kind in "iub" and not numpy.array_equal(made, numpy.array(value, object)):
+            raise ValueError(f"not every item fits {made.dtype}")
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise ValueError(f"{'.'.join(filter(None, path))}: {error}") from None
+    return made
+
+
 def _like(example: Any, value: Any) -> Any:
     kind: Any = type(example)
-    if isinstance(example, array.array):
-        return array.array(example.typecode, value)
     if hasattr(example, "dtype"):
-        return sys.modules["numpy"].array(value, example.dtype)[()]
+        return _array_like(example, value, ())[()]
+    if isinstance(example, Decimal | Fraction):
+        return kind(str(value))
     if hasattr(example, "isoformat"):
         parse = getattr(kind, "fromisoformat", None)
         return parse(value) if parse else kind.fromdatetime(datetime.fromisoformat(value))  # as arrow has it

@@ -142,8 +142,7 @@ class Capture:
             self._pass_over(flow.route, FOREIGN, flow.packets)
             return
         passed["inside frames whose start is not in the capture"] += conversation.skipped
-        passed["too far out of order"] += conversation.late
-        passed["cut short by the capture"] += conversation.cut
+        passed.update(conversation.passed)
 
     def _pass_over(self, route: Route, why: str, packets: int) -> None:
         self._account.passed[why] += packets

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from struct import Struct
 from struct import error as StructError
@@ -73,10 +74,13 @@ def _gunzipped(chunks: Iterable[bytes], account: Account) -> Iterator[bytes]:
         for chunk in chunks:
             while chunk.strip(b"\0") if stream.eof else chunk or len(piece) == CHUNK:
                 stream = zlib.decompressobj(16 + zlib.MAX_WBITS) if stream.eof else stream
+                before = stream.copy()
                 yield (piece := stream.decompress(chunk, CHUNK))
                 chunk = stream.unused_data if stream.eof else stream.unconsumed_tail
         account.damage += ["The gzip stream is cut off."] * (not stream.eof)
     except zlib.error as error:
+        with suppress(zlib.error):  # the call that failed has dropped what it had made until then
+            yield from filter(None, (before.decompress(chunk[at : at + 1]) for at in range(len(chunk))))
         account.damage.append(f"The gzip stream is damaged ({error}), so the rest of it is not read.")
 
 
@@ -133,18 +137,29 @@ class _Records:
 
 
 class _Pcap(_Records):
-    _header: Struct | None = None
+    _has_header = False
     _seconds: int | None = None
 
     def _read(self, data: bytes, at: int, packets: list[Packet]) -> int:
-        if self._header is None:
-            if len(data) < 24:
-                return 0
-            at = self._begin(data)
+        at = self._read_file(data, at, packets)
+        while not self._has_header and len(data) >= at + 24:
+            at = self._read_file(data, at, packets)
+        return at
+
+    def _read_file(self, data: bytes, at: int, packets: list[Packet]) -> int:
+        if not self._has_header:
+            if len(data) < at + 24:
+                return at
+            at = self._begin(data, at)
         unpack, size, ticks, link, check = self._unpack, self._size, self._ticks, self._link, self._check
         while (start := at + size) <= len(data):
             seconds, fraction, captured, length = unpack(data, at)
-            if captured > (length or MAX_PACKET) + SLACK or captured > MAX_PACKET or fraction > 10**9:
+            is_jump = self._seconds is not None and not -DAY < seconds - self._seconds < DAY
+            if is_jump and data[at : at + 4] in _PCAP_ORDERS and not captured:  # files joined by `cat`
+                self._has_header, self._seconds = False, None
+                return at
+            is_odd = is_jump and (captured not in (length, self._snap_length) or not captured)
+            if is_odd or captured > (length or MAX_PACKET) + SLACK or captured > MAX_PACKET or fraction > 10**9:
                 raise _Damaged(at, f"a packet of {length:,} bytes claims {captured:,} in the file")
             if (stop := start + captured) > len(data):
                 break
@@ -153,20 +168,24 @@ class _Pcap(_Records):
             self._seconds, at = seconds, stop
         return at
 
-    def _begin(self, data: bytes) -> int:
-        order = _PCAP_ORDERS[data[:4]]
-        magic, link = Struct(f"{order}I16xI").unpack_from(data)
-        self._header, (self._ticks, self._size) = Struct(f"{order}4I"), _PCAP_KINDS[magic]
-        self._unpack, self._link = self._header.unpack_from, link & 0xFFFF
+    def _begin(self, data: bytes, at: int) -> int:
+        order = _PCAP_ORDERS[data[at : at + 4]]
+        magic, self._snap_length, link = Struct(f"{order}I12xII").unpack_from(data, at)
+        self._has_header, (self._ticks, self._size) = True, _PCAP_KINDS[magic]
+        self._unpack, self._link = Struct(f"{order}4I").unpack_from, link & 0xFFFF
         self._check = 2 * (link >> 28) if link & 1 << 26 else 0
-        return 24
+        return at + 24
 
     def _next_record(self, data: bytes, at: int) -> tuple[int, bool]:
         for place in range(at, len(data) - self._size + 1):
             seconds, fraction, captured, length = self._unpack(data, place)
             is_near = self._seconds is None or abs(seconds - self._seconds) < DAY
-            if is_near and fraction < self._ticks and 20 <= captured == length < CHUNK:
-                return place, True
+            if fraction < self._ticks and 20 <= captured <= length < CHUNK and captured in (length, self._snap_length):
+                following = place + self._size + captured
+                if not is_near and following + self._size > len(data):
+                    return place, False
+                if is_near or (seconds and 0 <= self._unpack(data, following)[0] - seconds < DAY):  # a clock was set
+                    return place, True
         return max(at, len(data) - self._size + 1), False
 
 

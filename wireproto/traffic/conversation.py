@@ -1,5 +1,6 @@
 """Both directions of one captured connection, which share its state."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,8 @@ from .account import counted
 from .pairing import Pairing
 from .reading import Reading
 from .transcript import Heard, Transcript, message_in
+
+LATE = "too far out of order"
 
 
 class Conversation:
@@ -29,8 +32,8 @@ class Conversation:
         self._pairing = Pairing(wire.protocol, exchanges, is_lossy=is_datagram)
         self._shared: tuple[Transcript | None, ...] = (None, None)
         self._has_silence = any(reading.has_silence for reading in self._readings)
-        self.late = self.cut = 0
-        """How many segments came too late to be read, and how many datagrams were cut short."""
+        self.passed: Counter[str] = Counter()
+        """Its packets that were not read, by a phrase that says why."""
         for reading in self._readings if is_datagram else ():
             reading.begin_datagrams()
         self._share_state()
@@ -60,11 +63,11 @@ class Conversation:
         self._share_state()
 
     def note_late(self, is_server: bool, time: float, size: int) -> None:
-        self.late += 1
+        self.passed[LATE] += 1
         self._tell(is_server, [f"{counted(size, 'byte')} came too long after those that follow them, and are not read"])
 
     def note_cut(self, is_server: bool, captured: int, size: int) -> None:
-        self.cut += 1
+        self.passed["cut short by the capture"] += 1
         self._tell(is_server, [f"the capture has only {captured} of a datagram's {size} bytes"])
 
     def end(self, is_server: bool, time: float, is_closed: bool) -> None:
@@ -87,8 +90,8 @@ class Conversation:
             heard = Heard(entry, reading.channel, time, self._label, reading.channel.side)
             self._heard.append(heard)
             if isinstance(entry, str | DecodeError):
-                pairing.lose_step()
-            elif request := pairing.answer(message_in(entry)) if is_server else pairing.ask(message_in(entry), time):
+                pairing.lose_step(may_hide_a_request=not is_server)
+            elif request := (pairing.answer if is_server else pairing.ask)(message_in(entry), time):
                 heard.exchange = request.number
                 if is_server and time and request.time:
                     heard.elapsed = round(time - request.time, 6)

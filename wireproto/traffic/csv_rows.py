@@ -20,7 +20,7 @@ from .transcript import Heard, message_in
 Path: TypeAlias = tuple[str | int, ...]
 MAX_SPREAD = 64  # items of a fixed array that each get a column
 LABELS = {"time": "time", "connection": "connection", "from": "sender", "exchange": "exchange", "elapsed": "elapsed"}
-_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_FORMULA = re.compile(r"'*\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import takewhile
 from typing import NamedTuple
 
 MAX_REPEATED = 64 << 20  # bytes that one `*` stands for
@@ -13,6 +14,7 @@ _GAP = re.compile(r"\s{2,}|\s(?=[|>])|\t")
 _HEADING = re.compile(
     r"\s*(\d\d:\d\d:\d\d(\.\d| IP)|\d{9,}\.\d|\d{4}-\d\d-\d\d \d\d:|IP6? |Frame \(|tcpdump: |reading |listening )"
 )
+_DERIVED = re.compile(r"(?!Frame \()\w.* \(\d+ bytes?\):\s*$")  # tshark shows again what it has joined or unpacked
 _FOOTER = re.compile(r"\s*(\d+ packets? |={9,}$|(Follow|Filter|Node [01]): )")
 _SHOWN_AS = bytes(byte if 32 <= byte < 127 else ord(".") for byte in range(256))
 
@@ -31,11 +33,16 @@ class _Row(NamedTuple):
     indent: int
     offset: str
     data: bytes
+    swapped: bytes | None
+    """Its bytes if its groups are little-endian, where its text fits that too."""
+    is_little: bool
+    """Whether its text fits only that."""
     width: int
     """Of its groups, if the last may be padded."""
     follows_repeat: bool
     is_in_hex: bool
     """Whether its offset is sure to be."""
+    text: str
 
 
 def begins_dump(first: str, second: Iterator[str]) -> bool:
@@ -67,9 +74,11 @@ def begins_dump(first: str, second: Iterator[str]) -> bool:
 def read_dump(lines: Iterable[tuple[int, str]]) -> list[Block]:
     """Raises `ValueError`."""
     blocks: list[list[_Row]] = []
-    is_repeat, is_new = False, True
+    is_repeat, is_new, is_derived = False, True, False
     for number, line in lines:
-        if line.strip() == "*":
+        if is_derived := bool(_DERIVED.match(line)) or (is_derived and bool(_ROW.match(line))):
+            is_new = True
+        elif line.strip() == "*":
             is_repeat = True
         elif (match := _ROW.match(line)) and not _HEADING.match(line):
             row = _row(number, match, is_repeat)
@@ -81,6 +90,7 @@ def read_dump(lines: Iterable[tuple[int, str]]) -> list[Block]:
             is_new = True
         elif line.strip() and not (is_new and line[:1].isspace()):
             raise ValueError(f"line {number}: {line.strip()[:30]!r} is no row of a dump")
+    blocks = [_in_one_order(rows) for rows in blocks]
     indents = sorted({rows[0].indent for rows in blocks})
     has_sides = len(indents) == 2 and indents[1] - indents[0] in (1, 4)  # Wireshark's Follow Stream indents the server
     return [Block(_joined(rows), rows[0].indent > indents[0] if has_sides else None) for rows in blocks]
@@ -88,14 +98,35 @@ def read_dump(lines: Iterable[tuple[int, str]]) -> list[Block]:
 
 def _row(number: int, match: re.Match[str], is_repeat: bool) -> _Row:
     indent, offset, colon, rest = match.groups("")
-    data, width, has_text = _bytes_in(rest, number, is_in_order=bool(colon) or len(offset) == 4)
-    return _Row(number, len(indent), offset, data, width, is_repeat, bool(colon) or (has_text and len(offset) != 7))
+    if readings := _by_its_text(rest):
+        data, width, has_text = readings.get(False, readings.get(True, b"")), 1, True
+    else:
+        data, width, has_text = _bytes_in(rest, number, is_in_order=bool(colon) or len(offset) == 4)
+    is_in_hex, is_little = bool(colon) or (has_text and len(offset) != 7), [*readings] == [True]
+    swapped = readings[True] if len(readings) == 2 else None
+    return _Row(number, len(indent), offset, data, swapped, is_little, width, is_repeat, is_in_hex, rest)
 
 
-def _bytes_in(text: str, number: int, is_in_order: bool) -> tuple[bytes, int, bool]:
-    """A column of text, where there is one, says where the hex ends and in which order its groups are."""
-    cuts = [gap for gap in _GAP.finditer(text) if _GROUPS.fullmatch(text, 0, gap.start())]
-    for gap in cuts:
+def _in_one_order(rows: list[_Row]) -> list[_Row]:
+    """A row of unprintable bytes fits both orders. Words of two bytes are taken as xxd and tcpdump print them."""
+    if any(row.is_little for row in rows):
+        return [row._replace(data=row.swapped or row.data) for row in rows]
+    filled = [row for row in rows if row.data]
+    is_open = all(row.swapped for row in filled) and any(row.swapped != row.data for row in filled)
+    if is_open and (len(filled[0].text.split()[0]) > 4 or len(rows[0].offset) == 7):
+        raise ValueError(f"line {rows[0].line}: its words may be in either byte order. Dump single bytes")
+    return rows
+
+
+def _gaps_in(text: str) -> list[re.Match[str]]:
+    """Where the hex may end."""
+    return [gap for gap in _GAP.finditer(text) if _GROUPS.fullmatch(text, 0, gap.start())]
+
+
+def _by_its_text(text: str) -> dict[bool, bytes]:
+    """The bytes that a row's column of text bears out, by whether its groups are little-endian."""
+    readings: dict[bool, bytes] = {}
+    for gap in takewhile(lambda _: not readings, _gaps_in(text)):
         groups = re.split(r" +|-", text[: gap.start()])
         column = re.sub(r"[^!-~]", ".", text[gap.end() :].replace(" ", ""))
         for is_little in False, True:
@@ -104,7 +135,13 @@ def _bytes_in(text: str, number: int, is_in_order: bool) -> tuple[bytes, int, bo
                 for size in range(len(data), len(data) - (len(groups[-1]) // 2 if is_little else 1), -1):
                     shown = data[:size].translate(_SHOWN_AS).decode().replace(" ", "")
                     if column in (shown, f"|{shown}|", f">{shown}<"):
-                        return data[:size], 1, True
+                        readings.setdefault(is_little, data[:size])
+    return readings
+
+
+def _bytes_in(text: str, number: int, is_in_order: bool) -> tuple[bytes, int, bool]:
+    """Its bytes, the width of its groups, and whether it has text."""
+    cuts = _gaps_in(text)
     has_text = bool(text) and not _GROUPS.fullmatch(text)
     if has_text and not cuts:
         raise ValueError(f"line {number}: {text[:30]!r} is not hex. With od, give -t x1")

@@ -6,7 +6,7 @@ import msgspec
 
 from .account import Account
 
-TIMEOUT = 30.0  # after which the same identification is another packet's
+TIMEOUT = 3.0  # seconds with no fragment, after which the same identification is another packet's
 MAX_WAITING = 1024
 
 
@@ -34,6 +34,7 @@ class Fragments:
         elif pieces is None and len(self._waiting) >= MAX_WAITING:
             self._give_up(next(iter(self._waiting)))
         pieces = self._waiting.setdefault(key, _Pieces(time))
+        pieces.time = time
         pieces.held += length * (offset not in pieces.by_offset)
         pieces.by_offset[offset], pieces.packets = (data, length), pieces.packets + packets
         pieces.size = offset + length if is_last else pieces.size

@@ -58,6 +58,8 @@ def _read_plain(pieces: Iterator[tuple[int, str]]) -> Iterator[Block]:
             is_hex = not all(word.isdigit() and len(word) < 4 and word == str(int(word)) for word in words)
             if may_be_decimal(words) and ("," in text or len({*map(len, words)} | {2}) > 1):
                 raise ValueError(f"line {number}: {DECIMALS}")
+        if "," in text and "x" in text.lower() and re.search(r"(?:^|,)\s*[1-9]\d\d?\s*(?:,|$)", text):
+            raise ValueError(f"line {number}: {DECIMALS}")
         yield from filter(lambda block: block.data, [Block(_parse(text, number))])
     yield from filter(lambda block: block.data, [Block(_parse(carried, number))])
 
@@ -75,6 +77,8 @@ def _parse(text: str, number: int) -> bytes:
         pass
     data = bytearray()
     for digits, stray in _TOKEN.findall(text):
+        if stray == "*":
+            raise ValueError(f"line {number}: with no offsets, * does not say how much is left out. Dump it with -v")
         if stray:
             raise ValueError(f"line {number}: {stray!r} is not a hex digit")
         if len(digits) % 2 and len(digits) > 1:

@@ -10,6 +10,7 @@ from ..errors import DecodeError, EncodeError
 from ..protocol.declaration import AnyProtocol, Side
 from ..protocol.wire import Wire
 from ..schema.message import Message
+from .adapted import refuse_changes
 from .json_values import build, is_plain, may_lose, to_json
 from .notation import class_named
 from .transcript import Heard, Verbatim
@@ -82,11 +83,14 @@ def from_line(text: str, protocol: AnyProtocol, is_text: bool, sender: Side | No
     channel = channel.in_state(line.state) if line.state else channel
     if not isinstance(fields := {} if line.fields is None else line.fields, dict):
         raise ValueError('"fields" must be an object')
-    original = None
+    original, reader = None, channel if len(channel.phases.framings_of(cls)) > 1 else channel.suiting(cls)
     if line.raw is not None:
-        reader = channel if len(channel.phases.framings_of(cls)) > 1 else channel.suiting(cls)
         with suppress(DecodeError):  # then the line has been edited, and its fields are what counts
             original = reader.decode(raw := bytes.fromhex(line.raw))
             if type(original) is cls and to_json(original) == fields:
                 return raw
-    return channel.encode(build(cls, fields, like=original))
+    data = channel.encode(message := build(cls, fields, like=original))
+    if may_lose(cls):
+        with suppress(DecodeError):
+            refuse_changes(message, reader.decode(data))
+    return data

@@ -87,6 +87,8 @@ def _bytes_of(item: re.Match[str]) -> bytes:
         if not -128 <= number < 256:
             raise ValueError(f"{item[0]} is not a byte")
         return bytes([number & 255])
+    if item[0][0] == '"' and (escape := re.search(r"(?<!\\)(?:\\\\)*(\\x0[0-9a-fA-F]{2})", item[0])):
+        raise ValueError(f"{escape[1]} is one byte in C, and two in Python. For Python's, put b before the quote")
     with warnings.catch_warnings(action="error"):  # for an escape that Python does not know
         value: bytes = ast.literal_eval(item[0] if item[0][0] not in "'\"" else f"b{item[0]}")
     return value

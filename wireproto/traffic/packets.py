@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from .account import Account
 from .fragments import Fragments
 
-FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
+FIN, SYN, RST, PUSH, ACK = 0x01, 0x02, 0x04, 0x08, 0x10
 NULL, ETHERNET, RAW, COOKED, COOKED_2 = 0, 1, 101, 113, 276
 IPV4, IPV6, BRIDGED, ANY_IP, PPP = 0x0800, 0x86DD, 0x6558, -1, -2
 MAX_LAYERS = 32

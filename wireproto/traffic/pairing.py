@@ -10,6 +10,8 @@ from ..protocol.declaration import AnyProtocol
 from ..protocol.exchanges import Exchange
 
 MAX_WAITING = 1 << 16
+QUIET = 1.0  # seconds of silence, after which no reply to an unseen request is still expected
+RIVALRY = 30.0  # seconds for which a reply may be to an earlier request with the same id
 
 
 class Request(msgspec.Struct, eq=False, gc=False):
@@ -19,6 +21,8 @@ class Request(msgspec.Struct, eq=False, gc=False):
     exchange: Exchange
     notes: int
     """How many messages that need no reply were sent before it."""
+    rivals: tuple[float, ...] | None = None
+    """If others with its id were waiting too, when those that still may be were sent."""
 
 
 class Pairing:
@@ -31,7 +35,10 @@ class Pairing:
         self._is_lossy = is_lossy or not protocol.must_refuse
         self.is_in_step = False
         """Whether every request and reply since the start has been seen."""
+        self._is_owed = self._is_pipelined = False
+        """Whether the next reply may be to a request that was not read, and whether requests may overlap."""
         self._notes = self._notes_passed = 0
+        self._time = 0.0
 
     def ask(self, message: Any, time: float | None) -> Request | None:
         exchange = self._protocol.exchanges[type(message)]
@@ -40,31 +47,42 @@ class Pairing:
             return None
         request = Request(next(self._numbers), time, message, exchange, self._notes)
         if exchange.id and (key := getattr(message, self._id)) is not None:
+            if earlier := self._by_id.get(key):
+                times = (*(earlier.rivals or ())[-16:], earlier.time or 0)
+                request.rivals = tuple(sent for sent in times if (time or 0) - sent < RIVALRY) or None
             self._by_id[key] = request
             if len(self._by_id) > MAX_WAITING:
                 self._by_id = dict(list(self._by_id.items())[MAX_WAITING // 2 :])
         else:
+            if time and time - self._time > QUIET and not self._in_order and self._time:
+                self.is_in_step, self._is_owed = True, False
+            self._is_pipelined |= self._is_owed or bool(self._in_order)
             self._in_order.append(request)
+            self._time = time or 0
         return request
 
-    def answer(self, reply: Any) -> Request | None:
+    def answer(self, reply: Any, time: float | None) -> Request | None:
         request = self._by_id.get(key := getattr(reply, self._id, None))
         if request and type(reply) in request.exchange.answers:
-            if request.exchange.ends_with(reply):
+            if request.exchange.ends_with(reply) and request.rivals:
+                request.rivals = request.rivals[1:]
+            elif request.exchange.ends_with(reply):
                 del self._by_id[key]
-            return request
+            return request if request.rivals is None else None
+        self._is_owed, self._time = False, time or 0
         return self._answer_in_order(reply) if self._in_order else None
 
-    def lose_step(self) -> None:
+    def lose_step(self, may_hide_a_request: bool = False) -> None:
         """Something went by that was not read."""
-        self.is_in_step = False
+        self._is_pipelined |= may_hide_a_request and bool(self._in_order)
+        self.is_in_step, self._is_owed = False, self._is_owed or may_hide_a_request
         self._in_order.clear()
 
     def _answer_in_order(self, reply: Any) -> Request | None:
         fitting = (request for request in self._in_order if self._fits(request, reply))
         if (request := next(fitting, None)) is None:
             return None
-        is_sure = (self.is_in_step and not self._is_lossy) or next(fitting, None) is None
+        is_sure = next(fitting, None) is None if self._is_lossy else self.is_in_step or not self._is_pipelined
         may_refuse_a_note = type(reply) in self._protocol.error_types and request.notes > self._notes_passed
         if may_refuse_a_note:
             self._notes_passed = self._notes

@@ -128,7 +128,7 @@ class Reading:
         if not end or self._framer.is_checked or self.channel.framing.start:
             return 0
         self._splits_frames |= is_whole and end in data and not data.endswith(end)
-        if not self._splits_frames:
+        if not (self._splits_frames or self._framer.opening):
             return 0
         return data.index(end) + len(end) if end in data else len(data)
 

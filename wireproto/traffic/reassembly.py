@@ -1,16 +1,18 @@
 """Put the segments of one TCP connection in the order in which its peers read them."""
 
 import heapq
+from bisect import bisect
 from itertools import count
 from math import inf
 from typing import NamedTuple
 
-from .conversation import Conversation
-from .packets import ACK, FIN, RST, SYN
+from .conversation import LATE, Conversation
+from .packets import ACK, FIN, PUSH, RST, SYN
 
 PATIENCE = 1.0  # seconds of the capture, for a segment that is known to have arrived, or for one that may come first
 RESEND_TIME = 120.0  # and for one that may have been lost on its way
-MAX_HELD = 4 << 20  # bytes, likewise
+MAX_HELD, OVERHEAD = 4 << 20, 200  # bytes, likewise; and what each segment counts for besides its own
+MAX_GAPS = 1024  # that are remembered
 MAX_OPENING = 8  # segments, before the first of them is taken to be the start
 WINDOW = 1 << 30  # no peer takes a segment that is further ahead
 _serials = count()
@@ -37,7 +39,9 @@ class _Half:
         self.offset = self.acknowledged = self.held_size = 0
         self.held: list[_Held] = []
         self.has_syn = self.has_ended = False
-        self.time = -inf
+        self.time = self.seen_at = -inf
+        self.gaps: list[int] = []
+        """Where each begins and ends, in turn."""
 
     def place(self, sequence: int) -> int:
         return self.offset + (sequence - (self.first or 0) - self.offset + (1 << 31) & 0xFFFFFFFF) - (1 << 31)
@@ -67,6 +71,9 @@ class Reassembly:
         start = half.place(sequence)
         if half.has_ended:
             return start + length > half.offset + 1 or start < (half.origin or 0) - 1
+        is_stale = start < half.offset and length > 1 and time - half.seen_at > RESEND_TIME
+        if half.origin is not None and (is_stale or (half.has_syn and start < half.origin - 1)):
+            return True
         return not (half.origin or 0) - MAX_HELD < start < half.offset + (MAX_HELD if self._is_reset else WINDOW)
 
     def add(self, is_server: bool, time: float, sequence: int, acked: int, flags: int, data: bytes, size: int) -> None:
@@ -74,6 +81,9 @@ class Reassembly:
         if flags & RST:  # a peer heeds only one in just the right place. Data that is on its way may follow even that
             self._is_reset |= half.first is None or 0 <= half.place(sequence) - half.offset <= half.has_ended
             return
+        if half.first is None and size == 1 and not flags & (SYN | FIN | PUSH):  # a keepalive
+            return
+        half.seen_at = time
         if flags & SYN or (half.first is None and (size or flags & FIN)):
             sequence = self._open(half, sequence, bool(flags & SYN))
         acknowledged = self._note_acknowledged(other, acked) if flags & ACK else None
@@ -85,7 +95,7 @@ class Reassembly:
                 self.conversation.take(is_server, time, data)
         elif size or flags & FIN:
             heapq.heappush(half.held, _Held(start, next(_serials), time, data, size, acknowledged, bool(flags & FIN)))
-            half.held_size += len(data) + 200
+            half.held_size += len(data) + OVERHEAD
             self._settle(half if len(half.held) > MAX_OPENING else other)
             self.advance(time)
         elif self.is_waiting:
@@ -168,11 +178,13 @@ class Reassembly:
 
     def _hand_on(self, half: _Half) -> None:
         start, _, time, data, length, _, is_last = heapq.heappop(half.held)
-        half.held_size, half.time = half.held_size - len(data) - 200, max(time, half.time)
-        if half.has_ended:
-            return
+        half.held_size, half.time = half.held_size - len(data) - OVERHEAD, max(time, half.time)
         if start < (half.origin or 0) and length > 1 and not half.has_syn:
             self.conversation.note_late(half.is_server, time, min(length, (half.origin or 0) - start))
+        elif length and (start + length <= half.offset or half.has_ended):
+            self.conversation.passed[LATE if bisect(half.gaps, start) % 2 else "sent again"] += 1
+        if half.has_ended:
+            return
         self._skip_to(half, start)
         if fresh := data[half.offset - start :]:
             half.offset += len(fresh)
@@ -185,4 +197,5 @@ class Reassembly:
     def _skip_to(self, half: _Half, stop: int) -> None:
         if stop > half.offset:
             self.conversation.gap(half.is_server, stop - half.offset)
+            half.gaps = [*half.gaps[2 - 2 * MAX_GAPS :], half.offset, stop]
             half.offset = stop

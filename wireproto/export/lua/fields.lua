@@ -91,7 +91,17 @@ function readers.integer(node, cursor)
   return node.size > 4 and int.of_digits(tostring(value)) or value
 end
 
-function readers.float(node, cursor) show(cursor, node.field, take(cursor, node.size), nil, node.little) end
+local function half_float(bits)
+  local sign, exponent, fraction = bits >= 0x8000 and -1 or 1, math.floor(bits / 1024) % 32, bits % 1024
+  if exponent == 31 then return fraction == 0 and sign * math.huge or 0 / 0 end
+  return sign * (exponent == 0 and fraction * 2 or 1024 + fraction) * 2 ^ (exponent - 25)
+end
+
+function readers.float(node, cursor)
+  local range = take(cursor, node.size)
+  local value = node.size == 2 and half_float(node.little and range:le_uint() or range:uint()) or nil
+  show(cursor, node.field, range, value, node.little)
+end
 
 function readers.bits(node, cursor)
   local value = take_bits(cursor, node.size)
