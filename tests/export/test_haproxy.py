@@ -13,7 +13,6 @@ from wireproto.games.tictactoe import Hello, Mark, Move, Moved, TicTacToe
 from ..helpers import (
     TIMEOUT,
     WIREPROTO,
-    announced,
     eventually,
     free_port,
     program,
@@ -25,51 +24,60 @@ from ..helpers import (
 
 
 class Cluster:
-    def __init__(self, stack, folder):
-        self.stack, self.port, self.text_port, self.admin = (
-            stack,
-            free_port(),
-            free_port(),
-            str(folder / "admin"),
-        )
-        nodes = [f"--node=127.0.0.1:{free_port()},{free_port()},{free_port()}" for _ in range(3)]
-        ports = ["--port", self.port, "--text-port", self.text_port]
-        configuration = wireproto("export", "tictactoe", "--format=haproxy", "--per-node=2", *ports, *nodes).stdout
+    def __init__(self, stack, folder, per_node):
+        self.stack, self.admin = stack, str(folder / "admin")
+        self.port, self.text_port, self.ws_port = (free_port() for _ in range(3))
+        nodes = [f"--node=127.0.0.1:{','.join(str(free_port()) for _ in range(4))}" for _ in range(3)]
+        options = [
+            "--port",
+            self.port,
+            "--text-port",
+            self.text_port,
+            "--ws-port",
+            self.ws_port,
+            "--per-node",
+            per_node,
+        ]
+        configuration = wireproto("export", "tictactoe", "--format=haproxy", *options, *nodes).stdout
         commands = re.findall(r"#   wireproto (.*)", configuration)
         self.nodes = [stack.enter_context(running(*WIREPROTO, *shlex.split(command))) for command in commands]
         for node in self.nodes:
             stack.callback(node.kill)
-            announced(node)
-        (path := folder / "haproxy.cfg").write_text(f"global\n    stats socket {self.admin}\n{configuration}")
+            assert "listening" in node.stdout.readline()
+        (path := folder / "haproxy.cfg").write_text(
+            f"global\n    stats socket {self.admin} level admin\n{configuration}"
+        )
         stack.enter_context(running(program("haproxy"), "-db", "-f", path))
         self.wait_for("agent_status", "CHECKED CHECKED CHECKED")
 
-    def column(self, name):
+    def command(self, line):
         with socket.socket(socket.AF_UNIX) as admin:
             admin.connect(self.admin)
-            admin.sendall(b"show stat\n")
-            headings, *rows = (line.split(",") for line in read_to_end(admin).decode().split("\n"))
-        return " ".join(
-            row[headings.index(name)].strip("* ") for row in rows if row[0] == "tictactoe" and "node" in row[1]
-        )
+            admin.sendall(f"{line}\n".encode())
+            return read_to_end(admin).decode()
 
-    def wait_for(self, name, values):
+    def column(self, name, wire="tictactoe"):
+        headings, *rows = (line.split(",") for line in self.command("show stat").split("\n"))
+        return " ".join(row[headings.index(name)].strip("* ") for row in rows if row[0] == wire and "node" in row[1])
+
+    def wait_for(self, name, values, wire="tictactoe"):
         with suppress(TimeoutError):
-            eventually(lambda: self.column(name) == values)
-        assert self.column(name) == values
+            eventually(lambda: self.column(name, wire) == values)
+        assert self.column(name, wire) == values
 
-    def join(self, text=False):
+    def join(self, text=False, room=None):
         address = ("127.0.0.1", self.text_port if text else self.port)
+        address = address if room is None else f"ws://127.0.0.1:{self.ws_port}/{room}"
         client = self.stack.enter_context(Client(TicTacToe, address, text=text, timeout=TIMEOUT))
         client.mark = client.request(Hello()).mark
         return client
 
 
 @pytest.fixture
-def cluster(tmp_path):
+def cluster(tmp_path, request):
     program("haproxy")
     with ExitStack() as stack:
-        yield Cluster(stack, tmp_path)
+        yield Cluster(stack, tmp_path, getattr(request, "param", 2))
 
 
 def assert_paired(x, o):
@@ -99,12 +107,49 @@ def test_killing_a_node_ends_its_games_only(cluster):
 def test_a_draining_node_takes_no_new_games_and_checks_leave_no_trace(cluster):
     x, o = cluster.join(text=True), cluster.join(text=True)
     cluster.nodes[0].terminate()
-    cluster.wait_for("status", "DRAIN (agent) UP UP")
+    cluster.wait_for("weight", "0 1 1")
     assert_paired(cluster.join(), cluster.join())
     assert cluster.column("scur") == "0 2 0"
     assert_paired(x, o)
     cluster.nodes[2].terminate()
     assert [line for line in cluster.nodes[2].stderr if "draining" not in line] == []
+
+
+@pytest.mark.parametrize("cluster", [4], indirect=True)
+def test_a_player_of_another_wire_stalls_nobody(cluster):
+    *_, waiting = cluster.join(text=True), *(cluster.join() for _ in range(4))
+    cluster.wait_for("weight", "2 1 1")
+    assert_paired(waiting, cluster.join())
+    cluster.wait_for("weight", "1 1 1")
+    assert_paired(cluster.join(), cluster.join())
+    assert cluster.column("scur") == "5 2 0"
+
+
+def test_an_operators_drain_and_maint_hold(cluster):
+    cluster.command("set server tictactoe/node1 state drain; set server tictactoe/node2 state maint")
+    x = cluster.join(text=True)
+    cluster.wait_for("weight", "1 1 2")  # so the agents have been asked since
+    assert_paired(x, cluster.join(room=""))
+    assert cluster.column("status").replace(" (agent)", "") == "DRAIN MAINT UP"
+
+
+def test_a_room_and_a_seat_stay_on_their_node_while_it_drains(cluster):
+    x = cluster.join(room="Friday")
+    home = cluster.column("scur", "tictactoe-rooms").split().index("1")
+    cluster.nodes[home].terminate()
+    eventually(lambda: cluster.column("weight", "tictactoe-rooms").split()[home] == "0")
+    o = cluster.join(room="friday/")
+    cluster.command(f"shutdown sessions server tictactoe-rooms/node{home + 1}")
+    assert_paired(x, o)
+    x.close(), o.close()
+    assert_paired(cluster.join(room="friday"), cluster.join(room="friday"))
+
+
+def test_a_player_with_no_room_comes_back_to_its_node(cluster):
+    first, second, x, o = (cluster.join(room="") for _ in range(4))
+    first.close(), second.close()
+    cluster.command("shutdown sessions server tictactoe-ws/node2; shutdown sessions server tictactoe-ws/node1")
+    assert_paired(x, o)
 
 
 def test_mistakes_are_one_line():

@@ -6,7 +6,8 @@ import socket
 import ssl
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
-from urllib.parse import parse_qsl, unquote
+from unicodedata import normalize
+from urllib.parse import parse_qsl, quote, unquote
 
 from ..protocol.declaration import AnyProtocol
 from ..session.link import DATAGRAMS, MESSAGES, SERIAL, STREAM, Traits
@@ -16,6 +17,7 @@ Address: TypeAlias = str | tuple[str, int] | socket.socket
 """`"host"`, `"host:port"`, `"[::1]:port"`, `(host, port)`, a URL such as `"udp://host:port"`, or an open socket."""
 
 CONNECT_TIMEOUT = 10.0
+MAX_ROOM = 100
 TRAITS = {"tcp": STREAM, "unix": STREAM, "udp": DATAGRAMS, "serial": SERIAL, "ws": MESSAGES, "wss": MESSAGES}
 _WEB_PORTS = {"ws": 80, "wss": 443}
 _SWITCH = {"0": False, "1": True, "false": False, "true": True}
@@ -94,7 +96,16 @@ def parse_address(address: Address, default_port: int = 0, to_listen: bool = Fal
     if path and scheme not in _WEB_PORTS:
         raise ValueError(f"{address!r} is not an address: write HOST, HOST:PORT or [::1]:PORT, or a URL")
     host, port = _host_and_port(address, place, _WEB_PORTS.get(scheme, default_port), to_listen)
+    path = quote(normalize("NFC", path), safe="/%:@!$&'()*+,;=")
     return Url(scheme, host, port, slash + path if scheme in _WEB_PORTS else "", query)
+
+
+def room_in(path: str) -> str:
+    """The room that a WebSocket's path names, however it is typed. Raises `ValueError`."""
+    room = normalize("NFC", unquote(path.partition("?")[0]).strip("/").strip().lower())
+    if len(room) > MAX_ROOM or not room.isprintable() or "\ufffd" in room:
+        raise ValueError(f"a room's name is at most {MAX_ROOM} printable characters")
+    return room
 
 
 def _host_and_port(address: str, text: str, default_port: int, to_listen: bool) -> tuple[str, int]:

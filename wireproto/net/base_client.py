@@ -55,6 +55,11 @@ class BaseClient(Generic[ClientMessage, ServerMessage]):
         """How many messages have arrived that `receive` has not yet given."""
         return len(self._connection.inbox)
 
+    @property
+    def is_resuming(self) -> bool:
+        """Whether its WebSocket has been cut, and it is trying to take its seat again."""
+        return bool(getattr(self._connection.link, "is_cut", False))
+
     def _prepare(self, connection: ClientConnection) -> None:
         """Before anything is sent on a new connection."""
         if isinstance(getattr(self, "_connection", None), ClientConnection):

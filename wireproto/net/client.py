@@ -274,7 +274,10 @@ class Client(BlockingClient[ClientMessage, ServerMessage]):
     def _open(self, timeout: float) -> Poller:
         poller, url = Poller(), self._url
         poller.connection = ClientConnection(self._wire, poller, self._max_unread, url.traits)
-        link = dial_polled(url, self._tls, self._wire, poller.connection, timeout)
+        dial: Any = dial_polled
+        if url.scheme in ("ws", "wss") and not url.opened:
+            from .polled_seat import PolledSeat as dial
+        link = dial(url, self._tls, self._wire, poller.connection, timeout)
         poller.poll, poller.catch_up = link.poll, link.catch_up
         if poller.connection.pulse or url.scheme in ("ws", "wss"):  # a WebSocket's server expects answers to its pings
             start_pacemaker(poller)

@@ -27,7 +27,7 @@ class Polled(Protocol):
 
 
 def dial_polled(
-    url: Url, tls: ssl.SSLContext | None, wire: Wire[Any, Any], receiver: Receiver, timeout: float
+    url: Url, tls: ssl.SSLContext | None, wire: Wire[Any, Any], receiver: Receiver, timeout: float, claim: Any = None
 ) -> Polled:
     if url.scheme == "serial":
         from .serial import PolledSerial  # these two load asyncio
@@ -38,7 +38,7 @@ def dial_polled(
 
         return PolledUdp(connected(url, timeout), receiver)
     deadline, outcomes = monotonic() + timeout, list[Exception | None]()
-    bottom = stacked(receiver, outcomes.append, url, tls, wire, is_client=True)
+    bottom = stacked(receiver, outcomes.append, url, tls, wire, is_client=True, claim=claim)
     link = PolledLink(connected(url, timeout), (url.host or url.path, url.port), bottom)
     while bottom is not receiver and not outcomes and (left := deadline - monotonic()) > 0:
         link.poll(left)

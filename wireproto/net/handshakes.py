@@ -108,11 +108,7 @@ class Handshake:
             except ValueError as error:
                 self.refuse(str(error))
                 return b""
-            if header.client is None:
-                self._finish()
-                link.close()
-                return b""
-            data, self._header, link.address = self._header[header.size :], b"", header.client
+            data, self._header, link.address = self._header[header.size :], b"", header.client or link.address
         self._next = self._new_connection()
         if self._layers:
             self._next = self._layers(self._next, self._handshaken)

@@ -10,6 +10,13 @@ from ..session.link import Receiver
 from .address import Url
 from .tls import TlsLink
 
+REDIAL_TIMEOUT, PAUSE_TO_REDIAL = 3.0, 0.25  # seconds, for a client whose seat is cut
+
+
+def is_hopeless(error: Exception) -> bool:
+    """Whether another try at a seat would end alike."""
+    return isinstance(error, ssl.SSLCertVerificationError) or getattr(error, "status", 0) in (400, 403, 410)
+
 
 def websocket_link() -> Any:
     return import_extra(f"{__package__}.websocket", "WebSocket", "websocket").WebSocketLink
@@ -23,8 +30,13 @@ def stacked(
     wire: Wire[Any, Any],
     is_client: bool,
     origins: Collection[str] = (),
+    reception: Any = None,
+    claim: Any = None,
 ) -> Receiver:
-    """The stream's receiver. Unless that is `receiver` itself, `handshaken` is told once how it went."""
+    """The stream's receiver. Unless that is `receiver` itself, `handshaken` is told once how it went.
+
+    On a WebSocket, a server's `reception` gives rooms and seats, and a client's `claim` asks for a seat.
+    """
     is_websocket = url.scheme in ("ws", "wss")
 
     def secured(error: Exception | None) -> None:
@@ -32,5 +44,5 @@ def stacked(
             handshaken(error)
 
     if is_websocket:
-        receiver = websocket_link()(wire, receiver, handshaken, url if is_client else None, origins)
+        receiver = websocket_link()(wire, receiver, handshaken, url if is_client else None, origins, reception, claim)
     return TlsLink(tls, receiver, secured, (url.host or "localhost") if is_client else None) if tls else receiver

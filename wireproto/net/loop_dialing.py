@@ -16,7 +16,7 @@ from .udp import UdpPort
 
 
 async def dial(
-    url: Url, tls: ssl.SSLContext | None, wire: Wire[Any, Any], receiver: Receiver, timeout: float
+    url: Url, tls: ssl.SSLContext | None, wire: Wire[Any, Any], receiver: Receiver, timeout: float, claim: Any = None
 ) -> Port | None:
     """Its receiver is congested whenever anything is unsent, so a send is over when the system has it."""
     loop, outcomes = asyncio.get_running_loop(), asyncio.Queue[Exception | None]()
@@ -27,7 +27,8 @@ async def dial(
         if url.scheme == "udp":
             (port := await UdpPort.open(await asyncio.to_thread(connected, url, timeout))).attach(None, receiver)
             return port
-        link = TransportLink(bottom := stacked(receiver, outcomes.put_nowait, url, tls, wire, is_client=True))
+        bottom = stacked(receiver, outcomes.put_nowait, url, tls, wire, is_client=True, claim=claim)
+        link = TransportLink(bottom)
         if url.opened:
             connect: Any = loop.create_unix_connection if url.scheme == "unix" else loop.create_connection
             await connect(lambda: link, sock=connected(url, timeout))

@@ -3,6 +3,8 @@
 import asyncio
 import ssl
 from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+from functools import partial
 from math import inf
 from typing import Any, cast
 
@@ -11,6 +13,7 @@ from ..session.client import ClientConnection
 from ..session.parting import closing
 from ..session.waits import Signal, Waiting
 from .address import CONNECT_TIMEOUT, Url
+from .layers import PAUSE_TO_REDIAL, REDIAL_TIMEOUT, is_hopeless
 from .loop_dialing import dial
 from .lossy import Port
 
@@ -27,9 +30,32 @@ class LoopDriver:
         }
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = inf
+        self._redialing: asyncio.Task[None] | None = None
 
     async def open(self, tls: ssl.SSLContext | None, timeout: float) -> None:
-        self._port = await dial(self._url, tls, self.connection.wire, self.connection, timeout)
+        connect = partial(dial, self._url, tls, self.connection.wire, self.connection)
+        if self._url.scheme in ("ws", "wss") and not self._url.opened:
+            await self._take_seat(connect, timeout)
+        else:
+            self._port = await connect(timeout)
+
+    async def _take_seat(self, connect: Callable[[float, Any], Awaitable[object]], timeout: float) -> None:
+        from .reception import Claim
+
+        async def redial() -> None:
+            while seat.is_cut:
+                try:
+                    await connect(REDIAL_TIMEOUT, claim)
+                except OSError as error:
+                    seat.give_up(error) if is_hopeless(error) else await asyncio.sleep(PAUSE_TO_REDIAL)
+
+        def on_cut() -> None:
+            if self._redialing is None or self._redialing.done():
+                self._redialing = self._loop.create_task(redial())
+
+        seat = (claim := Claim(self.connection, self._loop)).seat
+        seat.on_cut, seat.on_end = on_cut, lambda: self._redialing and self._redialing.cancel()
+        await connect(timeout, claim)
 
     async def close(self, timeout: float | None) -> None:
         try:

@@ -8,12 +8,13 @@ _V1_SIGNATURE, _V1_LONGEST = b"PROXY ", 107
 _V2_SIGNATURE = b"\r\n\r\n\0\r\nQUIT\n"
 _V2_HEAD = struct.Struct(">12xBBH")
 _V2_ADDRESSES = {0x11: struct.Struct(">4s4xH"), 0x21: struct.Struct(">16s16xH")}  # TCP over IPv4 and IPv6
+_V2_OTHERS = (0x00, 0x12, 0x22, 0x31, 0x32)  # unspecified, UDP and Unix
 
 
 class ProxyHeader(NamedTuple):
     size: int
     client: tuple[str, int] | None
-    """None for the proxy's own connection, such as a health check."""
+    """None for the proxy's own connection, or one whose address it does not give."""
 
 
 def parse_proxy_header(data: bytes) -> ProxyHeader | None:
@@ -37,9 +38,9 @@ def _version_2(data: bytes) -> ProxyHeader | None:
     command, family, length = _V2_HEAD.unpack_from(data)
     if len(data) < (size := _V2_HEAD.size + length):
         return None
-    if command == 0x20:
+    if command == 0x20 or (command == 0x21 and family in _V2_OTHERS):
         return ProxyHeader(size, None)
     if command != 0x21 or family not in _V2_ADDRESSES or length < _V2_ADDRESSES[family].size:
-        raise ValueError("a PROXY header that is not for TCP")
+        raise ValueError("a malformed PROXY header")
     host, port = _V2_ADDRESSES[family].unpack_from(data, _V2_HEAD.size)
     return ProxyHeader(size, (str(ip_address(host)), port))

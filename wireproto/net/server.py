@@ -123,9 +123,9 @@ class Server:
             raise ConnectionLost(self._losses[-1].strerror)
 
     async def drain(self, seconds: float) -> None:
-        """Stop accepting, and wait up to `seconds` for the running games to end."""
-        for name, listener in self._listeners:
-            if name in self._wires:
+        """Take nobody new, and wait up to `seconds` for the running games and the rooms to end."""
+        for (name, listener), (_, url) in zip(self._listeners, self.served, strict=True):
+            if name in self._wires and url.scheme not in ("ws", "wss"):  # there, some may come back, or join a room
                 await listener.close()
         self._service.drain()
         log.info("draining: %d connections have up to %g seconds", len(self._service.connections), seconds)
@@ -192,6 +192,10 @@ class Server:
             new_connection = partial(Connection, self._service, self._methods, wire)
             tls = self._tls if url.takes_tls else None
             layers = partial(stacked, url=url, tls=tls, wire=wire, is_client=False, origins=self._origins)
+            if url.scheme in ("ws", "wss"):
+                from .reception import Reception
+
+                layers = partial(layers, reception=Reception(self._service))
             has_layers = tls or url.scheme == "ws"
             if has_layers or (self._proxies and url.scheme == "tcp"):
                 handshake = partial(Handshake, self._handshakes, new_connection, layers if has_layers else None)
@@ -210,9 +214,10 @@ class Server:
             self._on_last_loss()
 
     def _answer_agent(self, request: bytes) -> bytes:
-        """A doubled weight tells HAProxy that someone here is waiting for an opponent."""
+        """Only a weight, since a state would undo an operator's. It doubles while someone waits for any opponent."""
         service = self._service
-        return b"drain 100%\n" if service.draining else b"ready %d%%\n" % (200 if service.waiting else 100)
+        is_wanted = any(not connection.room for connection in service.waiting)
+        return b"%d%%\n" % (0 if service.draining else 200 if is_wanted else 100)
 
     def _hurry(self) -> None:
         self._is_hurried = True

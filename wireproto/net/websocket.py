@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import Any
 
 from websockets.client import ClientProtocol
-from websockets.frames import BINARY, CONT, TEXT, CloseCode, Frame
+from websockets.frames import BINARY, CLOSE, CONT, TEXT, Close, CloseCode, Frame
 from websockets.http11 import Request
 from websockets.protocol import State
 from websockets.server import ServerProtocol
@@ -19,6 +19,7 @@ from ..protocol.wire import Wire
 from ..session.link import HIGH_WATER, MESSAGES, Link, Receiver
 from .address import Url
 from .layer import Layer
+from .reception import Admitted, Claim, Reception, TurnedAway
 
 SMALLEST_LIMIT = 1 << 20  # on a message, which may hold many frames
 FRAME_OVERHEAD = 1 << 16
@@ -28,7 +29,7 @@ _UNLOGGED = logging.Logger("websockets", logging.CRITICAL)
 
 
 class HandshakeFailed(ConnectionError):
-    pass
+    status = 0
 
 
 class WebSocketLink(Layer):
@@ -43,23 +44,31 @@ class WebSocketLink(Layer):
         handshaken: Callable[[Exception | None], object],
         url: Url | None = None,
         origins: Collection[str] = (),
+        reception: Reception | None = None,
+        claim: Claim | None = None,
     ) -> None:
         """With `url`, this is the client's side. The protocol's name is offered, and taken, as a subprotocol."""
         self._receiver, self._handshaken, self._origins, self._is_client = receiver, handshaken, origins, bool(url)
         theirs = wire.from_server if url else wire.from_client
         limit = max(SMALLEST_LIMIT, *(framing.max_size + FRAME_OVERHEAD for framing in theirs.phases.carried))
         name: Any = re.sub(r"[^\w.-]", "_", wire.protocol.name, flags=re.ASCII)
+        self._reception, self._claim, self._name, self._offered = reception, claim, name, list[str]()
         self._protocol: Any
         if url:
-            self._protocol = ClientProtocol(parse_uri(str(url)), subprotocols=[name], max_size=limit, logger=_UNLOGGED)
+            offers = [name, *(claim.offers if claim else ())]
+            self._protocol = ClientProtocol(parse_uri(str(url)), subprotocols=offers, max_size=limit, logger=_UNLOGGED)
         else:
-            choose: Any = lambda _, offered: name if name in offered else None  # noqa: E731
+            choose: Any = lambda _, offered: self._offered.extend(offered)  # noqa: E731
             self._protocol = ServerProtocol(select_subprotocol=choose, max_size=limit, logger=_UNLOGGED)
         self._pieces, self._arrived = bytearray(), deque[Frame]()
         self._last_words: list[bytes] = []
         """The answer to the peer's closing, which waits until we have nothing more to send."""
         self._is_shaking = self._writes = self._reads = True
-        self._is_up = self._speaks_text = False
+        self._is_up = self._speaks_text = self.has_failed = False
+        """The last says that the peer broke the protocol, or closed with the code for a failure."""
+        self._note: Callable[[str], object] | None = None
+        """Takes the text messages, if those are a seat's own."""
+        self.room, self.bytes_read = "", 0
         self._error: Exception | None = None
 
     # What the link below reports
@@ -74,6 +83,7 @@ class WebSocketLink(Layer):
         protocol = self._protocol
         if not self._reads:
             return
+        self.bytes_read += len(data)
         protocol.receive_data(data)
         events = protocol.events_received()
         if self._is_shaking and (events or protocol.handshake_exc or protocol.parser_exc):
@@ -103,12 +113,25 @@ class WebSocketLink(Layer):
         self.write_each([data])
 
     def write_each(self, frames: Iterable[bytes]) -> None:
+        self._write([Frame(TEXT if self._speaks_text and _is_utf8(data) else BINARY, data) for data in frames])
+
+    def write_messages(self, messages: Iterable[bytes | str]) -> None:
+        self._write([Frame(TEXT, each.encode()) if isinstance(each, str) else Frame(BINARY, each) for each in messages])
+
+    def abort(self) -> None:
+        """As `reset`, but so that the peer can tell it from a cut, if there is room to say that."""
+        if not self._writes or self._below.unsent():
+            return self.reset()
+        self._write([Frame(CLOSE, Close(CloseCode.INTERNAL_ERROR, "given up").serialize())])
+        self._reads = self._writes = False
+        return self._below.close()
+
+    def _write(self, frames: list[Frame]) -> None:
         if self._writes:  # not through the protocol, which would refuse once the peer has finished sending
-            messages = [Frame(TEXT if self._speaks_text and _is_utf8(data) else BINARY, data) for data in frames]
-            self._below.write(b"".join([message.serialize(mask=self._is_client) for message in messages]))
+            self._below.write(b"".join([frame.serialize(mask=self._is_client) for frame in frames]))
 
     def has_input(self) -> bool:
-        return any(frame.opcode in (TEXT, BINARY) for frame in self._arrived)
+        return any(frame.opcode is BINARY or (frame.opcode is TEXT and not self._note) for frame in self._arrived)
 
     def write_eof(self) -> None:
         if self._writes:
@@ -130,25 +153,39 @@ class WebSocketLink(Layer):
         self._below.reset()
 
     def _shake(self, event: Any) -> None:
-        protocol, problem = self._protocol, None
-        if isinstance(event, Request):
-            if (origin := self._foreign_origin(event)) is not None:
-                problem = f"the origin {origin!r} is not allowed"
-            response = (
-                protocol.reject(HTTPStatus.FORBIDDEN, "Origin not allowed\n") if problem else protocol.accept(event)
-            )
-            protocol.send_response(response)
+        protocol, refusal = self._protocol, None
+        try:
+            if isinstance(event, Request):
+                self._answer(event)
+            elif event and not protocol.handshake_exc and self._claim:
+                self._receiver = self._claim.answered(self._receiver, protocol.subprotocol)
+        except TurnedAway as error:
+            refusal = error
+            if not self._is_client:
+                protocol.send_response(protocol.reject(error.status, f"{error}\n"))
         self._flush()
         self._is_shaking = False
-        if problem or protocol.handshake_exc or event is None:
+        if refusal or protocol.handshake_exc or event is None:
             self._reads = self._writes = False
+            self._handshaken(_failure(refusal, event, protocol.handshake_exc or protocol.parser_exc))
             self._below.close()
-            reason = problem or protocol.handshake_exc or protocol.parser_exc
-            self._handshaken(HandshakeFailed(f"the WebSocket handshake failed: {brief(str(reason))}"))
             return
-        self._is_up = True
+        self._is_up, self._note = True, getattr(self._receiver, "noted", None)
         self._handshaken(None)
         self._receiver.opened(self)
+
+    def _answer(self, request: Request) -> None:
+        if (origin := self._foreign_origin(request)) is not None:
+            raise TurnedAway(HTTPStatus.FORBIDDEN, f"the origin {brief(repr(origin))} is not allowed")
+        response = self._protocol.accept(request)
+        if response.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
+            admitted = Admitted(self._receiver, "")
+            if self._reception:
+                admitted = self._reception.admit(self._receiver, self, request.path, self._offered)
+            self._receiver, self.room = admitted.receiver, admitted.room
+            if subprotocol := admitted.subprotocol or (self._name if self._name in self._offered else None):
+                response.headers["Sec-WebSocket-Protocol"] = subprotocol
+        self._protocol.send_response(response)
 
     def _foreign_origin(self, request: Request) -> str | None:
         """Any web page can reach us. Some programs name our own address instead, from which no page is served."""
@@ -169,11 +206,14 @@ class WebSocketLink(Layer):
                 self._pieces += frame.data
             if frame.fin and frame.opcode in (TEXT, BINARY, CONT):
                 data, self._pieces = bytes(self._pieces if frame.opcode is CONT else frame.data), bytearray()
-                if data:
+                if self._note and self._speaks_text:
+                    self._note(data[:1000].decode(errors="replace"))
+                elif data or self._note:  # a seat counts even an empty one
                     self._receiver.received(data)
         closing = protocol.close_rcvd
         if protocol.parser_exc or (closing and closing.code not in _GOOD_ENDINGS):
             self._flush()
+            self.has_failed = True
             self._break(ConnectionResetError(f"the WebSocket failed: {brief(str(protocol.parser_exc or closing))}"))
         elif closing:
             self._reads, self._last_words = False, protocol.data_to_send()
@@ -190,6 +230,15 @@ class WebSocketLink(Layer):
     def _flush(self) -> None:
         if data := b"".join(self._protocol.data_to_send()):
             self._below.write(data)
+
+
+def _failure(refusal: TurnedAway | None, event: Any, cause: Exception | None) -> HandshakeFailed:
+    status = getattr(event, "status_code", 0)
+    is_explained = status >= 400 and event.headers.get_all("Content-Type")[:1] == ["text/plain; charset=utf-8"]
+    said = f"HTTP {status}: {event.body.decode(errors='replace').strip()}" if is_explained else None
+    failure = HandshakeFailed(f"the WebSocket handshake failed: {brief(str(refusal or said or cause))}")
+    failure.status = refusal.status if refusal else status
+    return failure
 
 
 def _is_utf8(data: bytes) -> bool:

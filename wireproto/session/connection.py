@@ -30,7 +30,7 @@ class Connection:
     __slots__ = (
         "_beat_at", "_dispatcher", "_ending", "_has_crashed", "_is_departing", "_is_greeted", "_is_unexplained",
         "_opened", "_timers", "address", "alarm", "handler", "has_left",
-        "output", "received", "runner", "service", "table",
+        "output", "received", "room", "runner", "service", "table",
     )  # fmt: skip
 
     def __init__(self, service: Service, methods: Methods, wire: Wire[Any, Any]) -> None:
@@ -46,6 +46,7 @@ class Connection:
         if cls.send is Handler.send:
             self.handler.send = output.send  # type: ignore[method-assign]  # one call less for each reply
         self.table: Seating | None = None
+        self.room = ""
         self.runner: Runner | None = None
         self._timers: Timers | None = None
         self.alarm = self._beat_at = inf
@@ -74,6 +75,7 @@ class Connection:
         self._opened = output.last_active = now = service.clock.time()
         if link.traits is not STREAM:
             output.endpoint.suit(link.traits)
+            self.room = getattr(link, "room", "")
         service.events.begin(output)
         fault = service.admit(self, self.address[0] if self.address[1] else "")
         if type(self.handler).__init__ is not object.__init__:
@@ -356,7 +358,7 @@ class Connection:
         if self.has_left:
             return
         self.has_left, handler, table = True, self.handler, self.table
-        self.service.connections.pop(self, None)
+        self.service.remove(self)
         if table is not None:
             table._unseat(handler)
         try:

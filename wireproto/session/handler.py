@@ -22,10 +22,12 @@ class Host(typing.Protocol):
     service: Service
     output: Output
     address: tuple[str, int]
+    room: str
     table: Seating | None
     has_left: bool
 
     def fail(self, fault: Fault) -> None: ...
+    def wake_at(self, at: float) -> None: ...
     def close_after_replies(self) -> None: ...
     def after(self, seconds: float, callback: Callable[[], Any]) -> Timer: ...
 
@@ -68,9 +70,9 @@ class Handler(Companion[Declared]):
         message: ServerMessage,
         to: "Iterable[Handler[Any]] | None" = None,
     ) -> None:
-        """Send to the peers of `to`; by default, to every peer whose state allows it. All get it, or none."""
+        """Send to the peers of `to`; by default, to all in this room whose state allows it. All get it, or none."""
         outputs = None if to is None else [handler._connection.output for handler in to]
-        self._connection.service.broadcast(message, outputs, self._connection.output)
+        self._connection.service.broadcast(message, outputs, self._connection.output, self._connection.room)
 
     async def drain(self) -> None:
         """Wait until this peer, and any that its broadcasts have congested, have caught up.
@@ -91,6 +93,11 @@ class Handler(Companion[Declared]):
     def address(self) -> tuple[str, int]:
         """The peer's host and port; or a Unix socket's or a serial port's path, and 0."""
         return self._connection.address
+
+    @property
+    def room(self) -> str:
+        """The path of the peer's WebSocket, in lower case. It is "" with no path, and on other links."""
+        return self._connection.room
 
     @property
     def certificate(self) -> dict[str, Any] | None:
@@ -114,8 +121,9 @@ class Handler(Companion[Declared]):
 
     @property
     def draining(self) -> bool:
-        """Whether the server is waiting for running games to end, so that no new one should start."""
-        return self._connection.service.draining
+        """Whether the server is waiting for running games to end, so that no new one should start. Rooms may go on."""
+        service = self._connection.service
+        return service.draining and not service.keeps_room(self._connection.room)
 
 
 @overload

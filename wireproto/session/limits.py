@@ -20,6 +20,8 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
     send_timeout: Annotated[float, "Seconds that any peer may read nothing of what waits for it."] = 60
     max_unsent_total: Annotated[int, "Bytes waiting for all peers; large answers wait from a quarter."] = 256 << 20
     departure_timeout: Annotated[float, "Seconds that one async method may work after its peer has closed."] = 60
+    max_rooms: Annotated[int, "Rooms at once, on WebSocket listeners."] = 8000
+    resume_timeout: Annotated[float, "Seconds that a seat is kept after its WebSocket is cut."] = 30
     keepalive: Annotated[int, "Seconds of silence before TCP asks whether the peer is still there."] = 60
 
     def __post_init__(self) -> None:

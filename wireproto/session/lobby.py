@@ -25,6 +25,7 @@ class Table(Generic[Player]):
     turn_began = 0.0
     _turn_index = -1
     _lobby: "Lobby[Any]"
+    _room: str
 
     def start(self) -> None:
         """Called once, when there are enough players."""
@@ -45,6 +46,12 @@ class Table(Generic[Player]):
             self.turn = player = self.players[index]
             self.turn_began = player._connection.service.clock.time()
 
+    def shorten_turn(self, share: float) -> None:
+        """Give the player whose turn has just begun only this share of the usual time."""
+        if self.turn and (seconds := (connection := self.turn._connection).service.limits.turn_timeout):
+            self.turn_began -= seconds * (1 - share)
+            connection.wake_at(self.turn_began + seconds)
+
     def _index_of(self, player: Handler[Any]) -> int:
         for index, other in enumerate(self.players):
             if other is player:  # two players may be equal, as dataclasses are
@@ -59,9 +66,9 @@ class Table(Generic[Player]):
         del self.players[index]
         self._turn_index -= index <= self._turn_index
         if not self.players:
-            self._lobby._open.pop(id(self), None)
+            self._lobby._close(self)
         elif self._lobby._drop_in:
-            self._lobby._open[id(self)] = self
+            self._lobby._offer(self)
 
     def _pass_from(self, player: Handler[Any]) -> None:
         """Pass the turn if it is still with one who has been unseated."""
@@ -74,7 +81,7 @@ T = TypeVar("T", bound=Table[Any])
 
 
 class Lobby(Generic[T]):
-    """Fills one table of `seats` after another; `new_table` makes each.
+    """Fills one table of `seats` after another, in each room; `new_table` makes each.
 
     A table starts when it is full. With `drop_in`, it starts with one player and takes others at any time.
     """
@@ -83,8 +90,8 @@ class Lobby(Generic[T]):
         if seats < 1:
             raise ValueError("a table needs at least one seat")
         self._new_table, self._seats, self._drop_in = new_table, seats, drop_in
-        self._open: dict[int, T] = {}
-        """The tables with room, by identity: a dataclass cannot be hashed."""
+        self._open: dict[str, dict[int, T]] = {}
+        """Each room's tables that have a free seat, by identity: a dataclass cannot be hashed."""
 
     def seat(self, player: Handler[Any]) -> T:
         """Gives the table. For a player that has left, it raises `ConnectionClosed`, which ends the method quietly."""
@@ -92,15 +99,15 @@ class Lobby(Generic[T]):
         if connection.has_left:
             raise PeerHasGone("the player has left")
         self.unseat(player)
-        if (table := next(iter(self._open.values()), None)) is None:
+        if (table := self._table_for(player)) is None:
             table = self._new_table()
-            table.players, table.random, table._lobby = [], player.random, self
-            self._open[id(table)] = table
+            table.players, table.random, table._lobby, table._room = [], player.random, self, connection.room
+            self._offer(table)
         table.players.append(player)
         connection.table = table
         is_full = len(table.players) == self._seats
         if is_full:
-            del self._open[id(table)]
+            self._close(table)
         if not table.started and (self._drop_in or is_full):
             table.started = True
             for other in table.players:
@@ -110,8 +117,26 @@ class Lobby(Generic[T]):
             connection.service.waiting.add(connection)
         return table
 
+    def would_start(self, player: Handler[Any]) -> bool:
+        """Whether to seat `player` now would start a game for others who wait."""
+        table = self._table_for(player)
+        return table is not None and not table.started and len(table.players) + 1 == self._seats
+
     def unseat(self, player: Handler[Any]) -> None:
         """Take `player` off its table, if it has one. That happens by itself when it leaves or is seated anew."""
         if (table := player._connection.table) is not None:
             table._unseat(player)
             player._connection.service.clock.call_soon(table._pass_from, player)
+
+    def _table_for(self, player: Handler[Any]) -> T | None:
+        tables = self._open.get(player._connection.room)
+        return next(iter(tables.values())) if tables else None
+
+    def _offer(self, table: T) -> None:
+        self._open.setdefault(table._room, {})[id(table)] = table
+
+    def _close(self, table: T) -> None:
+        if (tables := self._open.get(table._room)) is not None:
+            tables.pop(id(table), None)
+            if not tables:
+                del self._open[table._room]

@@ -20,12 +20,12 @@ def closing(connection: ClientConnection, timeout: float | None) -> Waiting:
     connection.mailbox.discards = True
 
     def is_over() -> bool:  # on a lossy link, nothing would confirm more than that all has left
-        return endpoint.state.is_final or (connection.is_lossy and not link.unsent())
+        return (endpoint.state.is_final or connection.is_lossy) and not link.unsent()
 
     try:
         yield from finishing(connection, connection.wire.protocol.goodbye)
         yield from _while_progressing(connection, is_over, lambda: _patience(connection, timeout))
-        if endpoint.state.is_final:
+        if endpoint.state.is_final and not link.unsent():
             connection.end(ConnectionClosed("the server has ended the conversation"))
         if connection.ending is None and (connection.calls.owed or link.undelivered()):
             error = TimeoutError(f"the server stopped responding, and {connection.shortfall}")

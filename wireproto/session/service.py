@@ -34,6 +34,7 @@ class Member(Protocol):
     """A connection."""
 
     output: Output
+    room: str
 
     @property
     def is_busy(self) -> bool: ...
@@ -59,7 +60,9 @@ class Service:
         self.lingering = Lingering(clock, limits.send_timeout, spare // 2)
         self.connections: dict[Member, None] = {}
         """Those that were admitted and have not ended."""
-        self.waiting: set[object] = set()
+        self.rooms: dict[str, dict[Member, None]] = {}
+        """Those that are in a room."""
+        self.waiting: set[Any] = set()
         """Those that wait for an opponent."""
         self.tasks: set[Timer] = set()
         self.draining = self.stopping = False
@@ -71,20 +74,37 @@ class Service:
 
     def admit(self, connection: Member, host: str) -> Fault | None:
         """Count a new connection, or say why there is no room for it."""
-        fault = SHUTTING_DOWN if self.draining else self.places.take(connection, host)
-        if fault is None:
+        if self.draining and not self.keeps_room(connection.room):
+            return SHUTTING_DOWN
+        if (room := connection.room) and room not in self.rooms and 0 < self.limits.max_rooms <= len(self.rooms):
+            return Fault(Reason.FULL, "there are too many rooms")
+        if (fault := self.places.take(connection, host)) is None:
             self.connections[connection] = None
             self.accepted += 1
+            if room:
+                self.rooms.setdefault(room, {})[connection] = None
         return fault
 
-    def broadcast(self, message: Message, outputs: list[Output] | None, sender: Output | None) -> None:
+    def remove(self, connection: Member) -> None:
+        self.connections.pop(connection, None)
+        if room := self.rooms.get(connection.room):
+            room.pop(connection, None)
+            if not room:
+                del self.rooms[connection.room]
+
+    def keeps_room(self, room: str) -> bool:
+        """Whether it goes on while the server drains."""
+        return room in self.rooms and not self.stopping
+
+    def broadcast(self, message: Message, outputs: list[Output] | None, sender: Output | None, room: str = "") -> None:
+        """With no `outputs`, to all in `room`."""
         cls, events = type(message), self.events
         if get_ident() != events.thread:
             for output in [sender] if sender else (outputs or [])[:1]:
-                output.hand_over(self.broadcast, message, outputs, sender)
+                output.hand_over(self.broadcast, message, outputs, sender, room)
             return
         if outputs is None:
-            everyone = (connection.output for connection in self.connections)
+            everyone = (c.output for c in (self.rooms.get(room, ()) if room else self.connections) if c.room == room)
             outputs = [output for output in everyone if output.endpoint.state.sends.get(cls)]
         frames: dict[object, bytes] = {}  # once for each wire, and before any is sent
         for output in outputs:
@@ -120,9 +140,9 @@ class Service:
         return error
 
     def drain(self) -> None:
-        """Take nobody new, and send away those whose game has not begun."""
+        """Take nobody new, and send away those whose game has not begun. Rooms go on."""
         self.draining = True
-        self._dismiss([c for c in self.connections if c in self.waiting or not c.has_begun])
+        self._dismiss([c for c in self.connections if not c.room and (c in self.waiting or not c.has_begun)])
 
     def shut_down(self, even_if_busy: bool = True) -> None:
         """Send everyone away. One whose async method is still running may get its answer first."""
