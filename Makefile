@@ -8,7 +8,7 @@ play: .venv/installed
 	@$(BIN)/wireproto play $(GAME)
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto -q
+	$(BIN)/pytest -n auto --dist worksteal -q
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -47,6 +47,7 @@ from wireproto import (
     Record,
     Refused,
     Unknown,
+    Valid,
 )
 
 LETTER = PaddedString(1, "ascii")
@@ -93,10 +94,15 @@ class Cancel(Message, tag=80877102):
     secret: Annotated[bytes, GreedyBytes]
 
 
+def asks_for_utf8(settings: tuple[Setting, ...]) -> bool:
+    """with one client_encoding, which is UTF8"""
+    return [each.value for each in settings if each.name.lower() == "client_encoding"] == ["UTF8"]
+
+
 class Startup(Message, tag=3 << 16):
     """Its type is the protocol's version, 3.0."""
 
-    settings: Annotated[tuple[Setting, ...], GreedyRange(Nested(Setting))]
+    settings: Annotated[tuple[Setting, ...], GreedyRange(Nested(Setting)), Valid(asks_for_utf8)]
     _end: ClassVar[object] = Const(b"\0")
 
 
