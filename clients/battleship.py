@@ -1,6 +1,7 @@
 """Battleship in the terminal."""
 
 import re
+from itertools import zip_longest
 from random import Random
 from typing import Annotated, Any
 
@@ -15,6 +16,7 @@ from wireproto.games.battleship import (
     BattleshipDuel,
     Board,
     Cell,
+    Cells,
     Closing,
     DuelOver,
     Farewell,
@@ -32,6 +34,7 @@ from wireproto.terminal import Hint, View
 
 from .battleship_bot import play
 
+EARLIER_DUEL_ATTEMPTS = 10  # on the server whose ending has no board
 LOOKS = {
     Cell.UNKNOWN: ("·", "blue"),
     Cell.HIT: ("O", "bold green"),
@@ -96,16 +99,30 @@ class SeaView(View[Any]):
         return shot
 
     def picture(self) -> Text:
-        picture = Text(f"    {' '.join(COLUMNS)}")
-        for row, cells in zip(ROWS, self.chart.cells, strict=True):
-            last = COLUMNS.index(self.last_shot.column) if self.last_shot and self.last_shot.row == row else -2
-            picture.append(f"\n{row:>2} ")
-            for column, cell in enumerate(cells):
-                mark, style = LOOKS[cell]
-                picture.append({last: "[", last + 1: "]"}.get(column, " "))
-                picture.append(mark, f"{style} reverse" if column == last else style)
-            picture.append("]" if last == len(cells) - 1 else "")
-        return picture
+        return Text("\n").join([Text(f"    {' '.join(COLUMNS)}"), *(self.draw_row(row, " ") for row in ROWS)])
+
+    def small_picture(self) -> Text:
+        """The top half beside the bottom half."""
+        heading, rows = Text(f"   {COLUMNS}"), [self.draw_row(row, "") for row in ROWS]
+        halves = zip_longest([heading, *rows[:8]], [heading, *rows[8:]], fillvalue=Text())
+        return Text("\n").join(top + "    " + bottom for top, bottom in halves)
+
+    def draw_row(self, row: int, gap: str) -> Text:
+        last = COLUMNS.index(self.last_shot.column) if self.last_shot and self.last_shot.row == row else -2
+        brackets = {last: "[", last + 1: "]"} if gap else {}
+        line = Text(f"{row:>2} ")
+        for column, cell in enumerate(self.chart.cells[row - 1]):
+            mark, style = LOOKS[cell]
+            line.append(brackets.get(column, gap))
+            line.append(mark, f"{style} reverse" if column == last else style)
+        return line.append(brackets.get(len(COLUMNS), ""))
+
+    def reveal(self, full: Cells) -> None:
+        """Add the ships that got away. The earlier solo server's full board has every ship, and no shot."""
+        self.chart.cells = tuple(
+            tuple(theirs if ours is Cell.UNKNOWN else ours for ours, theirs in zip(*rows, strict=True))
+            for rows in zip(self.chart.cells, full, strict=True)
+        )
 
     def status(self) -> Text:
         used, most = self.chart.attempts, self.max_attempts
@@ -124,8 +141,9 @@ class SoloView(SeaView, View[Battleship]):
         match message:
             case Welcome() | Attempts() | Rejected():
                 self.take_turn()
-            case GameOver(cells, hits):
-                self.chart.cells, self.chart.hits = cells, hits
+            case GameOver(cells, hits, shots):
+                self.chart.cells, self.chart.hits = shots or self.chart.cells, hits
+                self.reveal(cells)
                 self.finish(f"Fim de jogo! You sank {hits} of {SHIPS} ships.", "bold green" if hits else "bold")
 
 
@@ -133,28 +151,50 @@ class DuelView(SeaView, View[BattleshipDuel]):
     title = "Batalha Naval: duel"
     opponents = 1
     seat = 0
+    previous: Message | None = None
 
     def received(self, message: Message) -> None:
         super().received(message)
         match message:
+            case Welcome():
+                self.await_server()  # a solo server would say no more
             case YourTurn():
                 self.seat = self.seat or 2  # the first to arrive has been told to wait for the second
+                if not isinstance(self.previous, Rejected):
+                    self.turn_clock.start()
                 self.take_turn()
             case Waiting(Pause.FOR_OPPONENT):
                 self.seat, self.headline = 1, Text("Waiting for an opponent...")
             case Waiting() | Result():
                 self.seat, self.headline = self.seat or 2, Text("Your opponent's turn.")
+                self.turn_clock.start()
             case DuelOver():
                 self.conclude(message)
+        self.previous = message
 
     def conclude(self, ending: DuelOver) -> None:
-        self.chart.cells = ending.cells or self.chart.cells
+        self.reveal(ending.cells or self.chart.cells)
         scores = {ending.first: ending.first_hits, ending.second: ending.second_hits}
         for seat, hits in scores.items():
             self.say(f"Jogador {seat}{' (you)' if seat == self.seat else ''}: {hits} sunk")
+        self.say(self.why_it_ended(ending, scores))
         if ending.winner is None:
             self.finish("Fim de jogo! A draw.", "bold yellow")
         elif ending.winner == self.seat:
             self.finish("Fim de jogo! You win!", "bold green")
         else:
             self.finish(f"Fim de jogo! Jogador {ending.winner} wins.", "bold red")
+
+    def why_it_ended(self, ending: DuelOver, scores: dict[int, int]) -> str:
+        """The wire does not say. A whole duel ends at the tenth hit, or at the second player's last shot."""
+        if SHIPS in scores.values():
+            return "Every ship of a fleet is sunk."
+        most = self.max_attempts if ending.cells else min(self.max_attempts, EARLIER_DUEL_ATTEMPTS)
+        is_ahead, was_our_shot = scores.get(self.seat, 0) > min(scores.values()), isinstance(self.previous, Attempts)
+        may_be_whole = is_ahead and self.seat == 1 and isinstance(self.previous, Waiting)
+        if self.turn_clock.has_run_out and ending.winner == self.seat:
+            return "Your opponent ran out of time."
+        if ending.winner != self.seat or (was_our_shot and is_ahead) or (may_be_whole and self.chart.attempts >= most):
+            return "No attempts are left."
+        doubt = f", unless this server gives only {self.chart.attempts} attempts" * may_be_whole
+        return f"Your opponent left{doubt}."

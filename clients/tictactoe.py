@@ -53,16 +53,19 @@ class TicTacToeView(View[TicTacToe]):
             case Seated(mark):
                 self.mark = mark
                 self.say(f"You are {mark}. O moves first.")
+                if mark is Mark.O:  # X is not told when its opponent arrives
+                    self.turn_clock.start()
             case Moved(mark, cell):
                 self.board, self.last_cell = self.board._replace(turn=mark).play(cell), cell
                 self.say(f"{'You' if mark is self.mark else mark} took {cell}.")
+                self.turn_clock.start()
             case Invalid(id, reason):
                 usual = "not your turn" if id == ErrorId.NOT_YOUR_TURN else f"error {id}"
                 self.say(f"The server refused that: {reason or usual}", "yellow")
             case GameOver(outcome):
                 self.over, self.outcome = True, outcome
                 if outcome is Outcome.WIN and not self.board.is_over:
-                    self.say("Your opponent left.")
+                    self.say("Your opponent ran out of time." if self.turn_clock.has_run_out else "Your opponent left.")
             case Disconnect(_, reason):
                 self.over, self.failure = True, f"the server ended the game: {reason or 'no reason given'}"
         self.my_turn = self.board.turn is self.mark and not self.board.is_over

@@ -26,6 +26,7 @@ from wireproto.games.battleship import (
 )
 from wireproto.games.battleship.rules import ATTEMPTS, SHOTS, Sea, duel_winner, hide_ships
 
+PROBE_TIME = 0.1  # seconds in which a port scan or a health check has come and gone
 FAREWELLS = {
     Reason.BAD_INPUT: Farewell.BAD_INPUT,
     Reason.FULL: Farewell.FULL,
@@ -116,14 +117,24 @@ class Duel(Table["Duelist"]):
 
 
 class Duelist(Gunner, Handler[BattleshipDuel]):
+    duel: Duel | None = None
+
     def connected(self) -> None:
         super().connected()
-        self.duel = self.shared.lobby.seat(self)
-        if not self.duel.started:
-            self.send(Waiting(Pause.FOR_OPPONENT))
+        if self.shared.lobby.would_start(self):
+            self.after(PROBE_TIME, self.sit_down)
+        else:
+            self.sit_down()
+
+    def sit_down(self) -> None:
+        if self.duel is None:
+            self.duel = self.shared.lobby.seat(self)
+            if not self.duel.started:
+                self.send(Waiting(Pause.FOR_OPPONENT))
 
     def on_shot(self, shot: Shot) -> None:
-        if self.duel.turn is not self:
+        self.sit_down()
+        if self.duel is None or self.duel.turn is not self:
             self.send(Waiting(Pause.FOR_TURN))
         elif self.fire(shot, DUEL_BAR):
             if self.is_over():
@@ -133,13 +144,13 @@ class Duelist(Gunner, Handler[BattleshipDuel]):
 
     def left(self) -> None:
         super().left()
-        if self.duel.started:
+        if self.duel and self.duel.started:
             self.duel.finish(winner=2 if self.sea is self.duel.seas[0] else 1)
 
     def reject(self, problem: Problem) -> None:
         super().reject(problem)
-        if self.duel.turn is self:
+        if self.duel and self.duel.turn is self:
             self.send(YourTurn())
 
     def is_over(self) -> bool:
-        return self.sea.all_sunk or all(sea.is_finished for sea in self.duel.seas)
+        return self.sea.all_sunk or (self.duel is not None and all(sea.is_finished for sea in self.duel.seas))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from wireproto import Fault, Handler, Lobby, Reason, Table
 from wireproto.games.hangman import EndGame, Error, Guess, Hangman, Login, Renamed, State
-from wireproto.games.hangman.rules import MAX_WORD, Round, clean_word, fold, free_name, name_problem
+from wireproto.games.hangman.rules import MAX_WORD, Attendance, Round, clean_word, fold, free_name, name_problem
 from wireproto.games.hangman.words import BUILT_IN, read_words
 
 MAX_MISSED_TURNS = 3
@@ -35,7 +35,7 @@ class Parlour:
 
 class WordTable(Table["Player"]):
     def __init__(self, words: list[str]) -> None:
-        self.words = words
+        self.words, self.attendance = words, Attendance()
 
     def start(self) -> None:
         self.new_round()
@@ -49,6 +49,8 @@ class WordTable(Table["Player"]):
 
     def next_turn(self) -> None:
         self.pass_turn()
+        if self.turn and len(self.players) > 1:
+            self.shorten_turn(self.attendance.share_for(self.turn.name))
         self.broadcast(self.state())
 
 
@@ -76,6 +78,7 @@ class Player(Handler[Hangman]):
             self.send(Error("chute uma letra ou uma palavra"))
         else:
             self.missed_turns = 0
+            table.attendance.note_turn(self.name, has_guessed=True)
             table.round.guess(folded)
             if table.round.is_won or table.round.is_lost:
                 self.end_round(table)
@@ -91,14 +94,18 @@ class Player(Handler[Hangman]):
 
     def turn_expired(self) -> None:
         self.missed_turns += 1
+        if self.table:
+            self.table.attendance.note_turn(self.name, has_guessed=False)
         if self.missed_turns == MAX_MISSED_TURNS:
             super().turn_expired()
         elif self.table:
             self.table.next_turn()
 
     def left(self) -> None:
-        if self.table and self.table.turn is self:
-            self.table.next_turn()
+        if self.table:
+            self.table.attendance.forget(self.name)
+            if self.table.turn is self:
+                self.table.next_turn()
 
     def refuse(self, fault: Fault) -> None:
         self.send(Error(REASONS[fault.reason]))

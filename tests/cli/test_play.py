@@ -3,13 +3,24 @@
 import os
 import pty
 import select
+import signal
 import subprocess
 import termios
 from contextlib import contextmanager
 
 import pytest
+from rich.console import Console
+from rich.text import Text
+from wireproto_clients.battleship import DuelView
+from wireproto_clients.hangman import HangmanView
+from wireproto_servers import battleship, tictactoe
 
-from ..helpers import TIMEOUT, WIREPROTO, free_port, read_to_end, refusal, scripted, wireproto
+from wireproto import Server
+from wireproto.games.hangman import EndGame
+from wireproto.terminal.layout import Scene, lay_out
+from wireproto.terminal.view import new_view
+
+from ..helpers import TIMEOUT, WIREPROTO, free_port, read_to_end, refusal, running, scripted, wireproto
 
 
 @pytest.mark.parametrize(
@@ -48,8 +59,17 @@ def test_failures_are_one_line():
 
 
 class Terminal:
-    def __init__(self, master):
-        self.master, self.seen = master, b""
+    def __init__(self, master, process):
+        self.master, self.process, self.seen = master, process, b""
+
+    def resize(self, rows, columns):
+        termios.tcsetwinsize(self.master, (rows, columns))
+        self.process.send_signal(signal.SIGWINCH)
+
+    def then(self, keys, text):
+        self.seen = b""
+        self.type(keys)
+        self.expect(text)
 
     def type(self, keys):
         os.write(self.master, keys)
@@ -69,7 +89,7 @@ def in_terminal(*arguments, **environment):
         [*WIREPROTO, *arguments], stdin=slave, stdout=slave, stderr=slave, env=environment
     ) as process:
         try:
-            yield Terminal(master)
+            yield Terminal(master, process)
             assert process.wait(TIMEOUT) == 0
             assert termios.tcgetattr(slave) == settings
         finally:
@@ -106,3 +126,86 @@ def test_no_color_gives_plain_lines_in_a_terminal():
         terminal.expect(b"You won: ovo")
         terminal.type(b"sair\n")
     assert b"\x1b" not in terminal.seen
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_the_end_of_a_game_offers_another_in_the_same_room(no_color):
+    with Server(battleship.Duelist, listen="ws://127.0.0.1:0", shared=battleship.Harbour(1)) as server:
+        address = ("battleship-duel", f"{server.address}/friday", "--attempts", "1")
+        with in_terminal("play", *address, NO_COLOR=no_color) as terminal:
+            terminal.expect(b"Waiting for an opponent")
+            for answer, sequel in [(b"y\r", b"Waiting for an opponent"), (b"n\r", b"")]:
+                with running(*WIREPROTO, "play", *address, "--bot"):
+                    terminal.expect(b"Turn clock: 0:0")
+                    terminal.then(b"a1\r", b"Play again?")
+                assert b"No attempts are left" in terminal.seen
+                terminal.then(b"b2\r", b"Play again?")
+                terminal.then(answer, sequel)
+
+
+def test_a_private_game_has_a_new_opponent_each_time():
+    with in_terminal("play", "battleship-duel", "--attempts", "1") as terminal:
+        for keys in b"", b"\r":
+            terminal.then(keys, b"Your turn")
+            terminal.then(b"a1\r", b"Play again?")
+        terminal.type(b"\x04")
+
+
+def test_the_wrong_wire_or_game_gets_advice():
+    with Server(tictactoe.Player, port=0) as server:
+        framed, plain = ("{}:{}".format(*address) for address in (server.address, server.text_address))
+        with (
+            running(*WIREPROTO, "play", "tictactoe", plain, "--bot") as one,
+            running(*WIREPROTO, "play", "tictactoe", framed, "--text", stdin=subprocess.PIPE) as two,
+            running(*WIREPROTO, "play", "hangman", framed, "--bot") as three,
+        ):
+            for process, advice in [(one, "add --text"), (two, "leave out --text"), (three, "serves hangman")]:
+                assert advice in next(line for line in process.stdout if line.startswith("No answer"))
+
+
+def test_a_resize_redraws_the_board():
+    with in_terminal("play", "battleship") as terminal:
+        terminal.expect(b"A B C D")
+        terminal.resize(15, 50)
+        terminal.expect(b"ABCDEFGHIJKLMNO")
+        terminal.type(b"\x04")
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_the_last_gallows_stays_and_a_late_guess_is_not_sent(no_color):
+    with in_terminal("play", "hangman", "--word", "ovo", "--name", "a", NO_COLOR=no_color) as tty:
+        for letter in "bcdefg":
+            tty.expect(b"Your turn")
+            tty.type(letter.encode() + b"\r")
+            tty.expect(b"tried %s" % letter.encode())
+        tty.then(b"h\r", b"The word was")
+        tty.then(b"z\r\r", b"Too late: z")
+        tty.then(b"ovo\r", b"You won")
+        assert b"tried z" not in tty.seen
+        tty.type(b"sair\r")
+
+
+def laid_out(view, width, height):
+    scene = Scene(Text(view.title), [view.picture(), view.small_picture()], view.status(), view.notes, Text(view.help))
+    lines = lay_out(scene, Console(), width, height).plain.split("\n")
+    assert len(lines) <= height and max(map(len, lines)) <= width
+    return "\n".join(lines)
+
+
+def test_a_small_terminal_has_the_whole_board_the_status_and_the_newest_note():
+    view = new_view(DuelView, {})
+    view.take_turn()
+    for number in range(20):
+        view.say(f"note {number}")
+    for width, height in [(49, 14), (79, 23), (79, 14), (49, 40), (200, 60)]:
+        shown = laid_out(view, width, height)
+        assert shown.count("·") == 225 and all(text in shown for text in ("Your turn", "Attempts", "note 19"))
+    assert all(laid_out(view, width, height) for width in (1, 5, 30) for height in (1, 2, 4))
+
+
+def test_a_wide_banner_leaves_the_rest_readable():
+    view = new_view(HangmanView, {})
+    view.received(EndGame("o_o", (), "\n".join(["#" * 70] * 20), word="ovo"))
+    assert all(
+        text in laid_out(view, *size) for text in ("o _ o", "The word was ovo.") for size in [(49, 14), (79, 23)]
+    )

@@ -9,8 +9,7 @@ from wireproto.fuzz.mutations import MUTATIONS, Specimen
 from wireproto.protocol.wire import channel
 from wireproto.registry import find
 from wireproto.terminal import View
-from wireproto.terminal.game import new_view
-from wireproto.terminal.view import interpret, take_in
+from wireproto.terminal.view import interpret, new_view, take_in
 from wireproto.testing.inventor import Dice
 from wireproto.testing.samples import invent_message
 
@@ -19,7 +18,7 @@ def hostile_session(game, seed):
     found, random = find(game), Random(seed)
     sender = channel(found.protocol, "server", random.choice(found.protocol.wires()))
     classes, decoder = [cls for cls in sender.messages if cls is not Unknown], sender.decoder()
-    view = new_view(found.companion(View, "views"), "a", {})
+    view = new_view(found.companion(View, "views"), {}, "a", 5)
     for _ in range(30):
         message = invent_message(sender, random.choice(classes), Dice(random))
         is_spoiled = random.random() < 0.3

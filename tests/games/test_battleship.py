@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 import pytest
+from wireproto_clients.battleship import DuelView
 from wireproto_servers.battleship import Duelist, Harbour, SoloPlayer
 
 from wireproto import Limits, Server, Unknown, Wire
@@ -27,6 +28,7 @@ from wireproto.games.battleship import (
     YourTurn,
 )
 from wireproto.games.battleship.rules import SHOTS, cell_at, hide_ships, marked
+from wireproto.terminal.view import new_view
 from wireproto.testing import MemoryServer
 
 from ..helpers import bytewise, decode_all, scripted, wireproto
@@ -107,6 +109,7 @@ def test_every_close_is_announced(leave, farewell):
 def duel(**keywords):
     server = MemoryServer(Duelist, **keywords)
     first, second = server.connect(), server.connect(text=True)
+    server.advance(0.1)
     assert list(first) == [Welcome(), Waiting(Pause.FOR_OPPONENT), YourTurn()]
     assert list(second) == [Welcome(), Waiting(Pause.FOR_TURN)]
     return first, second
@@ -132,6 +135,44 @@ def test_whoever_stays_wins_a_duel():
     assert second.receive().winner == 2
     first, second = duel(limits=Limits(turn_timeout=5))
     assert (first.receive(timeout=6), second.receive().winner) == (Closing(Farewell.TIMED_OUT), 2)
+
+
+def test_a_port_scan_starts_no_duel():
+    server = MemoryServer(Duelist)
+    first = server.connect()
+    server.connect(text=True).reset()
+    server.advance(5)
+    assert list(first) == [Welcome(), Waiting(Pause.FOR_OPPONENT)]
+    assert server.connect().request(WATER[0]) == Waiting(Pause.FOR_TURN)
+    assert list(first) == [YourTurn()]
+
+
+@pytest.mark.parametrize(
+    "shots, leaver, reason",
+    [
+        ([FIRST_SHIPS[0], WATER[0], WATER[1], WATER[1]], None, "No attempts are left."),
+        ([WATER[0], SECOND_SHIPS[0], WATER[1], WATER[1]], None, "No attempts are left."),
+        ([], 0, "Your opponent left."),
+        ([], 1, "Your opponent left."),
+        ([WATER[0], SECOND_SHIPS[0]], 0, "Your opponent left."),
+        ([WATER[0], SECOND_SHIPS[0], WATER[1]], 1, "Your opponent left."),
+        ([FIRST_SHIPS[0]], 1, "Your opponent left, unless this server gives only 1 attempts."),
+    ],
+)
+def test_the_view_says_why_a_duel_ended(shots, leaver, reason):
+    server = MemoryServer(Duelist, shared=Harbour(attempts=2))
+    players, views = [server.connect(), server.connect()], [new_view(DuelView, {"attempts": 2}) for _ in "12"]
+    server.advance(1)
+    for number, shot in enumerate(shots):
+        views[number % 2].sent(shot)
+        players[number % 2].send(shot)
+    if leaver is not None:
+        players.pop(leaver).reset()
+        del views[leaver]
+    for player, view in zip(players, views, strict=True):
+        for message in player:
+            view.received(message)
+        assert view.notes[-1].plain == reason
 
 
 def test_the_other_wordings_and_unknown_text():
@@ -164,6 +205,14 @@ def test_our_client_against_the_existing_solo_servers(server, result):
         output = wireproto("play", "battleship", f"{host}:{port}", "--text", input="a1\nb\n10\n").stdout
     assert reads.result()[:2] == [b"A 1\n", b"B 10\n"]
     assert all(text in output for text in ("A1: Errou!", "Digite o número:", "B10: Acertou!", result))
+
+
+def test_the_existing_solo_servers_last_board_keeps_the_shots():
+    with scripted(existing.solo_server, {("B", 1), ("O", 15)}) as ((host, port), _):
+        typed = "\n".join(f"{shot.column}{shot.row}" for shot in SHOTS[:20])
+        output = wireproto("play", "battleship", f"{host}:{port}", "--text", input=typed).stdout
+    last = output[output.rindex("    A B C") :].splitlines()
+    assert (last[1][:11], last[15][-3:]) == (" 1  X O X X", "· S")
 
 
 def test_our_client_quits_with_no_newline():

@@ -1,10 +1,12 @@
 import pytest
+from wireproto_clients.hangman import HangmanView
 from wireproto_servers.hangman import Parlour, Player
 
 from wireproto import Client, Limits, Server, Unknown, Wire
 from wireproto.games.hangman import EndGame, Error, Guess, Hangman, Login, Renamed, State
 from wireproto.games.hangman.gallows import GALLOWS
 from wireproto.games.hangman.words import read_words
+from wireproto.terminal.view import interpret, new_view, take_in
 from wireproto.testing import MemoryServer
 
 from ..helpers import TIMEOUT, refusal, scripted, wireproto
@@ -97,10 +99,72 @@ def test_the_turn_passes_when_a_player_leaves_or_takes_too_long():
     assert (list(bia)[-1], bia.closed) == (Error("tempo esgotado"), True)
 
 
+def test_silent_players_hold_a_table_for_little_more_than_one_turn():
+    ana, *_ = table("ana", *"bcdefgh")
+    clock, waits = ana._server.clock, []
+    for letter in "ban":
+        list(ana)
+        began = clock.time()
+        ana.send(Guess(letter))
+        while getattr(ana.receive(timeout=200), "turn", "") != "ana":
+            pass
+        waits.append(round(clock.time() - began))
+        ana._server.advance(170)
+    assert waits == [180 + 6 * 15, 7 * 15, 7 * 15]
+
+
+class Watcher:
+    """A view, at a table of ours."""
+
+    def __init__(self, player, name):
+        self.player, self.view = player, new_view(HangmanView, {}, name, 180)
+
+    def told(self):
+        for message in self.player:
+            take_in(self.view, message)
+        notes, self.view.notes = [note.plain for note in self.view.notes], []
+        return notes
+
+    def type(self, line):
+        self.told()
+        if message := interpret(self.view, line):
+            self.view.sent(message)
+            self.player.send(message)
+        return self.told()
+
+
+@pytest.mark.parametrize("line", ["help", "AJUDA", "?", "a e", "ae", "a,e", "a e i o u", "bananas", "7"])
+def test_a_line_that_cannot_be_a_guess_costs_no_life(line):
+    ana = Watcher(*table("ana", word="fruta" if line == "AJUDA" else "rosa"), "ana")
+    assert len(ana.type(line)) == 1 and ana.view.my_turn and "Lives: 7" in ana.view.status().plain
+
+
+def test_a_command_in_quotes_is_a_guess():
+    assert Watcher(*table("ana", word="ajuda"), "ana").type('"ajuda"') == ["You won: ajuda"]
+
+
+def test_the_view_shows_wrong_words_joins_and_leaves():
+    (player,) = table("ana")
+    ana = Watcher(player, "ana")
+    assert ana.type("Tomate") == ["You tried tomate: no."] and "Tried: tomate" in ana.view.status().plain
+    assert ana.type("tomate") == ["tomate has been tried already."]
+    (bia := player._server.connect()).send(Login("bia"))
+    assert ana.type("a") == ["You tried a: yes.", "bia joined the table."]
+    bia.send(Guess("batata"))
+    assert ana.told() == ["bia tried a wrong word."]
+    bia.close()
+    assert ana.type("b") == ["You tried b: yes.", "bia left the table."]
+
+
+def test_tabs_are_blanks():
+    take_in(view := new_view(HangmanView, {}, "ana"), State("_", (), "\n |\tO\n", "ana"))
+    assert view.picture().plain.startswith(" |      O")
+
+
 def test_word_lists_as_people_save_them(tmp_path):
     path = tmp_path / "words.txt"
-    path.write_bytes("\ufeff  Maçã \r\n\r\nGUARDA-chuva\r\npão  de queijo".encode())
-    assert read_words(path) == ["maçã", "guarda-chuva", "pão de queijo"]
+    path.write_bytes("\ufeff  Maçã \r\n\r\nGUARDA-chuva\r\npão  de queijo\npau‑d’água".encode())
+    assert read_words(path) == ["maçã", "guarda-chuva", "pão de queijo", "pau-d'água"]
     for content, complaint in [
         ("maçã".encode("cp1252"), "not UTF-8"),
         (b" \r\n", "is empty"),

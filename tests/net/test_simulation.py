@@ -4,13 +4,16 @@ import asyncio
 import os
 from collections import Counter
 from contextlib import aclosing, suppress
+from functools import partial
 from itertools import count
 from random import Random
 
 import pytest
 
 from wireproto import AsyncClient, ConnectionClosed, ConnectionLost, Handler, TooManyUnread, concurrent
-from wireproto.net.loop_driver import LoopDriver
+from wireproto.net import loop_driver
+from wireproto.net.layers import stacked
+from wireproto.net.reception import Reception
 from wireproto.session.connection import Connection
 from wireproto.testing import MemoryServer
 from wireproto.testing.pipes import Pipe
@@ -52,7 +55,7 @@ class Run:
     def __init__(self, client, random, numbers):
         self.client, self.random, self.numbers = client, random, numbers
         self.sent, self.attempted, self.values, self.pushes = set(), set(), Counter(), Counter()
-        self.has_seen_the_end = False
+        self.has_seen_the_end = self.gave_up = False
 
     async def work(self):
         for _ in range(self.random.randrange(1, 12)):
@@ -84,7 +87,8 @@ class Run:
         except (ConnectionClosed, ConnectionLost):
             self.has_seen_the_end = True
         except (TimeoutError, TooManyUnread):
-            self.has_seen_the_end |= self.client._connection.ending is not None  # it was given up
+            self.gave_up |= self.client._connection.ending is not None
+            self.has_seen_the_end |= self.gave_up
 
     async def read(self):
         with suppress(ConnectionLost):
@@ -94,8 +98,51 @@ class Run:
                 await asyncio.sleep(self.random.choice([0, 0, 0.01]))
 
 
+class Network:
+    """WebSockets with seats, on pipes that are cut: with a reset, in silence, or for one side only."""
+
+    def __init__(self, server, pipe_type, random):
+        self.server, self.pipe_type, self.random = server, pipe_type, random
+        self.reception, self.cuts = Reception(server.service), 0
+
+    async def dial(self, url, tls, wire, receiver, timeout, claim):
+        clock, outcomes = self.server.clock, asyncio.Queue()
+        connection = Connection(self.server.service, self.server._methods, wire)
+        far = self.pipe_type(clock, stacked(connection, id, url, None, wire, False, reception=self.reception))
+        near = self.pipe_type(clock, stacked(receiver, outcomes.put_nowait, url, None, wire, True, claim=claim))
+        near.join(far)
+        if claim.seat.ticket:  # so that its handshake may be cut too
+            self.plan_cut(near, far)
+        try:
+            async with asyncio.timeout(timeout):
+                if error := await outcomes.get():
+                    raise error
+        except BaseException:
+            near.reset()
+            raise
+        while not claim.seat.ticket:
+            await asyncio.sleep(0.001)
+        self.plan_cut(near, far)
+
+    def plan_cut(self, *ends):
+        if self.cuts < 8:
+            self.cuts += 1
+            self.server.clock.call_later(self.random.choice([0.01, 0.1, 1]) * self.random.random(), self.cut, ends)
+
+    def cut(self, ends):
+        for end in ends:
+            end.deliver_soon = end._deliver = lambda: None
+            end.reset = end.close = partial(end._finish, None)
+            if end._is_closing:
+                end.close()
+            elif self.random.random() < 0.6:
+                end._finish(ConnectionResetError())
+
+
+@pytest.mark.parametrize("link", ["tcp", "ws"])
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_the_promises_hold(seed, monkeypatch, caplog):
+def test_the_promises_hold(seed, link, monkeypatch, caplog):
+    """On a WebSocket, no cut may show at all."""
     random, numbers, resets = Random(seed), count(1000), set()
     protocol, lag = random.choice([InOrder, ById]), random.choice([0, 0.001, 0.02])
 
@@ -114,10 +161,11 @@ def test_the_promises_hold(seed, monkeypatch, caplog):
             server.clock.call_later(random.random() * 2, connection.output.link.reset)
 
     async def one_client():
-        client = await AsyncClient(protocol, "anywhere:1", max_unread=random.choice([300_000, 1 << 26]))
+        client = await AsyncClient(protocol, f"{link}://anywhere:1", max_unread=random.choice([300_000, 1 << 26]))
         run = Run(client, random, numbers)
         reader = asyncio.create_task(run.read()) if random.random() < 0.5 else None
         await asyncio.gather(*(run.work() for _ in range(random.randrange(1, 8))))
+        assert client._connection in resets or not isinstance(client._connection.ending, ConnectionLost) or run.gave_up
         has_seen_the_end = run.has_seen_the_end or client._connection.is_told
         try:
             await client.close()
@@ -133,11 +181,15 @@ def test_the_promises_hold(seed, monkeypatch, caplog):
     async def main():
         await asyncio.gather(*(one_client() for _ in range(3)))
 
-    monkeypatch.setattr(LoopDriver, "open", open_in_memory)
     with MemoryServer(handler_for(protocol, random)) as server:
+        network = Network(server, Rough, random)
+        if link == "ws":
+            monkeypatch.setattr(loop_driver, "dial", network.dial)
+        else:
+            monkeypatch.setattr(loop_driver.LoopDriver, "open", open_in_memory)
         server.clock.run(main())
         server.advance(100)
         service = server.service
         assert len(set(server.shared.stored)) == len(server.shared.stored) and server.shared.departures == 3
         assert not (service.connections or service.places or service.tasks or service.lingering or service.flow.lags)
-        assert (service.dropped, caplog.messages) == (0, [])
+        assert (service.dropped, caplog.messages, network.reception.seats) == (0, [], {})

@@ -96,7 +96,7 @@ def _serve_solo(listener, ships, wording):
             if result:
                 player.report(result, with_board=not player.finished)
         ending = wording.solo_ending.format(
-            hits=player.hits, board=player.board(), full_board=player.board(unhit_ship="S")
+            hits=player.hits, board=player.board(), full_board=player.board(ships_only=True)
         )
         _end_game([player], ending)
     return reads
@@ -222,11 +222,11 @@ class _Player:
         board = self.board() if with_board else ""
         self.tell(f"{result}{board}Você já tentou: {len(self.shots)} vezes\n")
 
-    def board(self, unhit_ship=" "):
+    def board(self, ships_only=False):
         def mark(cell):
-            if cell in self.shots:
-                return "O" if cell in self.ships else "X"
-            return unhit_ship if cell in self.ships else " "
+            if ships_only:
+                return "S" if cell in self.ships else " "
+            return " " if cell not in self.shots else "O" if cell in self.ships else "X"
 
         rows = (f"{row:2}  {' '.join(mark((column, row)) for column in COLUMNS)}\n" for row in ROWS)
         return f"    {' '.join(COLUMNS)}\n{''.join(rows)}"

@@ -18,7 +18,7 @@ from ..registry import Found
 from ..session.lossy_calls import LossyCalls
 from ..session.mailbox import MAX_UNREAD
 from ..session.parting import finishing, loss
-from ..terminal.keyboard import is_live_terminal, stdin_lines
+from ..terminal.keyboard import StdinLines, is_live_terminal
 from ..traffic.live import describe_entry
 from ..traffic.notation import parse_message
 from . import options
@@ -107,7 +107,7 @@ class _Session:
     async def _type(self) -> None:
         connection, number = self.connection, 0
         channel = connection.wire.from_client
-        async for line in self._prompt() if self.is_live else stdin_lines():
+        async for line in self._prompt() if self.is_live else StdinLines():
             number += 1
             if not line.strip():
                 continue

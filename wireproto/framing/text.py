@@ -32,4 +32,7 @@ def codecs_for(repertoire: Repertoire) -> dict[type[Message], Codec[Any]]:
 
 
 def unrecognised(repertoire: Repertoire, text: bytes) -> Message | DecodeError:
-    return Unknown(None, text) if repertoire.delivers_unknown else DecodeError("this text is no message", text)
+    if repertoire.delivers_unknown:
+        return Unknown(None, text)
+    forms = [template.spellings[0].text.strip() for cls in repertoire.messages if (template := template_of(cls))]
+    return DecodeError("expected " + (" or ".join(map(repr, forms)) or "nothing"), text)

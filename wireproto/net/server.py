@@ -127,9 +127,9 @@ class Server:
         for (name, listener), (_, url) in zip(self._listeners, self.served, strict=True):
             if name in self._wires and url.scheme not in ("ws", "wss"):  # there, some may come back, or join a room
                 await listener.close()
-        self._service.drain()
-        log.info("draining: %d connections have up to %g seconds", len(self._service.connections), seconds)
-        await self._until(lambda: not self._service.connections or self._is_hurried, seconds)
+        (service := self._service).drain()
+        log.info("draining: %d connections have up to %g seconds", len(service.connections), seconds)
+        await self._until(lambda: not (service.connections or service.lingering.unsent()) or self._is_hurried, seconds)
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:

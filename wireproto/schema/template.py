@@ -9,7 +9,7 @@ from typing import Any
 
 from construct import Construct, Container, stream_read_entire, stream_write
 
-from ..errors import DeclarationError
+from ..errors import DeclarationError, brief
 from .matching import Splitter
 from .text import Body, Choice, Number, OrEmpty, Run, Text, TextField, escape
 
@@ -154,6 +154,12 @@ class Spelling:
             and all(values[name] is not None for name in self.required)
         )
 
+    def needs(self, values: Mapping[str, Any]) -> str:
+        """What would have to change in `values` for them to fit."""
+        wanted = [f"{name}={fixed!r}" for name, fixed in self.fixed.items() if values[name] != fixed]
+        wanted += [f"a value for {name}" for name in self.required if values[name] is None]
+        return f"{' and '.join(wanted)}, to write {brief(repr(self.text), 40)}"
+
     @property
     def required(self) -> list[str]:
         """The fields that it cannot spell without a value."""
@@ -211,7 +217,7 @@ class Template(Construct):  # type: ignore[misc]
     def write(self, values: Mapping[str, Any]) -> str:
         spelling = next((spelling for spelling in self.spellings if spelling.fits(values)), None)
         if spelling is None:
-            raise ValueError("no form can say these values")
+            raise ValueError("expected " + "; or ".join(s.needs(values) for s in self.spellings if not s.read_only))
         text = spelling.write(values)
         read_back = self.read(text, values[self.counted] if self.counted else b"")
         for name in [*spelling.names, *spelling.fixed]:

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from random import Random
+from time import monotonic
 from typing import Any
 
 from rich.text import Text
 
-from ..errors import DecodeError, printable
+from ..errors import ConnectionLost, DecodeError, printable
 from ..net.client import Client
 from ..protocol.declaration import Companion, Declared
 from ..schema.message import Message, Unknown
+from .turn_clock import TurnClock
 
 QUIT_WORDS = ("sair", "quit", "exit")
-HELP_WORDS = ("?", "/help")
+HELP_WORDS = ("?", "help", "/help", "ajuda")
+PARTING_TIMEOUT = 1.0
 
 
 class Hint(Exception):
@@ -21,7 +24,7 @@ class Hint(Exception):
 
 def styled(text: str, style: str = "") -> Text:
     """`text` for display, with any control character in it made visible."""
-    return Text(printable(text, keep="\n"), style)
+    return Text(printable(text.expandtabs(), keep="\n"), style)
 
 
 class View(Companion[Declared]):
@@ -44,7 +47,11 @@ class View(Companion[Declared]):
     """Why the server sent us away, if it did."""
     complaint: str | None = None
     """The server's last word, if that was a refusal: it explains a close that follows."""
+    turn_clock: TurnClock
+    """Call its `start()` when anyone's turn begins, and it is shown."""
     notes: list[Text]
+    _unanswered_since: float | None = None
+    _pause = 0.0
 
     def opening(self) -> Sequence[Message]:
         """What to send on connecting."""
@@ -63,6 +70,10 @@ class View(Companion[Declared]):
     def picture(self) -> Text:
         return Text()
 
+    def small_picture(self) -> Text:
+        """For a terminal that `picture` does not fit."""
+        return self.picture()
+
     def status(self) -> Text:
         """Whose turn it is, the score, or the result."""
         return Text()
@@ -75,6 +86,33 @@ class View(Companion[Declared]):
         """Add a line to the story of the game."""
         self.notes.append(styled(text, style))
 
+    def pause(self, seconds: float) -> None:
+        """Let a person see the game as it stands, as when a round ends. Lines typed meanwhile are not sent."""
+        self._pause = seconds
+
+    def await_server(self) -> None:
+        """Say that the server should speak next, as it should on connecting and after each request."""
+        if self._unanswered_since is None:
+            self._unanswered_since = monotonic()
+
+
+def new_view(cls: type[View[Any]], options: dict[str, Any], name: str = "", turn_timeout: float = 0) -> View[Any]:
+    view = cls(**options)
+    view.name, view.notes, view.turn_clock = name.strip(), [], TurnClock(turn_timeout)
+    return view
+
+
+def note_sent(view: View[Any], message: Message) -> None:
+    if (exchange := view.protocol.exchanges.get(type(message))) and exchange.listed:
+        view.await_server()
+    view.sent(message)
+
+
+def note_loss(view: View[Any], error: ConnectionError) -> None:
+    if not view.over:
+        what = str(error) if isinstance(error, ConnectionLost) else "the server closed the connection"
+        view.failure = what + (f": {view.complaint}" if view.complaint else "")
+
 
 def take_in(view: View[Any], item: Message | DecodeError) -> None:
     if isinstance(item, Unknown):
@@ -83,12 +121,13 @@ def take_in(view: View[Any], item: Message | DecodeError) -> None:
     elif isinstance(item, DecodeError):
         view.say(item.data.decode(errors="replace").strip("\r\n"))
         if item.fatal:
-            view.over, view.failure = (
-                True,
-                f"the server does not speak {view.protocol.name} on this wire: {item.reason}",
-            )
+            view.over = True
+            view.failure = f"the server does not speak {view.protocol.name} on this wire: {item.reason}"
     else:
+        view._unanswered_since = None
         view.received(item)
+        if view.over:
+            view.turn_clock.stop()
 
 
 def interpret(view: View[Any], line: str) -> Message | None:

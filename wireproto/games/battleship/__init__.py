@@ -273,6 +273,7 @@ class BattleshipDuel(
     - The turn passes after every valid shot.
     - The duel ends when both are out of attempts, or one has ten hits. More hits win.
     - Whoever stays wins when the other leaves or times out.
+    - Our server starts a duel 0.1 s after the second player connects, so that a port scan starts none.
     {_OTHERS}"""
 
     name = "battleship-duel"

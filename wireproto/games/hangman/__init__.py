@@ -104,6 +104,7 @@ class Hangman(Protocol[Login | Guess | Logout, State | EndGame | Error | Renamed
     | ignores a guess out of turn, an empty one, an unknown type | answers with Error |
     | gives turns to sockets that never logged in | seats only those logged in |
     | waits for a turn for ever | passes the turn on a timeout, and closes after three in a row |
+    | lets silent players stall | gives 1/12 of the time to who missed a turn, and newcomers right after |
     | relays any name | refuses and closes on one that is empty, over 32 characters or has a control character |
     | allows one name twice | numbers a taken one (`ana 2`), cut to fit |
     | has one table | opens another past `--table-size` (8) |

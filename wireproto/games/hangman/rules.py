@@ -11,6 +11,8 @@ HIDDEN = "_"
 SEPARATORS = " -'"
 MAX_NAME = 32
 MAX_WORD = 64
+SHORT_TURN = 1 / 12  # of the usual time
+_PLAIN_MARKS = str.maketrans(dict.fromkeys("‘’ʼ´`", "'") | dict.fromkeys("‐‑‒–—", "-"))
 
 
 def composed(text: str) -> str:
@@ -19,14 +21,16 @@ def composed(text: str) -> str:
 
 def fold(text: str) -> str:
     """`text` as guesses are compared: with no case, accents, spaces or hyphens."""
-    bare = (unicodedata.normalize("NFD", character)[0] for character in composed(text).lower())
+    bare = (unicodedata.normalize("NFD", character)[0] for character in composed(text).lower().translate(_PLAIN_MARKS))
     return "".join(c for c in bare if not (c in SEPARATORS or c.isspace() or unicodedata.combining(c)))
 
 
 def clean_word(text: str) -> str:
-    word = composed(" ".join(text.lower().split()))
+    word = composed(" ".join(text.lower().split())).translate(_PLAIN_MARKS)
     if len(word) > MAX_WORD or not fold(word) or not all(c.isalpha() or c in SEPARATORS for c in word):
-        raise ValueError(f"{text.strip()[:MAX_WORD]!r} is not a word: use up to {MAX_WORD} letters, spaces and hyphens")
+        raise ValueError(
+            f"{text.strip()[:MAX_WORD]!r} is not a word: use up to {MAX_WORD} letters, spaces, hyphens and apostrophes"
+        )
     return word
 
 
@@ -51,6 +55,25 @@ def lives_left(mask: str, tried: Collection[str], picture: str) -> int:
     if picture in GALLOWS:
         return LIVES - GALLOWS.index(picture)
     return max(0, LIVES - sum(letter not in mask for letter in tried))
+
+
+class Attendance:
+    """Who seems to be away. Their turns are short, so that silent players cannot hold a table for long."""
+
+    def __init__(self) -> None:
+        self._is_present: dict[str, bool] = {}
+        self._last_turn = ("", True)
+
+    def note_turn(self, name: str, has_guessed: bool) -> None:
+        self._is_present[name], self._last_turn = has_guessed, (name, has_guessed)
+
+    def forget(self, name: str) -> None:
+        self._is_present.pop(name, None)
+
+    def share_for(self, name: str) -> float:
+        """Of the usual time. One who has had no turn yet is taken to be like the player before."""
+        before, had_guessed = self._last_turn
+        return 1 if name == before or self._is_present.get(name, had_guessed) else SHORT_TURN
 
 
 class Round:
