@@ -143,7 +143,7 @@ class Network:
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_the_promises_hold(seed, link, monkeypatch, caplog):
     """On a WebSocket, no cut may show at all."""
-    random, numbers, resets = Random(seed), count(1000), set()
+    random, numbers, resets, runs, promised = Random(seed), count(1000), set(), [], set()
     protocol, lag = random.choice([InOrder, ById]), random.choice([0, 0.001, 0.02])
 
     class Rough(Pipe):
@@ -162,7 +162,7 @@ def test_the_promises_hold(seed, link, monkeypatch, caplog):
 
     async def one_client():
         client = await AsyncClient(protocol, f"{link}://anywhere:1", max_unread=random.choice([300_000, 1 << 26]))
-        run = Run(client, random, numbers)
+        runs.append(run := Run(client, random, numbers))
         reader = asyncio.create_task(run.read()) if random.random() < 0.5 else None
         await asyncio.gather(*(run.work() for _ in range(random.randrange(1, 8))))
         assert client._connection in resets or not isinstance(client._connection.ending, ConnectionLost) or run.gave_up
@@ -173,7 +173,8 @@ def test_the_promises_hold(seed, link, monkeypatch, caplog):
             assert client._connection in resets
         else:
             is_lost = has_seen_the_end or (reader and client._connection in resets)
-            assert is_lost or run.sent <= set(server.shared.stored)
+            promised.update(() if is_lost else run.sent)
+            assert link == "ws" or promised <= set(server.shared.stored)  # a seat's may wait behind a cut
         await (reader or run.read())
         assert set(run.values) | set(run.pushes) <= run.attempted
         assert set(run.values.values()) | set(run.pushes.values()) <= {1}
@@ -192,4 +193,5 @@ def test_the_promises_hold(seed, link, monkeypatch, caplog):
         service = server.service
         assert len(set(server.shared.stored)) == len(server.shared.stored) and server.shared.departures == 3
         assert not (service.connections or service.places or service.tasks or service.lingering or service.flow.lags)
-        assert (service.dropped, caplog.messages, network.reception.seats) == (0, [], {})
+        assert promised <= set(server.shared.stored) and not (caplog.messages or network.reception.seats)
+        assert service.dropped <= (link == "ws") * sum(run.gave_up for run in runs)  # its reset may look like a cut

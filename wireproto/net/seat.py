@@ -1,7 +1,7 @@
 """`Seat`: a link that outlives the WebSockets under it. Each side keeps its messages until the other has taken them.
 
 Binary messages hold frames, and text messages are the link's own: `seat TICKET SECONDS COUNT`, `ack COUNT` and `end`.
-docs/links.md has the whole protocol.
+Every exported spec has the whole protocol; see `export/seats.py`.
 """
 
 from collections import deque
