@@ -1,6 +1,7 @@
 """Imports point one way."""
 
 import ast
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
 import pytest
@@ -25,12 +26,26 @@ LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
 MODULES = [path.relative_to(ROOT) for path in sorted((ROOT / "wireproto").rglob("*.py"))]
 
 
+def name_of(path):
+    return ".".join(path.with_suffix("").parts).removesuffix(".__init__")
+
+
 def imports(path):
+    """Even those inside a function, or for type checking only."""
     for node in ast.walk(ast.parse((ROOT / path).read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield resolve_name("." * node.level + (node.module or ""), ".".join(path.parts[:-1]))
+            module = resolve_name("." * node.level + (node.module or ""), ".".join(path.parts[:-1]))
+            yield from (full if (full := f"{module}.{alias.name}") in NAMES else module for alias in node.names)
+
+
+NAMES = set(map(name_of, MODULES))
+
+
+def test_no_files_import_each_other():
+    graph = {name_of(path): NAMES.intersection(imports(path)) for path in MODULES}
+    assert set(TopologicalSorter(graph).static_order()) == NAMES  # it raises CycleError, which names the files
 
 
 @pytest.mark.parametrize("layer", LEVELS)

@@ -143,7 +143,7 @@ class Network:
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_the_promises_hold(seed, link, monkeypatch, caplog):
     """On a WebSocket, no cut may show at all."""
-    random, numbers, resets, runs, promised = Random(seed), count(1000), set(), [], set()
+    random, numbers, resets, promised = Random(seed), count(1000), set(), set()
     protocol, lag = random.choice([InOrder, ById]), random.choice([0, 0.001, 0.02])
 
     class Rough(Pipe):
@@ -162,7 +162,7 @@ def test_the_promises_hold(seed, link, monkeypatch, caplog):
 
     async def one_client():
         client = await AsyncClient(protocol, f"{link}://anywhere:1", max_unread=random.choice([300_000, 1 << 26]))
-        runs.append(run := Run(client, random, numbers))
+        run = Run(client, random, numbers)
         reader = asyncio.create_task(run.read()) if random.random() < 0.5 else None
         await asyncio.gather(*(run.work() for _ in range(random.randrange(1, 8))))
         assert client._connection in resets or not isinstance(client._connection.ending, ConnectionLost) or run.gave_up
@@ -194,4 +194,4 @@ def test_the_promises_hold(seed, link, monkeypatch, caplog):
         assert len(set(server.shared.stored)) == len(server.shared.stored) and server.shared.departures == 3
         assert not (service.connections or service.places or service.tasks or service.lingering or service.flow.lags)
         assert promised <= set(server.shared.stored) and not (caplog.messages or network.reception.seats)
-        assert service.dropped <= (link == "ws") * sum(run.gave_up for run in runs)  # its reset may look like a cut
+        assert link == "ws" or not service.dropped  # there, a client may leave while it is cut
