@@ -11,6 +11,7 @@ ALL = [
     "framings",
     "server",
     "clients",
+    "links",
     "memcached",
     "robustness",
     "interfaces",

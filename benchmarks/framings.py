@@ -1,11 +1,14 @@
 """The examples' decoders against each protocol's usual library, on mixed streams with their checksums."""
 
+import binascii
 import io
 import sys
 from functools import partial
 from random import Random
 from types import SimpleNamespace
+from typing import Annotated, Never
 
+import construct as c
 import hiredis
 from pymavlink.dialects.v20 import common
 from pymodbus.framer import FramerRTU
@@ -13,6 +16,7 @@ from pyubx2 import UBXReader
 from redis._parsers import _RESP2Parser
 from redis._parsers.socket import SocketBuffer
 
+import wireproto as w
 from examples import gps, mavlink, resp
 from wireproto import DecodeError, Wire
 
@@ -133,6 +137,53 @@ def noise():
         yield name, f"{race({name: run})[name] / len(stream) * 1e9:,.0f}"
 
 
+class Blob(w.Message, tag=1):
+    number: Annotated[int, c.Int16ub]
+    data: Annotated[bytes, c.Prefixed(c.Int16ub, c.GreedyBytes)]
+
+
+class Put(w.Message, text="put {number} {data}"):
+    number: int
+    data: Annotated[bytes, w.Body()]
+
+
+def checked(body, *start):
+    crc = c.Checksum(c.Int16ub, lambda data: binascii.crc_hqx(data, 0xFFFF), c.this.body.data)
+    return c.Struct(*start, "body" / c.RawCopy(body), "crc" / crc)
+
+
+BARE = c.Struct("type" / c.Int8ub, "payload" / w.MESSAGE)
+KINDS = {
+    "the default frame": w.Frames(w.FRAME),
+    "a sync word and a CRC": w.Frames(checked(w.FRAME, c.Const(b"\xaa\x55"))),
+    "no length": w.Frames(BARE),
+    "no length, a CRC": w.Frames(checked(BARE)),
+    "masked": w.Frames(c.Struct("type" / c.Int8ub, "payload" / c.Prefixed(c.Int16ub, c.ProcessXor(85, c.GreedyBytes)))),
+    "SLIP, a CRC": w.Delimited(checked(BARE), w.SLIP),
+    "HDLC, a CRC": w.Delimited(checked(BARE), w.HDLC),
+    "COBS, a CRC": w.Delimited(checked(BARE), w.COBS),
+    "escaped, as XBee": w.Escaped(w.Frames(w.FRAME), w.Escaping(0x7E, 0x7D, {0x11: 0x31, 0x13: 0x33}, xor=0x20)),
+    "datagrams": w.Datagrams(BARE),
+    "a line and a body": w.Lines(end=b"\r\n"),
+}
+SIZES = (20, 5000, 50_000)
+
+
+def cost_of(kind, size):
+    cls, random = Put if isinstance(kind, w.Lines) else Blob, Random(size)
+
+    class Carried(w.Protocol[cls, Never]):
+        framing = kind
+
+    channel = Wire(Carried).from_client
+    sent = [cls(number, random.randbytes(size)) for number in range(min(2000, 1_000_000 // size))]
+    frames = list(map(channel.encode, sent))
+    chunks = frames if isinstance(kind, w.Datagrams) else reads(b"".join(frames))
+    assert ours(channel, chunks) == sent
+    times = race({"decode": partial(ours, channel, chunks), "encode": lambda: list(map(channel.encode, sent))})
+    return " / ".join(f"{seconds / len(sent) * 1e6:,.2f}" for seconds in times.values())
+
+
 def main():
     rows = [
         *compare("MAVLink 2", mavlink.Mavlink, flight, {"pymavlink": with_pymavlink}),
@@ -141,4 +192,6 @@ def main():
         *compare("RESP", resp.Resp, redis_reply, {"redis-py": with_redis_py, "hiredis, in C": with_hiredis}),
     ]
     table("Framings", ["stream", "µs a message", "peer", "ratio"], rows)
+    rows = ([name, *(cost_of(kind, size) for size in SIZES)] for name, kind in KINDS.items())
+    table("Each kind: µs a message, to decode / encode", ["framing", *(f"{size:,} B" for size in SIZES)], rows)
     table("Noise", ["MAVLink", "ns a byte"], noise())

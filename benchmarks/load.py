@@ -45,11 +45,11 @@ class Process:
 
 
 @contextmanager
-def serving(name, job):
+def serving(name, job, *options):
     """Ours is run as users run it, with its log going to a file."""
     command = ["benchmarks.peer_servers", name, job]
     if name == "ours":
-        command = ["wireproto", "serve", OURS[job], "--port", "0"]
+        command = ["wireproto", "serve", OURS[job], "--port", "0", *options]
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen([sys.executable, "-m", *command], stdout=subprocess.PIPE, stderr=log) as process,

@@ -3,8 +3,13 @@
 import multiprocessing
 import random
 import socket
+import ssl
+import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from tests.net.rigs import certificate
 
 from . import load
 from .measure import table
@@ -53,12 +58,29 @@ def beside(name):
         return name, load.percentiles(latencies), f"{growth / 2**20:.1f}"
 
 
-def seated():
-    with load.serving("ours", "game") as server:
-        load.play(load.seat(server, 10))
-        before, pairs = server.memory, load.seat(server, 5000)
-        load.play(pairs, load.DRAW[:4])
+def seated(*options, client=lambda server: server.connect()):
+    """Bytes for each of 10,000 players, who have all been told their marks."""
+    with load.serving("ours", "game", *options) as server, ExitStack() as stack:
+
+        def join(count):
+            for _ in range(count):
+                (player := stack.enter_context(client(server))).send(load.frame(1, "HELLO"))
+                assert b"HELLO" in player.recv(100)
+
+        join(20)
+        before = server.memory
+        join(10_000)
         return (server.memory - before) / 10_000
+
+
+def seated_with_tls():
+    with tempfile.TemporaryDirectory() as folder:
+        context = ssl.create_default_context(cafile=(path := certificate(Path(folder))))
+
+        def client(server):
+            return context.wrap_socket(server.connect(), server_hostname="localhost")
+
+        return seated("--tls-cert", path, client=client)
 
 
 def soak():
@@ -86,4 +108,5 @@ def main():
         map(beside, ATTACKS),
     )
     print(f"\nMemory for each of 10,000 seated players: {seated() / 1024:.1f} KiB.")
+    print(f"With TLS: {seated_with_tls() / 1024:.1f} KiB.")
     print("Memory after 20,000, 100,000 and 200,000 games: {:.1f}, {:.1f} and {:.1f} MiB.".format(*soak()))

@@ -9,6 +9,7 @@ from pathlib import Path
 from random import Random
 
 from examples.modbus import Modbus, Read, Registers
+from examples.mqtt import Connect, Mqtt, PubAck, PublishAtLeastOnce
 from tests.captures import Flow, write_capture
 from wireproto import Wire
 from wireproto.export import wireshark
@@ -18,7 +19,7 @@ from .measure import ratio, table
 
 WIREPROTO = str(Path(sys.executable).with_name("wireproto"))
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
-MODBUS = "examples/modbus.py"
+MODBUS, MQTT = "examples/modbus.py", "examples/mqtt.py"
 
 
 def run(*command, tries=1):
@@ -43,6 +44,10 @@ def exchanges(protocol, count):
         if protocol is Modbus:
             values, header = tuple(random.choices(range(65536), k=10)), {"transaction": number % 65536}
             request, reply = Read(random.randrange(999), 10, **header), Registers(values, **header)
+        elif protocol is Mqtt:
+            topic, packet_id = f"plant/{random.randrange(99)}/temperature", number % 65535 + 1
+            request = PublishAtLeastOnce(topic=topic, packet_id=packet_id, data=random.randbytes(20))
+            reply = PubAck(packet_id)
         else:
             request, reply = Move(cell := random.randrange(9)), Moved(Mark.X, cell)
         yield wire.from_client.encode(request), wire.from_server.encode(reply)
@@ -51,6 +56,8 @@ def exchanges(protocol, count):
 def conversation(protocol, count):
     flows = [Flow(protocol.port, 40000 + number) for number in range(50)]
     yield from (packet for flow in flows for packet in flow.handshake())
+    for flow in flows if protocol is Mqtt else ():  # tshark learns the version from this
+        yield flow.packet("client", Wire(Mqtt).from_client.encode(Connect(client_id="sensor")))
     for number, (request, reply) in enumerate(exchanges(protocol, count)):
         yield flows[number % 50].packet("client", request)
         yield flows[number % 50].packet("server", reply)
@@ -76,27 +83,20 @@ def start_up(folder):
 
 
 def beside_tshark(folder):
-    for protocol, reference, field in [
-        (TicTacToe, "tictactoe", "tictactoe"),
-        (Modbus, MODBUS, "modbus_wireproto"),
+    """tshark prints one field of each message, and we print them all."""
+    for protocol, reference, dissector, field in [
+        (Modbus, MODBUS, "its own", "modbus.func_code"),
+        (Mqtt, MQTT, "its own", "mqtt.msgtype"),
+        (Modbus, MODBUS, "ours, in Lua", "modbus_wireproto.message"),
+        (TicTacToe, "tictactoe", "ours, in Lua", "tictactoe.message"),
     ]:
         (script := folder / "dissector.lua").write_text(wireshark.export(protocol))
         capture = write_capture(folder / "capture", conversation(protocol, 100_000))
-        ours = run(WIREPROTO, "decode", reference, capture)
-        theirs = run(
-            "tshark",
-            "-n",
-            "-X",
-            f"lua_script:{script}",
-            "-r",
-            capture,
-            "-T",
-            "fields",
-            "-e",
-            f"{field}.message",
-        )
-        assert ours[2] == 200_000 <= theirs[2]
-        yield protocol.name, f"{ours[0]:.2f}", f"{theirs[0]:.2f}", ratio(theirs[0], ours[0])
+        lua = ["-X", f"lua_script:{script}"] if "Lua" in dissector else []
+        tshark = ["tshark", "-n", *lua, "-r", capture, "-Y", field, "-T", "fields", "-e", field]
+        ours, theirs = run(WIREPROTO, "decode", reference, capture, tries=2), run(*tshark, tries=2)
+        assert min(ours[2], theirs[2]) >= 200_000
+        yield protocol.name, dissector, f"{ours[0]:.2f}", f"{theirs[0]:.2f}", ratio(theirs[0], ours[0])
 
 
 def sizes(folder):
@@ -128,7 +128,7 @@ def main():
         )
         table(
             "A capture of 200,000 packets",
-            ["protocol", "`decode`, s", "tshark, s", "ratio"],
+            ["protocol", "tshark's dissector", "`decode`, s", "tshark, s", "ratio"],
             beside_tshark(Path(name)),
         )
         table("Large inputs", ["job", "seconds", "messages a second", "peak MiB"], sizes(Path(name)))
