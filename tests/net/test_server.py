@@ -14,6 +14,7 @@ import pytest
 from wireproto import AsyncClient, Client, Limits, Reason, Server, Wire
 from wireproto.games.tictactoe import GameOver, Hello, Move, Outcome, TicTacToe
 from wireproto.net import handshakes
+from wireproto.net.sockets import raise_descriptor_limit
 
 from ..helpers import TIMEOUT, WIREPROTO, announced, eventually, raw, read_to_end, refusal, running, wireproto
 from .echo import Do, Echo, Echoer, Echoing, Refused, Shout
@@ -264,3 +265,16 @@ def test_the_whole_traceback_is_logged_at_debug(level):
 def test_a_busy_port_is_one_line():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "already in use" in refusal("serve", "hangman", "--port", taken.getsockname()[1])
+
+
+def test_a_refused_descriptor_limit_is_tried_again_smaller(monkeypatch):
+    granted = []
+
+    def as_macos(kind, limits):
+        if limits[0] > 10_240:
+            raise ValueError("current limit exceeds maximum limit")
+        granted.append(limits[0])
+
+    monkeypatch.setattr(resource, "getrlimit", lambda kind: (256, resource.RLIM_INFINITY))
+    monkeypatch.setattr(resource, "setrlimit", as_macos)
+    assert [raise_descriptor_limit(17_024), raise_descriptor_limit(2000)] == granted == [10_240, 2000]

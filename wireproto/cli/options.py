@@ -155,8 +155,6 @@ def tls_context(
         context = ssl.create_default_context(purpose, cafile=authority)
     except ssl.SSLError:
         raise Failure(f"{authority} holds no certificate in PEM form") from None
-    if is_server:
-        context.num_tickets = 0  # a client that only writes would close over them unread, and so lose its last writes
     if authority:
         context.verify_mode = ssl.CERT_REQUIRED
     try:

@@ -1,7 +1,7 @@
 """The part of every spec that is the WebSocket link's own: rooms, and seats that outlive a cut."""
 
 from ..net.address import MAX_ROOM
-from ..net.seat import BEAT, MISSED_BEATS, OVERHEAD, SEAT, TICKET, WINDOW
+from ..net.seat import ACK_AFTER, BEAT, MISSED_BEATS, OVERHEAD, SEAT, TICKET, WINDOW
 
 
 def seats_spec() -> str:
@@ -24,7 +24,7 @@ for whoever has the secret TICKET. COUNT of the client's messages have come |
 
 - Each side counts the other's binary messages and its `end`, from the seat's start, and keeps its own until they are
   acknowledged. It pauses once {WINDOW >> 10} KiB are not, counting {OVERHEAD} bytes more for each message.
-- Each side sends an `ack` every {BEAT:g} s, and sooner once it has taken {WINDOW >> 13} KiB. Silence for \
+- Each side sends an `ack` every {BEAT:g} s, and sooner once it has taken {ACK_AFTER >> 10} KiB. Silence for \
 {BEAT * (MISSED_BEATS - 1):g} s may be taken for a cut,
   and so is any ending with no closing frame.
 - To come back, open the same URL, and offer `{TICKET}TICKET.COUNT` and then the same

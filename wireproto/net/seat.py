@@ -5,8 +5,7 @@ Every exported spec has the whole protocol; see `export/seats.py`.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 from ..session.link import MESSAGES, Clock, Link, Receiver, Timer
@@ -14,7 +13,9 @@ from ..session.link import MESSAGES, Clock, Link, Receiver, Timer
 SEAT, TICKET = "wireproto-seat.", "wireproto-ticket."  # subprotocols begin so
 BEAT, MISSED_BEATS = 2.0, 3
 WINDOW = 512 << 10  # bytes sent and not yet acknowledged
+ACK_AFTER = WINDOW // 4  # bytes taken, after which an acknowledgement goes even with no message beside it
 OVERHEAD = 64  # bytes that each message counts for, besides its own
+MAX_JOINED = 8 << 10  # bytes of small frames that go as one message, which is far cheaper
 END = None  # among the messages, the end of them
 
 
@@ -22,6 +23,8 @@ class Socket(Link, Protocol):
     """A WebSocket."""
 
     bytes_read: int
+    may_join: bool
+    """Whether the framing lets one message hold several frames."""
 
     def write_messages(self, messages: Iterable[bytes | str]) -> None: ...
     def abort(self) -> None: ...
@@ -45,7 +48,7 @@ class Seat:
         self._outbox, self._inbox = deque[bytes | None](), deque[bytes | None]()
         self._acknowledged = self._written = self._outbox_size = self._written_size = 0
         """The first `_written` of the outbox are on the present socket."""
-        self._told = self._untold_size = self._inbox_size = self._bytes_read = self._silent_beats = 0
+        self._untold_size = self._inbox_size = self._bytes_read = self._silent_beats = 0
         self._is_open = self._is_paused = self._is_congested = self._is_socket_congested = self._is_in_step = False
         self._writes = self._reads = True
         self._is_closing = self._is_final = False
@@ -72,11 +75,11 @@ class Seat:
     def write(self, data: bytes) -> None:
         self.write_each([data])
 
-    def write_each(self, frames: Iterable[bytes]) -> None:
+    def write_each(self, frames: Sequence[bytes]) -> None:
         if self._writes:
-            for frame in frames:
-                self._outbox.append(frame)
-                self._outbox_size += len(frame)
+            for message in _joined(frames) if len(frames) > 1 and self._may_join else frames:
+                self._outbox.append(message)
+                self._outbox_size += len(message)
             self._send()
 
     def unsent(self) -> int:
@@ -137,6 +140,7 @@ class Seat:
         self._set_timer(BEAT, self._beat)
         if not self._is_open:
             self._is_open, self.address, self.certificate = True, socket.address, socket.certificate
+            self._may_join = socket.may_join
             self._receiver.opened(self)
         self._send()
 
@@ -205,7 +209,7 @@ class Seat:
                 self._receiver.input_ended(True)
             elif message and not self._is_closing:
                 self._receiver.received(message)
-        if self._untold_size > WINDOW // 8:
+        if self._untold_size > ACK_AFTER:
             self._send(must_acknowledge=True)
         if was_full and self._socket and not self._is_paused:
             self._socket.resume_reading()
@@ -222,16 +226,15 @@ class Seat:
     def _send(self, must_acknowledge: bool = False) -> None:
         messages: list[bytes | str] = []
         if self._socket and self._is_in_step and self._written < len(self._outbox) and self._written_size < WINDOW:
-            for message in islice(self._outbox, self._written, None):
-                messages.append("end" if message is None else message)
+            for index in range(self._written, len(self._outbox)):
+                messages.append("end" if (message := self._outbox[index]) is None else message)
                 self._written_size += len(message or b"") + OVERHEAD
                 if self._written_size >= WINDOW:
                     break
             self._written += len(messages)
-        taken = self.arrived - len(self._inbox)
-        if must_acknowledge or (messages and taken != self._told):
-            messages.insert(0, f"ack {taken}")
-            self._told, self._untold_size = taken, 0
+        if must_acknowledge or (messages and (self._untold_size > ACK_AFTER // 4 or not self._writes)):
+            messages.insert(0, f"ack {self.arrived - len(self._inbox)}")
+            self._untold_size = 0
         if messages and self._socket:
             self._socket.write_messages(messages)
         is_congested = self._is_socket_congested or self._outbox_size + OVERHEAD * len(self._outbox) > WINDOW
@@ -282,6 +285,16 @@ class Seat:
         self._outbox_size = 0
         if self._is_open:
             self._receiver.closed(error)
+
+
+def _joined(frames: Sequence[bytes]) -> Iterator[bytes]:
+    start = size = 0
+    for index, frame in enumerate(frames):
+        if size and size + len(frame) > MAX_JOINED:
+            yield b"".join(frames[start:index])
+            start, size = index, 0
+        size += len(frame)
+    yield b"".join(frames[start:])
 
 
 class _Attachment:

@@ -36,6 +36,7 @@ HANDLER_TIMEOUT = 5.0  # for running async methods to answer, at shutdown
 FLUSH_TIMEOUT = 2.0  # for the last messages to go out at shutdown
 LONGEST_FLUSH = 30.0  # likewise, while peers go on reading
 HURRIED_TIMEOUT = 0.3  # for each of those, after a second signal
+DEFAULT_TICKETS = 2  # OpenSSL's number of TLS 1.3 session tickets
 SPARE_DESCRIPTORS = 1024  # for ended connections, handshakes and the handlers' own files
 
 
@@ -92,6 +93,8 @@ class Server:
             for address in addresses
         ]
         _check_tls([url for _, url in self._wanted], tls)
+        if tls and tls.num_tickets == DEFAULT_TICKETS and tls.protocol == ssl.PROTOCOL_TLS_SERVER:
+            tls.num_tickets = 0  # a client that closes with tickets unread sends a reset, and loses its last writes
         self._wires = {name: Wire(protocol, text=name != "address") for name, _ in self._wanted}
         for name, number in {"agent_address": agent_port, "metrics_address": metrics_port}.items():
             if number is not None:

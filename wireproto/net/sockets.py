@@ -15,6 +15,7 @@ if sys.platform != "win32":
 
 T = TypeVar("T")
 BACKLOG = 4096
+OPEN_MAX = 10_240  # macOS may refuse a soft limit above this, even when the hard one is unlimited
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
@@ -49,11 +50,11 @@ def raise_descriptor_limit(wanted: int) -> int:
     if sys.platform == "win32":
         return wanted
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft != resource.RLIM_INFINITY and soft < wanted:
+    if soft == resource.RLIM_INFINITY or soft >= wanted:
+        return wanted
+    most = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    for limit in most, min(most, OPEN_MAX):
         with suppress(ValueError, OSError):
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE,
-                (wanted if hard == resource.RLIM_INFINITY else min(wanted, hard), hard),
-            )
-        return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return wanted
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(limit, soft), hard))
+            return max(limit, soft)
+    return soft

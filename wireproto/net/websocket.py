@@ -15,6 +15,7 @@ from websockets.server import ServerProtocol
 from websockets.uri import parse_uri
 
 from ..errors import brief
+from ..framing.frames import Frames
 from ..protocol.wire import Wire
 from ..session.link import HIGH_WATER, MESSAGES, Link, Receiver
 from .address import Url
@@ -51,6 +52,8 @@ class WebSocketLink(Layer):
         self._receiver, self._handshaken, self._origins, self._is_client = receiver, handshaken, origins, bool(url)
         theirs = wire.from_server if url else wire.from_client
         limit = max(SMALLEST_LIMIT, *(framing.max_size + FRAME_OVERHEAD for framing in theirs.phases.carried))
+        ours = wire.from_client if url else wire.from_server
+        self.may_join = ours.phases.is_plain and type(ours.framing) is Frames
         name: Any = re.sub(r"[^\w.-]", "_", wire.protocol.name, flags=re.ASCII)
         self._reception, self._claim, self._name, self._offered = reception, claim, name, list[str]()
         self._protocol: Any

@@ -1,6 +1,6 @@
 """What a conversation needs from the world: a link that carries bytes, and a clock."""
 
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, NamedTuple, Protocol
 
 HIGH_WATER = 64 << 10  # a link with more than this unsent is congested
@@ -25,7 +25,7 @@ SERIAL = Traits(is_reliable=False, is_permanent=True)
 
 
 class DatagramLink(Protocol):
-    def write_each(self, frames: Iterable[bytes], /) -> None: ...
+    def write_each(self, frames: Sequence[bytes], /) -> None: ...
 
 
 class UnreliableLink(Protocol):
