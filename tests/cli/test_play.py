@@ -17,6 +17,7 @@ from wireproto_servers import battleship, tictactoe
 
 from wireproto import Server
 from wireproto.games.hangman import EndGame
+from wireproto.terminal import turn_clock
 from wireproto.terminal.layout import Scene, lay_out
 from wireproto.terminal.view import new_view
 
@@ -209,3 +210,12 @@ def test_a_wide_banner_leaves_the_rest_readable():
     assert all(
         text in laid_out(view, *size) for text in ("o _ o", "The word was ovo.") for size in [(49, 14), (79, 23)]
     )
+
+
+def test_a_turn_that_began_during_a_cut_may_be_as_old_as_the_cut(monkeypatch):
+    now, clock = [1000.0], turn_clock.TurnClock(25)
+    monkeypatch.setattr(turn_clock, "monotonic", lambda: now[0])
+    clock.delay = 16
+    clock.start()
+    now[0] += 8.5
+    assert (str(clock), clock.left, clock.has_run_out) == ("Turn clock: up to 0:24 of 0:25", 0.5, False)

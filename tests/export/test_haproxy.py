@@ -6,6 +6,8 @@ import socket
 from contextlib import ExitStack, suppress
 
 import pytest
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 from wireproto import Client, ConnectionClosed
 from wireproto.games.tictactoe import Hello, Mark, Move, Moved, TicTacToe
@@ -39,6 +41,7 @@ class Cluster:
             per_node,
         ]
         configuration = wireproto("export", "tictactoe", "--format=haproxy", *options, *nodes).stdout
+        configuration = re.sub(r"(peer this .*:)\d+", rf"\g<1>{free_port()}", configuration)
         commands = re.findall(r"#   wireproto (.*)", configuration)
         self.nodes = [stack.enter_context(running(*WIREPROTO, *shlex.split(command))) for command in commands]
         for node in self.nodes:
@@ -47,7 +50,8 @@ class Cluster:
         (path := folder / "haproxy.cfg").write_text(
             f"global\n    stats socket {self.admin} level admin\n{configuration}"
         )
-        stack.enter_context(running(program("haproxy"), "-db", "-f", path))
+        self.start = [program("haproxy"), "-db", "-f", path]
+        self.proxy = stack.enter_context(running(*self.start))
         self.wait_for("agent_status", "CHECKED CHECKED CHECKED")
 
     def command(self, line):
@@ -150,6 +154,37 @@ def test_a_player_with_no_room_comes_back_to_its_node(cluster):
     first.close(), second.close()
     cluster.command("shutdown sessions server tictactoe-ws/node2; shutdown sessions server tictactoe-ws/node1")
     assert_paired(x, o)
+
+
+def test_a_room_is_one_however_its_name_is_spelled(cluster):
+    for number in range(4):
+        assert_paired(cluster.join(room=f"Été{number}"), cluster.join(room=f"%C3%A9t%C3%A9{number}"))
+        assert_paired(cluster.join(room=f"{number}%x"), cluster.join(room=f"{number}%25x"))
+    with pytest.raises(InvalidStatus, match="400"):
+        connect(f"ws://127.0.0.1:{cluster.ws_port}/%C3%89", proxy=None)
+
+
+def test_a_node_that_the_operator_drains_keeps_only_its_live_rooms(cluster):
+    x = cluster.join(room="friday")
+    home = cluster.column("scur", "tictactoe-rooms").split().index("1")
+    cluster.command(f"set server tictactoe/node{home + 1} state drain")
+    assert_paired(x, o := cluster.join(room="friday"))
+    x.close(), o.close()
+    cluster.wait_for("scur", "0 0 0", "tictactoe-rooms")
+    assert_paired(cluster.join(room="friday"), cluster.join(room="friday"))
+    assert cluster.column("scur", "tictactoe-rooms").split()[home] == "0"
+
+
+def test_a_reload_keeps_the_rooms_where_they_are(cluster):
+    cluster.command("set server tictactoe/node1 state drain; set server tictactoe/node2 state drain")
+    waiting = [cluster.join(room=f"room{number}") for number in range(5)]
+    eventually(lambda: int(re.search(r"flags=(\w+)", cluster.command("show peers"))[1], 16) & 3 == 3)  # it has synced
+    new = cluster.stack.enter_context(running(*cluster.start, "-sf", cluster.proxy.pid))
+    eventually(lambda: f"Pid: {new.pid}" in cluster.command("show info"))
+    eventually(lambda: "used:5" in cluster.command("show table tictactoe-rooms"))
+    for number, x in enumerate(waiting):
+        assert_paired(x, o := cluster.join(room=f"room{number}"))
+        x.close(), o.close()
 
 
 def test_mistakes_are_one_line():

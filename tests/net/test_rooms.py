@@ -2,8 +2,11 @@
 
 import asyncio
 import select
+import signal
 import socket
 import struct
+import subprocess
+import sys
 from contextlib import ExitStack, suppress
 from threading import Event, Thread
 
@@ -16,7 +19,7 @@ from wireproto import AsyncClient, ConnectionLost, Limits, Server, Wire
 from wireproto.games.tictactoe import ErrorId, GameOver, Hello, Mark, Move, Moved, Outcome, Seated, TicTacToe
 from wireproto.net import seat
 
-from ..helpers import TIMEOUT, eventually
+from ..helpers import TIMEOUT, WIREPROTO, eventually, running
 from .depot import PART, Clerk, Put, Value
 from .rigs import CLIENTS, Rig
 
@@ -151,6 +154,21 @@ def test_a_goodbye_leaves_at_once(rig):
     (first, _), (second, _) = seated(rig, url), seated(rig, url)
     first.close()
     assert second.receive() == GameOver(Outcome.WIN)
+
+
+@pytest.mark.parametrize("ending", ["exits", "is hung up on"])
+def test_a_program_that_ends_leaves_at_once(ending):
+    with Rig("blocking", "ws") as rig:
+        url = rig.serve(Player, limits=Limits(resume_timeout=10 * TIMEOUT)).address
+        first, _ = seated(rig, url)
+        script = "import wireproto.games.tictactoe as t, wireproto as w\n"
+        script += "(c := w.Client(t.TicTacToe, %r)).request(t.Hello())"
+        command = [sys.executable, "-c", script % url] if ending == "exits" else [*WIREPROTO, "play", "tictactoe", url]
+        with running(*command, stdin=subprocess.PIPE) as process:
+            if ending != "exits":
+                assert any("You are O" in line for line in process.stdout)
+                process.send_signal(signal.SIGHUP)
+            assert first.receive() == GameOver(Outcome.WIN)
 
 
 def test_another_program_can_come_back_by_the_spec_and_only_with_its_ticket():

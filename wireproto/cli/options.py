@@ -186,7 +186,9 @@ def reaching(url: "Url | None") -> Iterator[None]:
         if url and url.scheme == "serial":
             raise Failure(error.strerror or str(error)) from None
         reason = os.strerror(error.errno) if error.errno else str(error) or "timed out"
-        raise Failure(f"cannot reach {name} ({reason}): is the server running?") from None
+        is_web = url and url.scheme in ("ws", "wss") and not isinstance(error, ConnectionRefusedError)
+        question = "is that a WebSocket port?" if is_web and "HTTP" not in reason else "is the server running?"
+        raise Failure(f"cannot reach {name} ({reason}): {question}") from None
 
 
 def tls_for(tls: "ssl.SSLContext | bool", url: "Url") -> "ssl.SSLContext | None":

@@ -1,6 +1,7 @@
 """`wireproto play`."""
 
 import asyncio
+import signal
 import ssl
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -65,6 +66,9 @@ def play(
     make_view = partial(new_view, view_type, pick(values, view_type), turn_timeout=turn_timeout if address else 0)
     opponents = 0 if address else make_view().opponents
     protocol.framing_for("client", text)
+
+    for number in signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM):  # or the server would keep our seat
+        signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
 
     def connect(client_type: Any) -> Any:
         for _ in range(opponents):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..errors import printable
 from ..net.address import parse_address
-from ..net.seat import SEAT, TICKET
+from ..net.seat import DRAINED_HEADER, NODE_HEADER, ROOM_HEADER, SEAT, TICKET
 from ..protocol.declaration import AnyProtocol
 from ..session.log import format_address
 
@@ -22,9 +22,17 @@ _HTTP = (
     "    timeout http-request 10s",
     "    http-reuse never",
     "    retry-on conn-failure 503",
-    "    stick-table type binary len 20 size 1m expire 24h",
+    "    stick-table type binary len 20 size 1m expire 24h peers reload",
 )
-ROOM_NAME = "path,url_dec,lower,ltrim(/),rtrim(/),sha1"
+ROOM_NAME = "var(txn.room),url_dec,lower,ltrim(/),rtrim(/),sha1"
+
+PEERS = """
+global
+    localpeer this
+
+# On a reload, the old process tells the new one through this port where each room and seat is.
+peers reload
+    peer this 127.0.0.1:{port}"""
 
 DEFAULTS = """
 defaults
@@ -79,6 +87,11 @@ def export(
     text_port = (text_port or protocol.text_port) * has_text
     wires = {name: (port, "port"), f"{name}-text": (text_port, "text_port"), f"{name}-ws": (web_port, "web_port")}
     cluster = _Cluster(name, nodes, [wire for wire in wires if wires[wire][0]], per_node + per_node % 2)
+    if web_port:
+        peers_port = web_port + AGENT_OFFSET if web_port + AGENT_OFFSET <= 65535 else web_port - AGENT_OFFSET
+        while any(peers_port == taken for taken in (port, text_port, *(number for _, number in places))):
+            peers_port -= 1
+        lines.append(PEERS.format(port=peers_port))
     lines.append(DEFAULTS)
     for wire in cluster.wires:
         number, kind = wires[wire]
@@ -138,6 +151,11 @@ class _Cluster(NamedTuple):
     def rooms(self) -> Iterator[str]:
         yield f"backend {self.name}-rooms"
         yield from _HTTP
+        yield "    http-request set-var(txn.room) path"
+        yield f"    http-request set-var(txn.room) req.fhdr({ROOM_HEADER})"
+        yield f"    http-send-name-header {NODE_HEADER}"
+        for node in self.nodes:
+            yield f"    http-request add-header {DRAINED_HEADER} {node} if {{ nbsrv({self.name}-{node}) eq 0 }}"
         yield "    # A room stays on its node even while that drains, which answers 503 once the room has ended."
         yield from [f"    stick on {ROOM_NAME}", f"    balance hash {ROOM_NAME}", "    hash-type consistent"]
 

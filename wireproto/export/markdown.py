@@ -18,7 +18,7 @@ from ..schema.message import Message, Unknown, header_of, is_wildcard
 from ..session.limits import Limits
 from ..traffic.notation import format_message
 from .outline import MessageOutline, doc_of, outline
-from .seats import seats_spec
+from .seats import SEATS_SPEC
 from .wording import rows, take_apart, words
 
 MAX_ROWS = 3  # of hex, for one field
@@ -43,7 +43,7 @@ def export(protocol: AnyProtocol) -> str:
             blocks.append(f"The {side} may send other types, or text that is none of these: they are no error.")
     blocks += [block for message in messages for block in _message(protocol, message)]
     blocks += [*_states(protocol), *_conversation(protocol), *_limits(protocol), (heading + prose).strip()]
-    blocks.append(seats_spec())
+    blocks.append(SEATS_SPEC)
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

@@ -7,7 +7,7 @@ import ssl
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 from unicodedata import normalize
-from urllib.parse import parse_qsl, quote, unquote
+from urllib.parse import parse_qsl, quote, unquote, unquote_to_bytes
 
 from ..protocol.declaration import AnyProtocol
 from ..session.link import DATAGRAMS, MESSAGES, SERIAL, STREAM, Traits
@@ -106,6 +106,14 @@ def room_in(path: str) -> str:
     if len(room) > MAX_ROOM or not room.isprintable() or "\ufffd" in room:
         raise ValueError(f"a room's name is at most {MAX_ROOM} printable characters")
     return room
+
+
+def is_plainly_spelled(path: str) -> bool:
+    """Whether a proxy, which lowers only ASCII and knows no NFC, finds the same room in it as `room_in` does."""
+    path = path.partition("?")[0]
+    return unquote_to_bytes(path).strip(b"/").lower() == room_in(path).encode() and not re.search(
+        r"(?i)%(?![\da-f]{2})", path
+    )
 
 
 def _host_and_port(address: str, text: str, default_port: int, to_listen: bool) -> tuple[str, int]:

@@ -60,6 +60,11 @@ class BaseClient(Generic[ClientMessage, ServerMessage]):
         """Whether its WebSocket has been cut, and it is trying to take its seat again."""
         return bool(getattr(self._connection.link, "is_cut", False))
 
+    @property
+    def _delay(self) -> float:
+        """At most how long a cut has held up the messages that are arriving now."""
+        return float(getattr(self._connection.link, "delay", 0))
+
     def _prepare(self, connection: ClientConnection) -> None:
         """Before anything is sent on a new connection."""
         if isinstance(getattr(self, "_connection", None), ClientConnection):

@@ -1,7 +1,9 @@
 """A blocking client's seat, which is kept and taken again by whoever polls it."""
 
+import os
 import socket
 import ssl
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -30,6 +32,12 @@ class _Timer:
         self.at = inf
 
 
+def _leave_at_exit(reference: "weakref.ref[PolledSeat]", process: int) -> None:
+    """Or the server would keep the seat of a program that never called `close`."""
+    if (polled := reference()) and process == os.getpid():
+        polled._claim.seat.leave()
+
+
 class PolledSeat:
     """It is also its seat's clock."""
 
@@ -43,6 +51,7 @@ class PolledSeat:
         self._connecting: Future[socket.socket] | None = None
         self._redial_at = 0.0
         self._link: Any = dial_polled(url, tls, wire, receiver, timeout, self._claim)
+        weakref.finalize(self, _leave_at_exit, weakref.ref(self), os.getpid())
 
     def call_later(self, delay: float, callback: Callable[[], object]) -> _Timer:
         self._timer = _Timer(monotonic() + delay, callback)

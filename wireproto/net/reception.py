@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from hashlib import sha256
 from http import HTTPStatus
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from ..session.link import Clock, Link, Receiver
 from ..session.service import Service
-from .address import room_in
-from .seat import SEAT, TICKET, Seat
+from .address import is_plainly_spelled, room_in
+from .seat import DRAINED_HEADER, NODE_HEADER, ROOM_HEADER, SEAT, TICKET, Seat
 
 _RETURN = re.compile(rf"{re.escape(TICKET)}([\w-]{{1,100}})\.([0-9]{{1,18}})", re.ASCII)
 
@@ -30,12 +31,12 @@ class Admitted(NamedTuple):
 class Reception:
     """One listener's."""
 
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, service: Service, is_proxied: bool = False) -> None:
+        self._service, self._is_proxied = service, is_proxied
         self.seats: dict[bytes, Seat] = {}
         """By a digest of the ticket, so that the time of a look-up gives nothing away."""
 
-    def admit(self, receiver: Receiver, link: Link, path: str, offered: Sequence[str]) -> Admitted:
+    def admit(self, receiver: Receiver, link: Link, path: str, offered: Sequence[str], headers: Any) -> Admitted:
         """`receiver` is for a new peer. Raises `TurnedAway`."""
         service, name = self._service, next((each for each in offered if each.startswith(SEAT)), None)
         try:
@@ -48,7 +49,10 @@ class Reception:
             if not (match and seat and seat.certificate == link.certificate and seat.may_resume_at(int(match[2]))):
                 raise TurnedAway(HTTPStatus.GONE, "the seat is no longer kept")
             return Admitted(seat.attach(int(match[2])), seat.room, name)
-        if service.draining and not service.keeps_room(room):
+        if self._is_proxied and not (ROOM_HEADER in headers or is_plainly_spelled(path)):  # it may be on the wrong node
+            raise TurnedAway(HTTPStatus.BAD_REQUEST, f"write the room as /{quote(room)}")
+        is_drained = not set(headers.get_all(NODE_HEADER)).isdisjoint(headers.get_all(DRAINED_HEADER))
+        if (service.draining or is_drained) and not service.keeps_room(room):
             raise TurnedAway(HTTPStatus.SERVICE_UNAVAILABLE, "the server is shutting down")
         if not (name and service.limits.resume_timeout):
             return Admitted(receiver, room)

@@ -6,11 +6,16 @@ Every exported spec has the whole protocol; see `export/seats.py`.
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import inf
+from time import monotonic
 from typing import Any, Protocol
 
 from ..session.link import MESSAGES, Clock, Link, Receiver, Timer
 
 SEAT, TICKET = "wireproto-seat.", "wireproto-ticket."  # subprotocols begin so
+ROOM_HEADER = "Wireproto-Room"  # from a client: the room's name in its normal form, for a proxy
+NODE_HEADER, DRAINED_HEADER = "Wireproto-Node", "Wireproto-Drained"  # from a proxy: this node, and those set to drain
+UNCLAIMED_TIMEOUT = 5.0  # seconds that a seat is kept for a client which may never have got its ticket
 BEAT, MISSED_BEATS = 2.0, 3
 WINDOW = 512 << 10  # bytes sent and not yet acknowledged
 ACK_AFTER = WINDOW // 4  # bytes taken, after which an acknowledgement goes even with no message beside it
@@ -54,6 +59,14 @@ class Seat:
         self._is_closing = self._is_final = False
         """The last says that the peer has left for good."""
         self._timer: Timer | None = None
+        self._is_claimed = False
+        self._heard_at, self._gap = monotonic(), (0.0, -inf)
+
+    @property
+    def delay(self) -> float:
+        """At most how many seconds ago the messages that are arriving now were sent, if a cut held them up."""
+        (began, ended), now = self._gap, monotonic()
+        return now - began if now < ended + 1 else 0
 
     @property
     def is_cut(self) -> bool:
@@ -69,6 +82,11 @@ class Seat:
     def give_up(self, error: Exception) -> None:
         is_harmless = not (self._reads or self._outbox_size)
         self._finish(None if is_harmless else error)
+
+    def leave(self) -> None:
+        """Give it up now, with no wait for an answer."""
+        if self._socket:
+            self._socket.close()
 
     # The link
 
@@ -132,6 +150,8 @@ class Seat:
         old, self._socket, self._attachment = self._socket, socket, attachment
         if old:
             old.reset()
+        if self._is_open:
+            self._gap, self._heard_at = (self._heard_at - BEAT, monotonic()), monotonic()
         self._written = self._written_size = self._bytes_read = self._silent_beats = 0
         self._is_socket_congested, self._is_in_step = False, self._is_server or not self._is_open
         if self._is_server:
@@ -147,6 +167,7 @@ class Seat:
     def _received(self, message: bytes | None) -> None:
         if not self._reads:
             return
+        self._is_claimed = True
         self._reads, self.arrived = message is not END, self.arrived + 1
         self._inbox.append(message)
         self._inbox_size += len(message or b"") + OVERHEAD
@@ -155,6 +176,7 @@ class Seat:
             self._socket.pause_reading()
 
     def _noted(self, text: str) -> None:
+        self._is_claimed = True
         try:
             match text.split():
                 case ["end"]:
@@ -164,6 +186,7 @@ class Seat:
                 case ["seat", ticket, seconds, count, *_] if not self._is_server:
                     self.ticket, self._seconds, self._is_in_step = ticket, min(float(seconds), 86_400), True
                     self._acknowledge(int(count))
+                    self._send(must_acknowledge=True)
         except ValueError:
             if self._socket:
                 self._socket.abort()
@@ -186,6 +209,7 @@ class Seat:
             self._finish(error or ConnectionResetError("the WebSocket ended with no closing message"))
         elif not self.is_over:
             seconds = self._seconds + BEAT * MISSED_BEATS * (not self._is_server)  # the server may notice later
+            seconds = seconds if self._is_claimed else min(seconds, UNCLAIMED_TIMEOUT)
             lost = ConnectionResetError(f"it was cut, and could not be made again in {seconds:g} s")
             self._set_timer(seconds, lambda: self.give_up(lost))
             self._is_socket_congested = False
@@ -248,6 +272,7 @@ class Seat:
             return
         is_heard = socket.bytes_read != self._bytes_read or self._inbox_size > 4 * WINDOW
         self._bytes_read, self._silent_beats = socket.bytes_read, 0 if is_heard else self._silent_beats + 1
+        self._heard_at = monotonic() if is_heard else self._heard_at
         if self._silent_beats >= MISSED_BEATS - 1:
             self._closed(ConnectionResetError("the peer has fallen silent"), is_deliberate=False)
             socket.reset()

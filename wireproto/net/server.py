@@ -198,7 +198,7 @@ class Server:
             if url.scheme in ("ws", "wss"):
                 from .reception import Reception
 
-                layers = partial(layers, reception=Reception(self._service))
+                layers = partial(layers, reception=Reception(self._service, bool(self._proxies)))
             has_layers = tls or url.scheme == "ws"
             if has_layers or (self._proxies and url.scheme == "tcp"):
                 handshake = partial(Handshake, self._handshakes, new_connection, layers if has_layers else None)

@@ -4,8 +4,10 @@ import logging
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import quote
 
 from websockets.client import ClientProtocol
 from websockets.frames import BINARY, CLOSE, CONT, TEXT, Close, CloseCode, Frame
@@ -18,9 +20,10 @@ from ..errors import brief
 from ..framing.frames import Frames
 from ..protocol.wire import Wire
 from ..session.link import HIGH_WATER, MESSAGES, Link, Receiver
-from .address import Url
+from .address import Url, is_plainly_spelled, room_in
 from .layer import Layer
 from .reception import Admitted, Claim, Reception, TurnedAway
+from .seat import ROOM_HEADER
 
 SMALLEST_LIMIT = 1 << 20  # on a message, which may hold many frames
 FRAME_OVERHEAD = 1 << 16
@@ -79,7 +82,11 @@ class WebSocketLink(Layer):
     def opened(self, link: Link) -> None:
         self._below, self.address = link, link.address
         if self._is_client:
-            self._protocol.send_request(self._protocol.connect())
+            request = self._protocol.connect()
+            with suppress(ValueError):  # another kind of server may take any path
+                if not is_plainly_spelled(request.path):
+                    request.headers[ROOM_HEADER] = quote(room_in(request.path))
+            self._protocol.send_request(request)
             self._flush()
 
     def received(self, data: bytes) -> None:
@@ -184,7 +191,7 @@ class WebSocketLink(Layer):
         if response.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
             admitted = Admitted(self._receiver, "")
             if self._reception:
-                admitted = self._reception.admit(self._receiver, self, request.path, self._offered)
+                admitted = self._reception.admit(self._receiver, self, request.path, self._offered, request.headers)
             self._receiver, self.room = admitted.receiver, admitted.room
             if subprotocol := admitted.subprotocol or (self._name if self._name in self._offered else None):
                 response.headers["Sec-WebSocket-Protocol"] = subprotocol

@@ -24,7 +24,7 @@ from .waits import ARRIVAL, FREE_ID, ROOM, Driver, Signal, Waiting
 
 MAX_ABANDONED = 1 << 16  # requests that are remembered in case their replies still come
 TURN_POLL = 0.05
-_NOT_TAKEN = "the server did not take the message in time"
+_NOT_TAKEN = "the server did not take the message in time, and may lack earlier ones too"
 _NO_TURN = "the server did not take earlier messages in time, so nothing was sent"
 _NO_REPLY = "no reply came in time"
 

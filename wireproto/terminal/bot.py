@@ -40,6 +40,7 @@ class WatchedClient(Client[Any, Any]):
         while (message := self._next_by(deadline)) is None:
             if self.reminders.check(self.is_resuming) and self.printer:
                 self.printer.print()
+        self.view.turn_clock.delay = self._delay
         take_in(self.view, message)
         self.heard.set()
         if self.printer and (self.view._pause or not self.unread):

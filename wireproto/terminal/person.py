@@ -41,7 +41,7 @@ async def play_by_hand(
         if (answer := await screen.ask(view.name_question)) is None:
             return None
         view.name = name = answer.strip()
-    while await _Game(view, connect(), screen).play(advice) and is_attended() and await _wants_another(screen):
+    while await _Game(view, connect(), screen, advice).play() and is_attended() and await _wants_another(screen):
         view = new_view(name)
     return view.failure
 
@@ -54,13 +54,14 @@ async def _wants_another(screen: Screen) -> bool:
 
 
 class _Game:
-    def __init__(self, view: View[Any], client: AsyncClient[Any, Any], screen: Screen) -> None:
+    def __init__(self, view: View[Any], client: AsyncClient[Any, Any], screen: Screen, advice: str) -> None:
+        self._reminders = Reminders(view, advice)
         self._view, self._client, self._screen = view, client, screen
         self._hold: asyncio.TimerHandle | None = None
         self._has_quit = False
 
-    async def play(self, advice: str) -> bool:
-        """Gives whether it came to its own end."""
+    async def play(self) -> bool:
+        """Gives whether it came to an end after which another may be wanted."""
         view, client = self._view, self._client
         async with AsyncExitStack() as stack:
             await client
@@ -70,7 +71,7 @@ class _Game:
             view.await_server()
             with suppress(ConnectionError):  # the listener will say so
                 await client.send(*view.opening())
-            tasks = list(map(asyncio.create_task, (self._listen(), self._type(), self._remind(advice))))
+            tasks = list(map(asyncio.create_task, (self._listen(), self._type(), self._remind())))
             try:
                 for finished in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
                     finished.result()
@@ -79,9 +80,11 @@ class _Game:
                     task.cancel()
                 if self._hold:
                     self._hold_for(0)
-                view.my_turn = False
+                was_too_slow, view.my_turn = view.turn_clock.stopped_empty, False
                 view.turn_clock.stop()
-        return not (self._has_quit or view.failure)
+                if was_too_slow and view.failure:
+                    view.say(view.failure, "yellow")
+        return not self._has_quit and (was_too_slow or not view.failure)
 
     async def _leave(self) -> None:
         self._client.timeout = PARTING_TIMEOUT
@@ -92,7 +95,10 @@ class _Game:
         view = self._view
         while not view.over:
             try:
-                take_in(view, await self._client.receive())
+                message = await self._client.receive()
+                view.turn_clock.delay = self._client._delay
+                self._reminders.check(is_cut=self._client.is_resuming)
+                take_in(view, message)
             except DecodeError as error:
                 take_in(view, error)
             except UnexpectedMessage as error:
@@ -130,11 +136,10 @@ class _Game:
         except ConnectionError:
             pass  # the listener will say so, after what arrived before it
 
-    async def _remind(self, advice: str) -> None:
-        reminders = Reminders(self._view, advice)
+    async def _remind(self) -> None:
         while True:
             await asyncio.sleep(TICK)
-            if reminders.check(self._client.is_resuming):
+            if self._reminders.check(self._client.is_resuming):
                 self._screen.refresh()
 
     def _hold_for(self, seconds: float) -> None:

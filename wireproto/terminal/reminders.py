@@ -25,8 +25,8 @@ class Reminders:
         if self._advice and view._unanswered_since is not None and monotonic() > view._unanswered_since + SILENCE:
             view.say(self._advice, "yellow")
             self._advice = ""
-        is_late = clock.allowed and 0 < clock.left < min(LAST_SECONDS, clock.allowed * 0.9)
+        is_late = clock.allowed and -1 < clock.left < min(LAST_SECONDS, clock.allowed * 0.9)
         if is_late and view.my_turn and self._warned_turn != clock.began:
             self._warned_turn = clock.began
-            view.say(f"You have {clock.left:.0f} s left for this turn.", "yellow")
+            view.say(f"You have {max(clock.left, 0):.0f} s left for this turn.", "yellow")
         return len(view.notes) > said
