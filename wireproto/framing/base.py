@@ -98,10 +98,12 @@ class Framing:
 
 
 class Duplex(NamedTuple):
-    """One framing for what the client sends, and another for what the server sends."""
+    """A framing for each direction: use it wherever a protocol takes a framing."""
 
     client: Framing
+    """The framing of what the client sends."""
     server: Framing
+    """The framing of what the server sends."""
 
 
 class Framer:

@@ -16,7 +16,7 @@ from ..schema.reads import reads
 from ..schema.values import freeze
 
 FRAME = Struct("type" / Int8ub, "payload" / Prefixed(Int16ub, GreedyBytes))
-"""The default frame."""
+"""The default frame: a 1-byte `type`, a 2-byte big-endian length, and the `payload`."""
 READ_PAYLOAD = "_read_payload"  # the parameter that tells `MESSAGE` how
 
 
@@ -29,7 +29,11 @@ class _Message(Construct):  # type: ignore[misc]
 
 
 MESSAGE = _Message()
-"""A payload with no length of its own: all but the fields after it, or in a stream, as much as the message takes."""
+"""A frame's payload that has no length of its own, as in `"payload" / MESSAGE`.
+
+Where a delimiter, a datagram or an outer length ends the frame, it takes all but the fields after it, which must have
+a fixed size. Otherwise it ends where its message does.
+"""
 
 
 class Envelope:

@@ -15,7 +15,11 @@ from .stuffing import Stuffing
 
 
 class Escaped(Framing):
-    """`frames`, each stuffed, with the delimiter before it and none after it."""
+    """Frames that begin at a delimiter and end where their own length says, as in XBee's escaped mode.
+
+    Each of `frames` is stuffed by `stuffing`, and sent with the delimiter before it and none after it. After noise,
+    decoding goes on at the next delimiter.
+    """
 
     def __init__(self, frames: Frames, stuffing: Stuffing) -> None:
         self.frames, self.stuffing, self.start = frames, stuffing, stuffing.delimiter

@@ -12,11 +12,15 @@ from .plain import PlainFramer
 
 
 class Frames(Framing):
-    """Frames declared as a construct, whose payloads are at most `max_size` bytes.
+    """Frames back to back, declared as a construct, whose payloads are at most `max_size` bytes.
 
-    The construct has a field `payload` and usually a field `type`. Either may be nested. With a `Checksum`,
-    decoding recovers from noise by itself. `resync=True` has it do so by the leading `Const` alone, though
-    bytes in a payload may then be taken for a frame. `trim_zeros` cuts a payload's trailing zeros but the first.
+    The construct has a field `payload` and usually a field `type`, which holds the message's tag. Either may be
+    nested. With a `Checksum`, decoding recovers from noise by itself. With `resync=True` it recovers at the leading
+    `Const` even with no checksum, though bytes in a payload may then be taken for a frame. With `trim_zeros=True`, a
+    payload is sent without its trailing zeros, but keeps at least one byte; every message must then have a fixed
+    size.
+
+    Raises `DeclarationError` if the construct is not such a frame, or if `resync` has no leading `Const`.
     """
 
     envelope: Envelope

@@ -20,12 +20,14 @@ _HEX = re.compile(rb"\W?[0-9A-Fa-f]{2,}")
 
 
 class Lines(Framing):
-    """One message on each line of at most `max_size` bytes.
+    """One message on each line of at most `max_size` bytes, not counting its ending.
 
-    A line ends at `end` or at the end of the stream, and the usual `\\n` and `\\r\\n` are both read as either.
-    Blank lines are skipped. For peers that send no line ending at all, `quiet` is the silence in seconds
-    that also ends a line, until the first real ending is seen; a client then sends its goodbye bare as well.
-    Each line may begin with `start`, and end with what `checksum` gives for the bytes between.
+    A line ends at `end` or at the end of the stream. If `end` is `\\n` or `\\r\\n`, both are accepted. Blank lines
+    are skipped. For peers that send no line ending at all, `quiet` is the silence in seconds that also ends a line,
+    until the first real ending is seen; a client then sends its goodbye with no ending too. Each line begins with
+    `start`. `checksum` takes the message's text and gives the bytes that follow it, always equally many.
+
+    Raises `DeclarationError` if `end` is empty, or if there is a `checksum` and no `start`.
     """
 
     def __init__(

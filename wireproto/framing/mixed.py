@@ -16,9 +16,11 @@ from .text import template_of
 
 
 class Mixed(Framing):
-    """As `Mixed(Frames(...), Lines(start=b"$"))`. Each part has a start of its own, which one `Lines` may lack.
+    """Several framings on one wire, told apart by their first bytes, as in `Mixed(Frames(...), Lines(start=b"$"))`.
 
-    Text messages with no tag travel as lines, and others in the first frames that can carry them.
+    Text messages with no tag travel as lines, and others in the first part that can carry them. Raises
+    `DeclarationError` unless each part begins differently, with a leading `Const` or a `start`; one `Lines` may have
+    no `start`.
     """
 
     def __init__(self, *parts: Framing) -> None:

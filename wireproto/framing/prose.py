@@ -16,7 +16,8 @@ _CUT_CHARACTER = "".join(map(chr, range(0xDC80, 0xDD00)))  # how the first bytes
 class Prose(Framing):
     """Text messages back to back, told apart by their templates alone: the longest that fits wins.
 
-    A message that could still grow into a longer one is delivered after `quiet` seconds of silence.
+    A message is at most `max_size` bytes. One that could still grow into a longer one is delivered after `quiet`
+    seconds of silence. A line that fits no template is a `DecodeError`, or `Unknown` if that side declares it.
     """
 
     shows_damage = False

@@ -10,17 +10,23 @@ from ..lazy import import_extra
 
 
 class Stuffing:
-    """Subclass it for a scheme of your own. `str()` of it describes it in the spec."""
+    """Byte stuffing: a way to keep a delimiter out of a frame, for `Delimited` and `Escaped`.
+
+    For a scheme of your own, subclass it with `delimiter`, `stuff` and `unstuff`. The spec describes it by its
+    `str()`.
+    """
 
     delimiter: bytes
+    """The bytes that separate frames."""
     opens = True
-    """Whether a frame begins with the delimiter too, which parts it from any noise before it."""
+    """Whether `Delimited` sends the delimiter before each frame too, which separates the frame from earlier noise."""
 
     def stuff(self, frame: bytes) -> bytes:
+        """`frame`, encoded so that it does not hold the delimiter."""
         raise NotImplementedError
 
     def unstuff(self, data: bytes) -> bytes:
-        """Raises `ValueError`."""
+        """The frame that `stuff` encoded as `data`. Raises `ValueError` if there is none."""
         raise NotImplementedError
 
     def dissection(self) -> dict[str, Any] | None:
@@ -38,9 +44,11 @@ class BadEscape(ValueError):
 
 
 class Escaping(Stuffing):
-    """The delimiter, the `escape` byte and any others in `codes` are sent as `escape` and then their code.
+    """Stuffing that sends each special byte as `escape` and then a code. All bytes are given as integers.
 
-    With `xor`, any byte may be read so, as itself XOR that.
+    The special bytes are `delimiter`, `escape` and the keys of `codes`, which maps a byte to its code. Unless `codes`
+    says otherwise, the code of the first two is the byte XOR `xor`. With `xor`, any other byte is accepted escaped in
+    that way too. Raises `DeclarationError` if two codes are equal, or if one is the delimiter or the escape.
     """
 
     def __init__(self, delimiter: int, escape: int, codes: Mapping[int, int] | None = None, *, xor: int = 0) -> None:
@@ -101,5 +109,8 @@ class _Cobs(Stuffing):
 
 
 SLIP = Escaping(0xC0, 0xDB, {0xC0: 0xDC, 0xDB: 0xDD})
+"""The stuffing of RFC 1055: `c0` delimits, and `db` escapes."""
 HDLC = Escaping(0x7E, 0x7D, xor=0x20)
+"""The stuffing of asynchronous HDLC: `7e` delimits, and `7d` escapes a byte, XOR `20`. It adds no checksum."""
 COBS = _Cobs()
+"""Consistent overhead byte stuffing, with a zero after each frame and none before. It needs the `cobs` extra."""

@@ -28,7 +28,11 @@ class _Whole(Framing):
 
 
 class Delimited(_Whole):
-    """Frames between delimiters, as `Delimited(construct, SLIP)`. The construct's `payload` is usually `MESSAGE`."""
+    """Frames between delimiters, as in `Delimited(construct, SLIP)`, whose payloads are at most `max_size` bytes.
+
+    The construct is as for `Frames`, and its `payload` is usually `MESSAGE`. Empty frames are ignored, and decoding
+    goes on after a bad one. Raises `DeclarationError` if the construct is not such a frame.
+    """
 
     def __init__(self, construct: Any, stuffing: Stuffing, max_size: int = 65_535) -> None:
         super().__init__(construct, max_size)
@@ -51,7 +55,11 @@ class Delimited(_Whole):
 
 
 class Datagrams(_Whole):
-    """Each datagram, or WebSocket message, is one frame. The construct's `payload` is usually `MESSAGE`."""
+    """Each datagram, or WebSocket message, is one frame, whose payload is at most `max_size` bytes.
+
+    The construct is as for `Frames`, and its `payload` is usually `MESSAGE`. A decoder takes each `feed` as one
+    datagram. Raises `DeclarationError` if the construct is not such a frame.
+    """
 
     needs_datagrams = True
 

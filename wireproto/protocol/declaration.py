@@ -22,44 +22,58 @@ SIDES: tuple[Side, Side] = ("client", "server")
 
 
 class Protocol(Generic[ClientMessage, ServerMessage]):
-    """Subclass it as `Protocol[what the client sends, what the server sends]`, each a union of messages."""
+    """A protocol's declaration. Subclass it as `Protocol[what the client sends, what the server sends]`.
+
+    Each is a union of `Message` classes, or `Never`. Every attribute is optional. Where one takes a message class, a
+    union will do too. Defining the subclass raises `DeclarationError` if the declaration is inconsistent.
+    """
 
     name: ClassVar[str]
     """The name on the command line and in exports. By default, the class's name in lower case."""
     port: ClassVar[int] = 0
+    """The default port, or 0 for none."""
     framing: ClassVar[Framing | Duplex] = Frames()
+    """How the stream is cut into messages. By default, `Frames(FRAME)`."""
     framings: ClassVar[Mapping[str, Framing | Duplex]] = {}
-    """For the states in which the framing is another."""
+    """For each state that does not use `framing`, its own. The text wire is not affected."""
     extensible: ClassVar[bool] = False
-    """Whether a newer peer may append fields to a message. They are then ignored."""
+    """Whether a newer peer may append fields to a framed message. The extra bytes are then ignored."""
     text_port: ClassVar[int] = 0
+    """The default port of the text wire, or 0 for none."""
     text_framing: ClassVar[Framing | Duplex | None] = None
-    """The framing of a second, plain wire that carries the same messages on its own port."""
+    """The framing of the text wire: a second, plain wire that carries the same messages on `text_port`."""
     states: ClassVar[Mapping[str, Mapping[Any, str]]] = {}
-    """For each state, the messages that either side may send in it and where they lead. The first starts."""
+    """For each state, `{message class: next state}` for all that either side may send in it.
+
+    A conversation starts in the first state. The row `ANY` applies in every state, and a next state may be `SAME` or
+    `CLOSED`. With no table, anything may be sent at any time.
+    """
     replies: ClassVar[Mapping[Any, Any]] = {}
-    """For each client message that must be answered, the server messages that answer it, or `Parts`."""
+    """For each client message that must be answered, the union of server messages that answer it, or `Parts`."""
     request_id: ClassVar[str | None] = None
     """The field, in header or body, that a reply repeats from its request. Replies may then come in any order."""
     echoed: ClassVar[Sequence[str]] = ()
-    """Other fields that a reply repeats from its request, which the server fills in."""
+    """The names of other fields that a reply repeats from its request. A server fills them in."""
     sequence: ClassVar[str | None] = None
-    """A field in which each side numbers its messages, from 0 and round again. It is filled in if it is 0."""
+    """The field in which each side numbers its messages, from 0 and wrapping round. It is filled in where it is 0."""
     errors: ClassVar[Any] = None
-    """The server messages that say no to a client's message."""
+    """The union of server messages that refuse a client's message. One may answer any request."""
     must_refuse: ClassVar[bool] = True
     """Whether a server must answer a bad message with one of `errors`, rather than ignore it."""
     refusals: ClassVar[Mapping[Any, Callable[[Any], object]]] = {}
-    """For each server message that can say no by its fields, a function that says whether it does."""
+    """For each server message that may refuse by its fields, a function that says whether one does."""
     valid: ClassVar[Mapping[Any, Callable[[Any], object]]] = {}
-    """For each client message whose fields must agree with each other, a function that says whether they do."""
+    """For each client message whose fields must agree, a function that tells the fuzzer whether they do."""
     goodbye: ClassVar[Message | None] = None
-    """What a client sends to leave politely."""
+    """The message that a client sends when it closes."""
     heartbeat: ClassVar[Heartbeat | None] = None
+    """A message that is sent periodically, to show that its sender is alive."""
     example: ClassVar[Sequence[Message]] = ()
-    """A conversation for the spec to show."""
+    """A conversation for the spec to show: the messages of both sides, in order."""
 
+    # Derived from the declaration, when the subclass is defined.
     messages: ClassVar[Mapping[Side, tuple[type[Message], ...]]]
+    """The message classes of "client" and of "server". It is derived: do not set it."""
     table: ClassVar[StateTable]
     exchanges: ClassVar[Mapping[type[Message], Exchange]]
     sequence_size: ClassVar[int]

@@ -25,10 +25,10 @@ class Span(NamedTuple):
 
 
 class Decoder(Generic[M]):
-    """The receiving end of one stream.
+    """Turns one stream's bytes into messages, however they are split. Get one from `Channel.decoder`. It does no I/O.
 
-    Errors come in the list with the messages, each in its place, so that nothing around them is lost.
-    After one that is `fatal`, the stream cannot be followed, and feeding it more gives that error again.
+    Bad input does not raise: each `DecodeError` comes in the list with the messages, in its place. After one that is
+    `fatal`, the stream cannot be followed, and feeding more gives that error again.
     """
 
     __slots__ = (
@@ -57,16 +57,16 @@ class Decoder(Generic[M]):
         self.is_lossy = False
         """Whether bytes may go missing, so that no error is fatal: it waits for `restart` instead."""
         self.position = 0
-        """How many bytes of the stream have been dealt with."""
+        """How many bytes of the stream have been consumed. Those of an incomplete message do not count yet."""
         self.missing = 0
-        """How many more bytes the message under way needs, as far as is known; 0 between messages."""
+        """How many more bytes the incomplete message needs, or for a line, may still take. 0 between messages."""
         self.skipped = 0
-        """How many bytes were passed over: noise, and blank lines."""
+        """How many bytes were skipped: noise, and blank lines."""
         self.backlog = False
-        """Whether it stopped at `max_errors` with bytes in hand. Feed it `b""` to go on."""
+        """Whether it stopped at `max_errors` with bytes still to decode. Feed it `b""` to go on."""
 
     def feed(self, data: bytes | bytearray | memoryview) -> list[M | DecodeError]:
-        """All that `data` completes."""
+        """Take the stream's next bytes, and give the messages and errors that they complete, in order."""
         if (buffer := self._buffer) is not None:
             if not self._is_counting:
                 return self._continue(buffer, data)
@@ -88,12 +88,13 @@ class Decoder(Generic[M]):
         return self._decode(data, stop, None if self._scan is no_scan else why, items, self._ending)
 
     def finish(self) -> list[M | DecodeError]:
-        """At the end of the stream: a last line with no ending, or an error for a frame cut short."""
+        """Call it at the end of the stream. Gives what is left, such as an unended line, or an error for a cut frame.
+        """
         self._max_errors = None
         return self._drain(Ending.EOF)
 
     def follow(self, message: Message) -> None:
-        """Take note of what the other side has sent, where that decides how this side is read."""
+        """Tell it of a message that the other side sent, for a protocol whose framing or tags depend on the state."""
         if self.course:
             self.course.follow(type(message))
 
@@ -114,14 +115,14 @@ class Decoder(Generic[M]):
 
     @property
     def patience(self) -> float | None:
-        """On a wire where silence can end a message: the seconds of it after which to call `flush`."""
+        """The seconds of silence after which to call `flush`, or None if silence would decide nothing now."""
         framer = self._framer
         if not self.missing or (framer.quiet_until_ended and self.position != self._flushed):
             return None
         return framer.quiet
 
     def flush(self) -> list[M | DecodeError]:
-        """What the silence has ended."""
+        """Call it after `patience` seconds of silence. Gives the messages and errors that the silence completes."""
         if self.patience is None or (self._buffer and not self._framer.is_settled(bytes(self._buffer))):
             return []
         items = self._drain(Ending.SILENCE)

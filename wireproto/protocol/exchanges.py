@@ -19,10 +19,10 @@ MAX_IDS = 1 << 29  # larger numbers are slower in Python, and no connection has 
 
 
 class Parts:
-    """A reply in several parts, as a value in `replies`: any number of `parts`, and then the last one.
+    """A reply in several parts, as a value in `Protocol.replies`: any number of `parts`, and then the last one.
 
-    `last` is the class or union that ends the reply, or a function that says whether a part does.
-    An error ends it too, unless it is listed in `parts`.
+    `parts` is a message class or a union. `last` is the class or union that ends the reply, or a function that says
+    whether a part does. An error ends the reply too, unless it is listed in `parts`.
     """
 
     def __init__(self, parts: Any, *, last: Any) -> None:

@@ -1,15 +1,17 @@
-"""`Heartbeat`: a message that is sent again and again, to show that its sender is there."""
+"""`Heartbeat`: a message that is sent periodically, to show that its sender is alive."""
 
 from ..errors import DeclarationError
 from ..schema.message import Message
 
 
 class Heartbeat:
-    """Whichever side may send `message` does so by itself, `every` so many seconds.
+    """A protocol's `heartbeat`: whichever side may send `message` does so by itself, `every` so many seconds.
 
-    `every` may name the field in which either side announces the longest silence, in seconds. The client then
-    beats twice as often as that, or never for 0. If `replies` lists the message, only the client sends it: it
-    keeps the replies to itself, and gives the connection up when the server stays silent.
+    `every` may instead name the field in which either side announces the longest silence, in seconds. The client then
+    beats twice as often as that, or never for 0. If `replies` lists the message, only the client sends it: it does
+    not deliver the replies, and drops the connection when the server stays silent.
+
+    Raises `DeclarationError` unless `message` is a message, not a class, and `every` is positive or a name.
     """
 
     def __init__(self, message: Message, every: float | str) -> None:

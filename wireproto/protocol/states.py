@@ -8,9 +8,9 @@ from ..schema.constructs import classes_in
 from ..schema.message import ANY, Message, Unknown
 
 SAME = "="
-"""As a target in the table: the state stays as it is."""
+"""As a next state in `Protocol.states`: the state stays as it is."""
 CLOSED = "closed"
-"""The state in which nothing more is sent, and the server closes the connection."""
+"""As a next state in `Protocol.states`: nothing more is sent, and the server closes the connection."""
 
 
 class StateTable:

@@ -17,25 +17,35 @@ from .phases import Course, Point
 
 
 class Channel(Generic[M]):
-    """What one side sends. Code is generated on first use."""
+    """Encodes and decodes what one side sends on one wire. Get one from a `Wire`. Code is generated on first use."""
 
     def __init__(self, protocol: AnyProtocol, side: Side, text: bool, point: Point | None = None) -> None:
         if not (isinstance(protocol, type) and issubclass(protocol, Protocol)):
             raise DeclarationError(f"{protocol!r} is not a Protocol class")
-        self.side, self.is_text = side, text
+        self.side = side
+        """Who sends on it: "client" or "server"."""
+        self.is_text = text
         self.messages = protocol.messages[side]
+        """The message classes that this side sends."""
         self.framing = protocol.framing_for(side, text)
         self.phases = protocol.phases_for(side, text)
         self._protocol, self._point = protocol, point
         self._views: dict[Point, Channel[M]] = {}
 
     def decoder(self, max_errors: int | None = None) -> Decoder[M]:
-        """A decoder for one stream. With `max_errors`, one call does a bounded amount of slow work."""
+        """A new decoder for one stream.
+
+        With `max_errors`, a `feed` stops after that many errors and sets `backlog`, which bounds its time on bad
+        input.
+        """
         course = None if self.phases.is_plain else Course(self.phases, self._point or self.phases.start)
         return Decoder(self._framers[0], course, max_errors)
 
     def in_state(self, state: str) -> "Channel[M]":
-        """This channel at a point in the conversation, for a protocol whose framing or tags depend on that."""
+        """This channel in `state`, for a protocol whose framing or tags depend on the state.
+
+        Raises `DeclarationError` if the protocol has no such state.
+        """
         if state not in self.phases.table.moves:
             raise DeclarationError(f"{self._protocol.name} has no state {state!r}")
         return self if self.phases.is_plain else self.at(Point((state,), has_opened=True, is_followed=True))
@@ -118,12 +128,18 @@ class Channel(Generic[M]):
 
 
 class Wire(Generic[ClientMessage, ServerMessage]):
-    """A protocol's codec on its framed wire, or with `text=True` on its plain one."""
+    """A protocol's two channels, with no socket: of its framed wire, or with `text=True` of its text wire.
+
+    Raises `DeclarationError` if `protocol` is not a `Protocol` class, or has no such wire.
+    """
 
     def __init__(self, protocol: type[Protocol[ClientMessage, ServerMessage]], *, text: bool = False) -> None:
         self.protocol = protocol
+        """The protocol's class."""
         self.from_client: Channel[ClientMessage] = channel(protocol, "client", text)
+        """The channel of what the client sends."""
         self.from_server: Channel[ServerMessage] = channel(protocol, "server", text)
+        """The channel of what the server sends."""
 
 
 @once
