@@ -12,8 +12,8 @@ from ..schema.message import Message, header_of, is_wildcard
 from .envelope import Envelope
 
 UNDECIDED, TOO_LARGE = 0, -1
-"""Why a scan stopped, unless it gives the position up to which it needs bytes."""
-SHOWN = 64  # bytes kept in an error, of a frame whose end is not known
+"""Why a scan stopped. A positive value instead is the position up to which it needs bytes."""
+SHOWN = 64  # bytes that an error quotes from a frame whose end is not known
 
 Scan: TypeAlias = Callable[[bytes, int, list[Any]], tuple[int, int]]
 
@@ -29,29 +29,30 @@ class Ending(Enum):
 
 
 class Step(NamedTuple):
-    """A verdict on the bytes at one position: a message, an error, or neither."""
+    """The result of reading at one position: a message, an error, or neither."""
 
     item: Message | DecodeError | None
     stop: int
     """Where to go on from."""
     needed: int = 0
-    """If nothing can be said yet, the position up to which bytes are needed."""
+    """If the frame is incomplete, the position up to which bytes are needed."""
     is_lost: bool = False
     """Whether the next frame's start is unknown. With no error, these bytes are plain noise."""
 
 
 def lost(error: DecodeError | None, start: int) -> Step:
+    """The bytes at `start` are no frame, so the next one must be searched for."""
     return Step(error, start + 1, is_lost=True)
 
 
 class Repertoire(NamedTuple):
-    """What one framer is to read."""
+    """The messages that one framer reads, and how strictly."""
 
     messages: tuple[type[Message], ...]
     delivers_unknown: bool = False
     extensible: bool = False
     rivals: frozenset[type[Message]] = frozenset()
-    """Those that share a tag and no state, so that which one is meant cannot be known here."""
+    """Messages that share a tag, and that only the state tells apart. A frame that fits two of them is an error."""
 
 
 class Framing:
@@ -63,25 +64,25 @@ class Framing:
     start = b""
     """What every frame begins with."""
     bare_ending: bytes | None = None
-    """An ending that a client leaves off its goodbye."""
+    """The line ending that a client leaves off its goodbye, for servers that expect none."""
     needs_datagrams = False
     shows_damage = True
-    """Whether a spoiled message is sure to be seen as one."""
+    """Whether a corrupted message is sure to give an error."""
     envelope: Envelope | None = None
 
     def framer(self, repertoire: Repertoire) -> "Framer":
         raise NotImplementedError
 
     def objection(self, cls: type[Message], is_alone: bool) -> str | None:
-        """Why it cannot carry `cls`, which may be the only message of its side."""
+        """Why this framing cannot carry `cls`, or None. `is_alone` says that it has no other message to carry."""
         return self.envelope.objection(cls, is_alone) if self.envelope else None
 
     def key(self, cls: type[Message]) -> Hashable:
-        """What says that a frame holds a `cls`. Messages with the same key could be taken for each other."""
+        """What identifies `cls` on the wire, such as its tag. Messages with one key could be taken for each other."""
         return cls.__tag__ if "type" in self.fields else None
 
     def clash(self, first: type[Message], second: type[Message]) -> str | None:
-        """Why two messages with the same key cannot be told apart."""
+        """Why two messages with the same key cannot be told apart, or None if they can."""
         return self.envelope.clash(first, second) if self.envelope else None
 
     def carrier(self, cls: type[Message]) -> "Framing":
@@ -110,13 +111,13 @@ class Framer:
     """Cuts one side's stream into its messages, and wraps those for the stream. It keeps no state."""
 
     scan: Scan
-    """`scan(data, start, found)` appends all that is plainly good. It gives where it stopped, and why."""
+    """The fast path: `scan(data, start, found)` appends valid messages, and gives where it stopped and why."""
     scan_one: Scan
-    """Likewise, but for one message at most."""
+    """As `scan`, for one message at most."""
     quiet: float | None = None
-    """The seconds of silence that may settle what is unfinished."""
+    """The seconds of silence that may end an incomplete message."""
     quiet_until_ended = False
-    """Whether silence stops ending messages, once one has had a proper end."""
+    """Whether `quiet` applies only until the peer has sent a real line ending."""
     is_typed = False
     """Whether these are lines as people type them."""
     measure: Callable[[bytearray, int], Generator[int, None, int]] | None = None
@@ -124,26 +125,28 @@ class Framer:
     recovers = False
     """Whether it can find a frame after noise, by `candidate`, `probe` and `verify`."""
     is_checked = False
-    """Whether a frame proves itself, by a checksum."""
+    """Whether frames have a checksum."""
     filler = b""
     """Bytes that mean nothing between frames."""
     opening = b""
-    """A separator that is sent before each frame too."""
+    """The delimiter, if it is sent before each frame as well as after it."""
     smallest = 1
     """Noise of fewer bytes than this cannot have been a frame."""
 
     def __init__(self, framing: Framing, repertoire: Repertoire) -> None:
+        # Padding after a message is ignored, just as appended fields are.
         is_padded = framing.envelope is not None and framing.envelope.room is not None
-        self.framing, self.repertoire = framing, repertoire._replace(extensible=repertoire.extensible or is_padded)
+        self.framing = framing
+        self.repertoire = repertoire._replace(extensible=repertoire.extensible or is_padded)
         self.max_size, self.needs_datagrams = framing.max_size, framing.needs_datagrams
         self.messages, self.delivers_unknown = repertoire.messages, repertoire.delivers_unknown
 
     def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
-        """Decide what stands at `start`, where a scan stopped."""
+        """The slow path: read what a scan stopped at, for the reason `why`, and say what is wrong with it."""
         raise NotImplementedError
 
     def step(self, data: bytes, start: int, ending: Ending | None) -> Step:
-        """The verdict on one message at most."""
+        """Read one message at most: by the fast path, or else by the slow one."""
         found: list[Any] = []
         stop, why = self.scan_one(data, start, found)
         if found or (why > 0 and not ending):
@@ -163,15 +166,15 @@ class Framer:
         raise NotImplementedError
 
     def verify(self, data: bytes, start: int, stop: int) -> Step | None:
-        """What the frame that `probe` found holds, if it really is one."""
+        """The message or error in the frame that `probe` found, or None if that was a false start."""
         raise NotImplementedError
 
     def is_settled(self, data: bytes) -> bool:
-        """Whether silence after `data` means that nothing more of it is coming."""
+        """Whether a silence after `data` is reason enough to stop waiting for more."""
         return True
 
     def decoding(self, otherwise: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        """A function from one whole frame to its message, which leaves all that is odd to `otherwise`."""
+        """A function from one whole frame to its message. It calls `otherwise` for any frame that it cannot accept."""
         return otherwise
 
     def generate_encoder(self, source: Source, cls: type[Message]) -> str:
@@ -183,7 +186,7 @@ class Framer:
         raise NotImplementedError
 
     def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
-        """Frame any bytes as if they were `message`'s, perhaps under another tag. The fuzzer spoils frames so."""
+        """As `wrap`, with fewer checks and perhaps another tag, so that the fuzzer can frame a bad payload."""
         raise NotImplementedError
 
     def may_mistake(self, cls: type[Message]) -> bool:
@@ -215,7 +218,10 @@ def find_start(data: bytes, word: bytes, start: int) -> int:
 
 
 def choose(candidates: Sequence[type[Message]], rivals: frozenset[type[Message]], read: Callable[[Any], Any]) -> Any:
-    """The first of `candidates` that `read` gives a message for, unless a rival fits too. Raises `DecodeError`."""
+    """The message that `read` gives for the first of `candidates` that fits.
+
+    Raises `DecodeError` if two ambiguous ones fit. If none fits, raises the error of the one that got furthest.
+    """
     found: list[Message] = []
     errors: list[DecodeError] = []
     for cls in candidates:
@@ -229,6 +235,4 @@ def choose(candidates: Sequence[type[Message]], rivals: frozenset[type[Message]]
         raise DecodeError(f"this is {names}, according to the state, which one direction alone does not show")
     if found:
         return found[0]
-    raise max(
-        errors, key=lambda error: (bool(error.path), error.offset, len(error.fields))
-    )  # the one that got furthest
+    raise max(errors, key=lambda error: (bool(error.path), error.offset, len(error.fields)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import Any
 
 from construct import Construct, GreedyBytes, Int8ub, Int16ub, Prefixed, Struct
@@ -17,7 +17,7 @@ from ..schema.values import freeze
 
 FRAME = Struct("type" / Int8ub, "payload" / Prefixed(Int16ub, GreedyBytes))
 """The default frame: a 1-byte `type`, a 2-byte big-endian length, and the `payload`."""
-READ_PAYLOAD = "_read_payload"  # the parameter that tells `MESSAGE` how
+READ_PAYLOAD = "_read_payload"  # the parse parameter that holds the function by which `MESSAGE` reads
 
 
 class _Message(Construct):  # type: ignore[misc]
@@ -37,8 +37,10 @@ a fixed size. Otherwise it ends where its message does.
 
 
 class Envelope:
+    """What a frame's construct says about its layout. Raises `DeclarationError` if it cannot serve as a frame."""
+
     def __init__(self, construct: Any, *, is_whole: bool, max_size: int, trim_zeros: bool = False) -> None:
-        """With `is_whole`, something else tells where the frame ends."""
+        """`is_whole` says that a delimiter or a datagram shows where the frame ends."""
         self.construct, self.max_size, self.trim_zeros = construct, max_size, trim_zeros
         self.node = describe(construct)
         fields = list(_fields(self.node))
@@ -52,22 +54,24 @@ class Envelope:
         path = _path_to(self.node, self.payload)
         sized = [node for node in path if isinstance(node, n.Prefixed | n.Sized) or _has_length(node)]
         self.extent = sized[0] if sized else None
-        """The outermost node whose length takes in the payload."""
+        """The outermost node whose length counts the payload."""
         self.is_inline = not (sized or is_whole)
         """Whether only reading the message shows where it ends."""
-        self.lead, self.trail = _margins(path[: path.index(self.extent) + 1] if self.extent else path)
-        """The fewest bytes that come before the length is known, and that follow what it counts."""
-        self.after_payload = _margins(path[path.index(sized[-1]) if sized else 0 :])[1]
-        """How many bytes follow the payload in its own region."""
-        self.has_varying_trail = _varies_after(path[: path.index(self.extent) + 1] if self.extent else path)
-        self._varies_after_payload = _varies_after(path[path.index(sized[-1]) if sized else 0 :])
+        outer_path = path[: path.index(self.extent) + 1] if self.extent else path  # from the frame to `extent`
+        inner_path = path[path.index(sized[-1]) :] if sized else path  # from the innermost length to the payload
+        self.lead, self.trail = _margins(outer_path)
+        """The least sizes of the header, which ends once the length is known, and of the trailer."""
+        self.after_payload = _margins(inner_path)[1]
+        """How many bytes follow the payload inside the innermost length."""
+        self.has_varying_trail = _varies_after(outer_path)
+        self._varies_after_payload = _varies_after(inner_path)
         box = sized[-1] if sized and isinstance(sized[-1], n.Sized) and type(sized[-1].length) is int else None
         self.room = box.length - n.min_size(box.inner) if isinstance(box, n.Sized) else None
         """If each payload is padded to one size: that size."""
         self.is_checked = any(isinstance(node, n.Checksum) for node in n.walk(self.node))
         self.sync = _sync_word(self.node)
         self.can_state = _length_check(self.extent)
-        """If the length is converted, as to words: whether a payload's size survives that."""
+        """For a length in other units than bytes: a function that says whether it can express a payload's size."""
         self._check(is_whole)
 
     @property
@@ -151,12 +155,12 @@ class Envelope:
 
 
 def vagueness(cls: type[Message]) -> tuple[bool, bool]:
-    """Of messages with one tag, the least vague is tried first."""
+    """A sort key for messages with one tag: first those with constraints, then those of a fixed size."""
     return not _can_refuse(cls), n.fixed_size(describe(Nested(cls))) is None
 
 
 def _can_refuse(cls: type[Message]) -> bool:
-    """Whether it takes only some of the bytes that have the right size."""
+    """Whether `cls` has a constant or a check, so that bytes of the right size may still not fit it."""
     return any(
         isinstance(part, n.Const | n.Check | n.Validated | n.Text) or (isinstance(part, n.Labelled) and not part.open)
         for part in n.walk(describe(Nested(cls)))
@@ -186,7 +190,7 @@ def _fields(node: n.Node, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[st
 
 
 def _mark_payload(field: n.Field) -> tuple[n.Node, bool]:
-    """The payload's node, and whether its bytes are the message's just as they are."""
+    """Put a `Payload` node in `field`. Gives it, and whether its bytes are the message's, with no adapter between."""
     holder: n.Wrapper | None = None
     node, is_plain = field.node, True
     while isinstance(node, n.Prefixed | n.Sized | n.Aligned | n.Adapted):
@@ -214,35 +218,44 @@ def _has_length(node: n.Node) -> bool:
 
 def _path_to(node: n.Node, target: n.Node) -> list[n.Node]:
     """The nodes from `node` down to `target`, or none."""
-    below = [] if node is target else next(filter(None, (_path_to(child, target) for child in n.children(node))), [])
-    return [node, *below] if below or node is target else []
+    if node is target:
+        return [node]
+    for child in n.children(node):
+        if below := _path_to(child, target):
+            return [node, *below]
+    return []
 
 
 def _margins(path: list[n.Node]) -> tuple[int, int]:
-    """The fewest bytes in the first of `path` that come before what the last holds, and after the last."""
-    lead = trail = 0
-    for node, inner in pairwise(path):
-        parts = n.children(node)
-        index = next(index for index, part in enumerate(parts) if part is inner)
-        lead, trail = lead + sum(map(n.min_size, parts[:index])), trail + sum(map(n.min_size, parts[index + 1 :]))
-    return lead + (n.min_size(path[-1].prefix) if isinstance(path[-1], n.Prefixed) else 0), trail
+    """The least sizes of what precedes the contents of `path[-1]`, and of what follows that node, in `path[0]`."""
+    before, after = _siblings(path)
+    if isinstance(path[-1], n.Prefixed):
+        before.append(path[-1].prefix)
+    return sum(map(n.min_size, before)), sum(map(n.min_size, after))
 
 
 def _varies_after(path: list[n.Node]) -> bool:
-    """Whether what follows the last of `path`, inside the first, has no fixed size."""
-    later = (
-        part
-        for node, inner in pairwise(path)
-        for part in takewhile(lambda part, inner=inner: part is not inner, reversed(n.children(node)))  # type: ignore[misc]
-    )
-    return any(n.fixed_size(part) is None for part in later)
+    """Whether anything that follows `path[-1]` in `path[0]` has no fixed size."""
+    return any(n.fixed_size(part) is None for part in _siblings(path)[1])
+
+
+def _siblings(path: list[n.Node]) -> tuple[list[n.Node], list[n.Node]]:
+    """The nodes that come before those of `path` on the wire, and the nodes that come after."""
+    before: list[n.Node] = []
+    after: list[n.Node] = []
+    for node, inner in pairwise(path):
+        parts = n.children(node)
+        index = next(index for index, part in enumerate(parts) if part is inner)
+        before += parts[:index]
+        after += parts[index + 1 :]
+    return before, after
 
 
 def _length_check(extent: n.Node | None) -> Callable[[int], bool] | None:
     if not (isinstance(extent, n.Prefixed) and any(isinstance(part, n.Adapted) for part in n.walk(extent.prefix))):
         return None
     prefix = extent.prefix.construct
-    overhead = n.min_size(extent.inner) + extent.counts_itself * n.min_size(extent.prefix)
+    overhead = n.min_size(extent.inner) + (n.min_size(extent.prefix) if extent.counts_itself else 0)
 
     @lru_cache(1024)
     def can_state(size: int) -> bool:

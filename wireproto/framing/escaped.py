@@ -42,9 +42,12 @@ class _EscapedFramer(Framer):
 
     def __init__(self, framing: Escaped, repertoire: Repertoire) -> None:
         super().__init__(framing, repertoire)
-        self._inner, self._stuffing = PlainFramer(framing, framing.frames.envelope, repertoire), framing.stuffing
-        self._start, self._reach = framing.start, 2 * self._inner.longest
-        self.is_checked, self.smallest = framing.frames.envelope.is_checked, n.min_size(framing.frames.envelope.node)
+        envelope = framing.frames.envelope
+        self._inner = PlainFramer(framing, envelope, repertoire)
+        self._stuffing, self._start = framing.stuffing, framing.start
+        self._reach = 2 * self._inner.longest  # every byte may be escaped
+        self.is_checked = envelope.is_checked
+        self.smallest = n.min_size(envelope.node)
         self.scan, self.scan_one = partial(self._scan, False), partial(self._scan, True)
 
     def _scan(self, once: bool, data: bytes, start: int, found: list[Any]) -> tuple[int, int]:
@@ -69,13 +72,13 @@ class _EscapedFramer(Framer):
             return lost(DecodeError("the frame is cut short", frame[: 16 * SHOWN], len(frame)), start)
         if step.is_lost:
             return step._replace(stop=start + 1)
-        size = step.stop
+        size = step.stop  # grows to the frame's size with its escapes
         while (short := step.stop - len(self._unstuffed(stuffed[:size])[0])) > 0:
             size += short
         return Step(step.item, first + size)
 
     def _unstuffed(self, stuffed: bytes) -> tuple[bytes, bool]:
-        """As much as can be read, and whether that is all but a last escape."""
+        """The longest prefix that can be unstuffed, and whether it leaves out no more than a final escape byte."""
         size = len(stuffed)
         while True:
             try:

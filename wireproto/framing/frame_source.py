@@ -20,13 +20,14 @@ from ..schema.shapes import roams
 from .base import TOO_LARGE, UNDECIDED, Repertoire, Scan
 from .envelope import Envelope, parts_of, vagueness
 
-MIN_RUN = 8
+MIN_RUN = 8  # like frames in a row, for `_read_run` to pay
 _INFALLIBLE = (n.Integer, n.Float, n.Boolean, n.Blob, n.Bitwise, n.Bits, n.Group, n.Padded, n.Nothing)
 
 
 def generate_scan(envelope: Envelope, repertoire: Repertoire, recovers: bool, once: bool) -> Scan:
-    """Where the framing `recovers`, an unfinished frame may be a false start, so it is left to be judged."""
-    source, lead = Source(), max(envelope.lead, 1)
+    """A `Framer.scan`. With `recovers`, it leaves an incomplete frame to the slow path, as it may be a false start."""
+    source = Source()
+    lead = max(envelope.lead, 1)
     with source.block("def scan(data, frame, found):"):
         source.add(f"{ALL} = len(data)")
         with source.block("try:"), source.block(f"while frame + {lead} <= {ALL}:"):
@@ -55,13 +56,15 @@ def _read_run(source: Source, envelope: Envelope, cls: type[Message], end: str) 
     )
     if not (size and size <= envelope.max_size and never_fails and is_plain and not cls.__layout__.header):
         return
+    # Build two frames, to learn the header's bytes and to see that they do not depend on the payload's.
     samples = {bytes([byte]) * size for byte in (0, 1)}
     built = {
         envelope.construct.build(envelope.nest({"type": cls.__tag__, "payload": p})).removesuffix(p) for p in samples
     }
     if hasattr(cls, "__post_init__") or len(built) > 1 or len(head := built.pop()) != lead or not lead:
         return
-    step, run = lead + size, re.compile(b"(?:%s.{%d}){%d,}+" % (re.escape(head), size, MIN_RUN), re.DOTALL)
+    step = lead + size
+    run = re.compile(b"(?:%s.{%d}){%d,}+" % (re.escape(head), size, MIN_RUN), re.DOTALL)
     is_likely = f"{end} + {MIN_RUN * step} <= {ALL} and data[{end}] == {head[0]} == data[{end} + {step}]"
     with source.block(f"if {is_likely} and (run := {source.bind(run.match, 'run')}(data, {end})):"):
         reader = Reader(source, end, ALL, {"count": Value(f"((run.end() - {end}) // {step})")})
@@ -71,7 +74,7 @@ def _read_run(source: Source, envelope: Envelope, cls: type[Message], end: str) 
 
 
 def generate_decode(envelope: Envelope, repertoire: Repertoire, otherwise: Callable[[Any], Any]) -> Any:
-    """From all of `data` to its message."""
+    """A function from one whole frame to its message. It calls `otherwise` for any frame that it cannot accept."""
     source = Source()
     with source.accepting("decode", "data", otherwise):
         source.add(f"{ALL} = len(data)")
@@ -83,7 +86,7 @@ def generate_decode(envelope: Envelope, repertoire: Repertoire, otherwise: Calla
 
 
 def generate_skim(envelope: Envelope) -> Callable[[bytes, int], tuple[int, Any, int]]:
-    """From a header alone: where its frame ends, its type, and the length stated. It raises if it cannot tell."""
+    """A function that reads only a header, and gives the frame's end, type and stated length, or raises."""
     source = Source()
     with source.block("def skim(data, frame):"):
         source.add(f"{ALL} = len(data)")
@@ -92,7 +95,7 @@ def generate_skim(envelope: Envelope) -> Callable[[bytes, int], tuple[int, Any, 
 
 
 def generate_check(envelope: Envelope) -> Callable[[bytes, int], None]:
-    """Raises unless the frame is sound, whatever its payload."""
+    """A function that raises unless a frame's own fields, such as its checksum, are valid. It reads no message."""
     source = Source()
     with source.block("def check(data, frame):"):
         source.add(f"{ALL} = len(data)")
@@ -102,7 +105,7 @@ def generate_check(envelope: Envelope) -> Callable[[bytes, int], None]:
 
 @cache
 def generate_measure(envelope: Envelope, repertoire: Repertoire) -> Any:
-    """A generator that reads a frame as its bytes come, each once, and gives where it ends."""
+    """A generator that reads a frame from a growing buffer. It yields how far it needs bytes, and returns the end."""
     source = Source()
     with source.block("def measure(data, frame):"):
         reader = _Measurer(source, envelope, repertoire._replace(rivals=frozenset()), "frame", GROWING)
@@ -130,6 +133,7 @@ def length_limit(envelope: Envelope) -> int:
 
 
 def always_fits(envelope: Envelope) -> bool:
+    """Whether the length field is too narrow to pass `max_size`, so that it needs no check."""
     prefix = envelope.extent.prefix if isinstance(envelope.extent, n.Prefixed) else None
     return (
         isinstance(prefix, n.Integer) and 256**prefix.size - 1 <= length_limit(envelope) and not envelope.is_transformed
@@ -166,13 +170,16 @@ class _FrameReader(Reader):
         return self.cursor.mark("stop")
 
     def _defer_if_cut(self) -> None:
-        """With no length, running out of bytes must not pass for a reason to try something else."""
+        """Leave an incomplete frame to the slow path, or its missing bytes would make the next option be tried."""
         if self.envelope.is_inline and self.cursor.end != GROWING:
             measure = self.source.bind(generate_measure(self.envelope, self.repertoire), "measure")
             self.source.defer_if(f"next({measure}(data, {self.frame}), 0)")
 
     def read_messages(self) -> Iterator[tuple[type[Message] | None, str]]:
-        """Code for each message, and its class if that is known, with the source in the block that has it."""
+        """For each branch on the type: the class, if only one is possible, and code for the message.
+
+        While each is yielded, the source is open inside that branch.
+        """
         if self.envelope.is_inline:
             yield None, "message"
         else:
@@ -181,7 +188,8 @@ class _FrameReader(Reader):
     def _choices(self, read: Callable[[type[Message], bool], str]) -> Iterator[tuple[type[Message] | None, str]]:
         source, repertoire = self.source, self.repertoire
         tagged, wildcards = by_tag(self.envelope, repertoire)
-        tag, options = self.header["type"].code if "type" in self.header else "None", list(tagged.values())
+        tag = self.header["type"].code if "type" in self.header else "None"
+        options = list(tagged.values())
         for index in source.choose(tag, list(tagged)):
             candidates = (options[index] if index < len(options) else []) + wildcards
             with source.temporary_names():
@@ -272,14 +280,18 @@ class _FrameReader(Reader):
 
 
 class _Measurer(_FrameReader):
+    """Finds only where a frame ends, so it verifies no checksum."""
+
     def _checksum(self, node: n.Checksum, watched: list[Steps]) -> Value:
         return self.read(node.inner, watched)
 
     def _check_length(self, length: str, end: str) -> None:
-        """Its bytes have been waited for."""
+        """No check is needed: the cursor has already waited for these bytes."""
 
 
 class _Skimmer(_FrameReader):
+    """Returns as soon as the length is known."""
+
     def _check_length(self, length: str, end: str) -> None:
         self.cursor.flush()
         self.source.add(f"return {end}, {self.header['type'].code if 'type' in self.header else None}, {length}")
@@ -306,7 +318,7 @@ def _read_message(reader: Reader, cls: type[Message], exactly: bool) -> str:
 
 @cache
 def _payload_reader(cls: type[Message], exactly: bool, is_trimmed: bool) -> Any:
-    """For a payload that is no slice of the stream."""
+    """A function that reads `cls` from a payload that was transformed, and so is not a slice of the stream."""
     source, header = Source(), cls.__layout__.header
     parameters = {name: Value(source.name()) for name in header}
     with source.block(f"def read_payload({', '.join(['data', *(value.code for value in parameters.values())])}):"):

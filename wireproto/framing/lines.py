@@ -86,15 +86,17 @@ class _LineFramer(Framer):
     def __init__(self, lines: Lines, repertoire: Repertoire) -> None:
         super().__init__(lines, repertoire)
         self.quiet, self._end, self._start, self._checksum = lines.quiet, lines.end, lines.start, lines.checksum
-        self._separator, self._return = (b"\n", b"\r") if lines.is_text else (lines.end, b"")
+        self._separator = b"\n" if lines.is_text else lines.end
+        self._return = b"\r" if lines.is_text else b""
         self._blanks = None if lines.is_text else b""  # between binary delimiters, a blank is data
         self._checksum_size = len(lines.checksum(b"")) if lines.checksum else 0
         self._reach = lines.max_size + len(self._return + self._separator)
         self._codecs = codecs_for(repertoire)
         self._counted = [_Counted(cls, spelling) for cls in self.messages for spelling in _counted_spellings(cls)]
         self._plain = [cls for cls in self.messages if not _counted_spellings(cls)]
-        self.recovers = not self._counted  # or a body could be taken for lines
-        self.is_checked, self.is_typed = bool(lines.checksum), lines.is_text and not lines.start
+        self.recovers = not self._counted  # after noise, the bytes of a body could be taken for lines
+        self.is_checked = bool(lines.checksum)
+        self.is_typed = lines.is_text and not lines.start
         self.filler = b" \t\r\n\v\f" if lines.is_text else lines.end
         self.smallest = len(lines.start) + 1
         self.scan, self.scan_one = partial(self._scan, False), partial(self._scan, True)
@@ -129,8 +131,8 @@ class _LineFramer(Framer):
             return Step(None, start + 1) if is_blank else lost(None, start)
         stop = data.find(self._separator, start, start + self._reach)
         line = data[start : stop if stop >= 0 else start + self._reach].removesuffix(self._return)
-        may_end_here = 0 if stop >= 0 or ending else len(self._separator) - 1
-        if len(line) > self.max_size + may_end_here:
+        partial_ending = 0 if stop >= 0 or ending else len(self._separator) - 1  # these bytes may begin the ending
+        if len(line) > self.max_size + partial_ending:
             reason = f"the line is over the limit of {self.max_size} bytes"
             error = DecodeError(reason, data[start : start + self.max_size + 1], self.max_size)
             error.is_oversized = True
@@ -151,7 +153,7 @@ class _LineFramer(Framer):
         return None if is_in_body else self._separator
 
     def _unwrap(self, line: bytes) -> bytes | None:
-        """The payload of a sound line."""
+        """The line without its start and its checksum, or None if either is wrong."""
         stop = len(line) - self._checksum_size
         payload = line[len(self._start) : stop]
         if stop < len(self._start) or not line.startswith(self._start):
@@ -160,9 +162,9 @@ class _LineFramer(Framer):
         return payload if is_sound or (_HEX.fullmatch(digest) and digest.upper() == line[stop:].upper()) else None
 
     def _with_body(self, line: bytes, data: bytes, start: int, first: int, ending: Ending | None) -> Step | None:
-        """If `line` announces a body, which begins at `first`: the verdict on the two."""
+        """Read `line` together with its body, which begins at `first`. None if the line announces no body."""
         text = line.decode(errors="replace").strip(BLANKS)
-        if not (announced := [counted for counted in self._counted if counted.opening.match(text)]):
+        if not (announced := [counted for counted in self._counted if counted.keyword.match(text)]):
             return None
         try:
             cls, size = next((each.cls, size) for each in announced if (size := each.size(text)) is not None)
@@ -173,8 +175,9 @@ class _LineFramer(Framer):
         except ValueError as error:
             return lost(DecodeError(str(error), line), start)
         stop = first + size
+        # If the line ended in CRLF, so must the body. Otherwise a count one too large would take in the CR.
         has_return = data.startswith(self._return, stop) or data.endswith(self._return + self._separator, start, first)
-        ending_bytes = self._return * has_return + self._separator  # or a count one too large would take in the return
+        ending_bytes = self._return + self._separator if has_return else self._separator
         after = stop + len(ending_bytes)
         if after > len(data) and not ending:
             return Step(None, start, after)
@@ -216,13 +219,14 @@ class _LineFramer(Framer):
 
     @cached_property
     def _known(self) -> dict[bytes, Any]:
+        """The messages whose few possible lines are all known, by line, so that a scan need not parse them."""
         lines = [
             line for cls in self._plain if template_of(cls) and not self._start for line in text_codec(cls).decoded
         ]
         usable = [line for line in lines if line.strip(self._blanks) and len(line) <= self.max_size]
         return {line + end: self._read_quickly(line) for line in usable for end in (b"", self._return)}
 
-    # After noise. With no `start` to look for, the next line ending settles it.
+    # After noise. With no `start` to look for, decoding goes on after the next line ending.
 
     def candidate(self, data: bytes, start: int) -> int:
         return find_start(data, self._start or self._separator, start)
@@ -285,7 +289,7 @@ class _Counted:
 
     def __init__(self, cls: type[Message], spelling: Spelling) -> None:
         self.cls, self.spelling = cls, spelling
-        self.opening = re.compile(spelling.keyword_pattern or "", re.IGNORECASE)
+        self.keyword = re.compile(spelling.keyword_pattern or "", re.IGNORECASE)
         self._index, self._body = next((i, f) for i, f in enumerate(spelling.fields, 1) if isinstance(f, Body))
 
     def size(self, text: str) -> int | None:

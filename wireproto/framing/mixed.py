@@ -25,8 +25,9 @@ class Mixed(Framing):
 
     def __init__(self, *parts: Framing) -> None:
         self.parts, self.max_size = parts, max(part.max_size for part in parts)
-        starts, bare = [part.start for part in parts if part.start], [part for part in parts if not part.start]
-        if not starts or bare[1:] or not all(isinstance(part, Lines) for part in bare):
+        starts = [part.start for part in parts if part.start]
+        bare = [part for part in parts if not part.start]
+        if not starts or len(bare) > 1 or not all(isinstance(part, Lines) for part in bare):
             raise DeclarationError("each part of Mixed needs a start, such as a leading Const; only one Lines may not")
         if sum(one.startswith(other) for one in starts for other in starts) > len(starts):
             raise DeclarationError("the parts of Mixed must begin differently")
@@ -62,7 +63,8 @@ class _MixedFramer(Framer):
 
     def __init__(self, mixed: Mixed, repertoire: Repertoire) -> None:
         super().__init__(mixed, repertoire)
-        self._mixed, self._framers = mixed, dict[Framing, Framer]()
+        self._mixed = mixed
+        self._framers: dict[Framing, Framer] = {}
         for part in mixed.parts:
             carried = tuple(cls for cls in self.messages if mixed.carrier(cls) is part)
             self._framers[part] = part.framer(repertoire._replace(messages=carried))
@@ -71,10 +73,12 @@ class _MixedFramer(Framer):
             word[0]: [each for each in self._marked if each[0][0] == word[0]] for word, _ in self._marked
         }
         self._bare = next((framer for part, framer in self._framers.items() if not part.start), None)
+        """The framer of the lines that have no `start`, if there are any."""
         starts = [re.escape(word) for word, _ in self._marked]
         cut_starts = [re.escape(word[:size]) + rb"\Z" for word, _ in self._marked for size in range(1, len(word))]
         self._find_start = re.compile(b"|".join(starts)).search
-        self._find_candidate = re.compile(b"|".join([*starts, *cut_starts, *[rb"(?<=\n)."] * bool(self._bare)])).search
+        line_starts = [rb"(?<=\n)."] if self._bare else []
+        self._find_candidate = re.compile(b"|".join([*starts, *cut_starts, *line_starts])).search
         self.recovers = all(framer.recovers for framer in self._framers.values())
         self.is_checked = any(framer.is_checked for framer in self._framers.values())
         self.quiet = min((framer.quiet for _, framer in self._marked if framer.quiet), default=None)
@@ -130,7 +134,7 @@ class _MixedFramer(Framer):
         if (framer := self._framer_at(data, start)) is not self._bare:
             return framer.verify(data, start, stop) if framer else None
         item = (step := self.judge(data, start, UNDECIDED, None)).item
-        return step if type(item) in self.messages else None  # with no checksum, only a template vouches for a line
+        return step if type(item) in self.messages else None  # with no checksum, trust only a line that decodes
 
     def is_settled(self, data: bytes) -> bool:
         framer = self._framer_at(data, 0)

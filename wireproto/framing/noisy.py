@@ -1,4 +1,4 @@
-"""The framer of `Frames` that can be found again after noise."""
+"""The framer of `Frames` that can resynchronise after noise."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,14 +21,15 @@ from .opener import unknown_type
 from .plain import PlainFramer
 from .recovery import ends_in_a_frame
 
-QUIET = 0.05  # seconds of silence, after which a false start is looked past
-WATCHED = 512  # bytes for which a frame of unknown type is watched for a true one that begins in its header
+QUIET = 0.05  # seconds of silence, after which an incomplete frame may be dropped as a false start
+WATCHED = 512  # bytes of a frame of unknown type, within which a valid frame inside it shows it to be noise
 
 
 class NoisyFramer(PlainFramer):
-    """Before it waits for a frame or blames one, it asks whether that is a frame at all."""
+    """Checks that a header is plausible before it waits for the frame or reports an error in it."""
 
-    recovers, quiet = True, QUIET
+    recovers = True
+    quiet = QUIET
 
     def __init__(self, frames: Framing, envelope: Envelope, repertoire: Repertoire) -> None:
         super().__init__(frames, envelope, repertoire)
@@ -36,7 +37,7 @@ class NoisyFramer(PlainFramer):
         self.smallest = n.min_size(self.envelope.node) if self._sync else 1
 
     def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
-        if not self._sync.startswith(data[start : start + len(self._sync)]):
+        if not self._may_be_sync(data, start):
             return lost(None, start)
         if (header := self._header(data, start)) is None:
             return super().judge(data, start, why, ending)
@@ -50,9 +51,8 @@ class NoisyFramer(PlainFramer):
             return self._incomplete(data, start, stop, ending)
         if low <= length <= high or (stop <= len(data) and self._is_sound(data, start)):
             return super().judge(data, start, UNDECIDED, ending)
-        return lost(
-            DecodeError(f"no message of this type has a length of {length}", data[start : start + SHOWN]), start
-        )
+        reason = f"no message of this type has a length of {length}"
+        return lost(DecodeError(reason, data[start : start + SHOWN]), start)
 
     def candidate(self, data: bytes, start: int) -> int:
         return find_start(data, self._sync, start) if self._sync else start
@@ -83,6 +83,7 @@ class NoisyFramer(PlainFramer):
         return self._is_whole_unknown(data) or ends_in_a_frame(self, data)
 
     def _judge_unknown(self, data: bytes, start: int, stop: int, tag: Any, length: int, ending: Ending | None) -> Step:
+        """Decide whether a header of unknown type begins a real frame, or is noise."""
         if self.envelope.is_inline:  # only a silence can show where it ends
             if ending and (step := self._to_the_end(data, start)):
                 return step
@@ -97,15 +98,19 @@ class NoisyFramer(PlainFramer):
             return Step(None, start, len(data) + 1 if is_watched else stop)
         if is_sound := self._is_sound(data, start):
             return super().judge(data, start, UNDECIDED, ending)
-        if is_sound is False or not self._sync or not self._sync.startswith(data[stop : stop + len(self._sync)]):
+        if is_sound is False or not self._sync or not self._may_be_sync(data, stop):
             return lost(None, start)
-        if stop + len(self._sync) > len(data) and not ending:  # it cannot be checked, so see that another follows
+        if stop + len(self._sync) > len(data) and not ending:  # it cannot be checked, so wait for the next sync word
             return Step(None, start, stop + len(self._sync))
         payload = data[stop - self.envelope.trail - length : stop - self.envelope.trail]
         item = Unknown(tag, payload) if self.delivers_unknown else unknown_type(tag)
         if isinstance(item, DecodeError):
             item.data = data[start:stop]
         return Step(item, stop)
+
+    def _may_be_sync(self, data: bytes, start: int) -> bool:
+        """Whether the sync word is at `start`, as far as `data` goes."""
+        return self._sync.startswith(data[start : start + len(self._sync)])
 
     def _is_whole_unknown(self, data: bytes) -> bool:
         header = self._header(data, 0)
@@ -114,6 +119,7 @@ class NoisyFramer(PlainFramer):
         return bool(self._to_the_end(data, 0)) if self.envelope.is_inline else header[0] == len(data)
 
     def _to_the_end(self, data: bytes, start: int) -> Step | None:
+        """Read all the rest of `data` as one frame with no length, if its checksum is then right."""
         with suppress(Exception):
             if self.is_checked and len(data) - start <= WATCHED:
                 fields = self.opener.parse(Window(data[start:], None, 0), to_the_end=True)
@@ -121,10 +127,12 @@ class NoisyFramer(PlainFramer):
         return None
 
     def _holds_a_frame(self, data: bytes, start: int, before: int) -> bool:
+        """Whether a valid frame begins between `start` and `before`."""
         stops = ((at, self.probe(data, at)) for at in range(start + 1, min(before, len(data))))
         return any(0 < stop <= len(data) and stop - at <= WATCHED and self.verify(data, at, stop) for at, stop in stops)
 
     def _header(self, data: bytes, start: int) -> tuple[int, Any, int] | None:
+        """The frame's end, type and stated length, or None if its header cannot be read."""
         try:
             stop, tag, length = self._skim(data, start)
         except (Exception, Unsure):
@@ -135,14 +143,12 @@ class NoisyFramer(PlainFramer):
 
     def _may_be_cut(self, data: bytes, start: int) -> bool:
         """Whether a header that cannot be read may only be unfinished."""
-        if len(data) - start > self.envelope.lead + SHOWN or not self._sync.startswith(
-            data[start : start + len(self._sync)]
-        ):
+        if len(data) - start > self.envelope.lead + SHOWN or not self._may_be_sync(data, start):
             return False
         return bool(super().judge(data, start, UNDECIDED, None).needed)
 
     def _is_sound(self, data: bytes, start: int) -> bool | None:
-        """None if its checksum depends on its type, and that is not known."""
+        """Whether the frame's own fields are valid. None if its checksum depends on its type, which is unknown."""
         try:
             self._check(data, start)
         except LookupError:
@@ -156,8 +162,9 @@ class NoisyFramer(PlainFramer):
 
     @cached_property
     def _lengths_by_tag(self) -> dict[Any, tuple[float, float]]:
-        """What a frame of each type may state. A false length is then seen at once, and not waited for."""
-        envelope, limit, lengths = self.envelope, length_limit(self.envelope), dict[Any, tuple[float, float]]()
+        """The least and greatest length of each type, so that a false length is rejected and not waited for."""
+        envelope, limit = self.envelope, length_limit(self.envelope)
+        lengths: dict[Any, tuple[float, float]] = {}
         if envelope.is_inline or self.opener.wildcards or (envelope.is_transformed and not envelope.trim_zeros):
             return {}
         inner = envelope.extent.inner if isinstance(envelope.extent, n.Wrapper) else envelope.payload

@@ -28,7 +28,7 @@ from .frame_source import always_fits, by_tag, generate_decode
 
 
 class Opener:
-    """The interpreter's side of a frame, which gives the errors; and the code that encodes one."""
+    """Reads a frame through the interpreter, which gives the errors, and encodes frames by either path."""
 
     def __init__(self, envelope: Envelope, repertoire: Repertoire) -> None:
         self.envelope, self.repertoire = envelope, repertoire
@@ -40,14 +40,14 @@ class Opener:
     # Reading
 
     def parse(self, stream: Any, to_the_end: bool = False) -> dict[str, Any]:
-        """A frame's fields. It raises as construct does. `to_the_end` is for a payload whose type is not known."""
+        """A frame's fields. Raises as construct does. With `to_the_end`, a payload with no length takes all it can."""
         read = self._read_inline if self.envelope.is_inline and not to_the_end else self._read_rest
         parsed = parse(self._parser, stream, {READ_PAYLOAD: read})
         fields = {name: reduce(operator.getitem, path, parsed) for name, path in self.envelope.paths.items()}
         return fields | {"type": freeze(fields["type"])} if "type" in fields else fields
 
     def open(self, frame: bytes, fields: dict[str, Any]) -> Message | DecodeError:
-        """The message in a sound frame."""
+        """The message in a frame that `parse` has accepted, or the error in its payload."""
         tag, payload = fields.get("type"), fields["payload"]
         try:
             if len(payload) > self.envelope.max_size:

@@ -1,4 +1,4 @@
-"""The framer of `Frames` on a stream that is taken to be whole."""
+"""The framer of `Frames` that cannot resynchronise: after a bad header, the next frame is not looked for."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -52,9 +52,8 @@ class PlainFramer(Framer):
 
     def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
         if not self.envelope.sync.startswith(found := data[start : start + len(self.envelope.sync)]):
-            return lost(
-                DecodeError(f"a frame begins with {self.envelope.sync.hex(' ')}, not {found.hex(' ')}", found), start
-            )
+            reason = f"a frame begins with {self.envelope.sync.hex(' ')}, not {found.hex(' ')}"
+            return lost(DecodeError(reason, found), start)
         if why == TOO_LARGE:
             return lost(self.opener.too_large(data[start : start + self.envelope.lead]), start)
         if self.measure and (needed := self._measured(data, start)) > min(len(data), start + self.longest):
@@ -75,7 +74,7 @@ class PlainFramer(Framer):
         return Step(self.opener.open(frame, fields), start + len(frame))
 
     def _measured(self, data: bytes, start: int) -> int:
-        """How far a frame is known to reach, or 0 if it is none."""
+        """Where the frame ends, or if it is incomplete, how far it needs bytes. 0 if it is invalid."""
         try:
             return next(generate_measure(self.envelope, self.repertoire)(data, start))  # type: ignore[no-any-return]
         except StopIteration as whole:

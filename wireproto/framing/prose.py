@@ -10,7 +10,7 @@ from ..schema.template import BLANKS, Spelling
 from .base import Ending, Framer, Framing, Repertoire, Step, no_scan
 from .text import codecs_for, objection_to, shape_of, template_of, unrecognised
 
-_CUT_CHARACTER = "".join(map(chr, range(0xDC80, 0xDD00)))  # how the first bytes of a character are decoded
+_CUT_CHARACTER = "".join(map(chr, range(0xDC80, 0xDD00)))  # what surrogateescape makes of a cut character
 
 
 class Prose(Framing):
@@ -47,7 +47,8 @@ class Prose(Framing):
 class _ProseFramer(Framer):
     def __init__(self, prose: Prose, repertoire: Repertoire) -> None:
         super().__init__(prose, repertoire)
-        self.quiet, self.codecs = prose.quiet, codecs_for(repertoire)
+        self.quiet = prose.quiet
+        self.codecs = codecs_for(repertoire)
         self.scan = self.scan_one = no_scan
         self._spellings: list[tuple[str, Spelling, type[Message]]] = [
             (spelling.literals[0], spelling, cls) for cls in self.messages for spelling in cls.__layout__.body.spellings
@@ -88,8 +89,9 @@ class _ProseFramer(Framer):
             return Step(error, start + len(raw))
 
     def _survey(self, text: str) -> tuple[type[Message] | None, int, int]:
-        """The longest message at the start of `text`, its length, and how far the best unfinished one has got."""
-        best, length, under_way, whole_characters = None, 0, -1, text.rstrip(_CUT_CHARACTER)
+        """The longest message at the start of `text`, its length, and how far an incomplete one got, or -1."""
+        best, length, under_way = None, 0, -1
+        whole_characters = text.rstrip(_CUT_CHARACTER)
         for opening, spelling, cls in self._spellings:
             if not text.startswith(opening):
                 if opening.startswith(whole_characters):

@@ -10,13 +10,20 @@ CREDIT_IN_FRAMES = 64  # the most that is saved up, in frames of the largest siz
 
 
 class Recovery:
-    """One stream's state, from its first noise on. Positions that are kept count from the stream's start."""
+    """One stream's search for frames after noise.
+
+    Its attributes are positions in the stream. In its methods, `start` is an index into `data`, and `base` is the
+    position of `data` in the stream.
+    """
 
     def __init__(self, max_size: int) -> None:
         self.in_burst = False
         self.wary_until = 0
-        """How far a false frame has reached. Up to there, many more may overlap."""
-        self.began = self._credited = 0
+        """The furthest end of a false frame. Checking any frame that begins before it draws on the budget."""
+        self.began = 0
+        """Where the latest burst began."""
+        self._credited = 0
+        """The position up to which credit has been given."""
         self._noise: bytes | None = None
         """The burst so far, until it has been reported."""
         self._credit = self._most_credit = CREDIT_IN_FRAMES * max_size
@@ -25,7 +32,7 @@ class Recovery:
         return self.in_burst or position < self.wary_until
 
     def begin(self, framer: Framer, step: Step, data: bytes, start: int, base: int) -> Step:
-        """A burst begins at `start`, in `data` that begins at `base`. Gives `step`, with its error if that is due."""
+        """Begin a burst at `start`. Gives `step`, with the burst's error if it is time to report that."""
         self.in_burst, self.began = True, base + start
         self._noise = None if step.item else b""
         if framer.is_checked:
@@ -33,12 +40,12 @@ class Recovery:
         return step._replace(item=step.item or self._report(framer, data[start : step.stop]))
 
     def vet(self, framer: Framer, data: bytes, start: int, base: int) -> Step | None:
-        """Refuse to check a large frame that overlaps false ones, if too many have been checked."""
+        """Treat the frame at `start` as noise if checking it would pass the budget. Otherwise None."""
         stop = framer.probe(data, start)
         return None if stop > len(data) or self._affords(stop - start, base + start) else lost(None, start)
 
     def hunt(self, framer: Framer, data: bytes, start: int, base: int, ending: Ending | None) -> Step:
-        """The frame at `start`; or else how far the noise goes, with its error if that is due."""
+        """The frame at `start`; or else how far the noise goes, with the burst's error if it is time to report that."""
         at, needed = start, 0
         while (at := framer.candidate(data, at)) < len(data):
             stop = framer.probe(data, at)
@@ -67,6 +74,7 @@ class Recovery:
         return True
 
     def _report(self, framer: Framer, more: bytes) -> DecodeError | None:
+        """Add to the burst. Gives its one error, as soon as it is long enough to have been a frame."""
         if self._noise is None:
             return None
         self._noise += more
@@ -77,7 +85,7 @@ class Recovery:
 
 
 def ends_in_a_frame(framer: Framer, data: bytes) -> bool:
-    """Whether a true frame ends just where `data` does, so that an unfinished one before it was a false start."""
+    """Whether a valid frame ends just where `data` does, so that an incomplete one before it was a false start."""
     recovery, at = Recovery(framer.max_size), 0
     while at < len(data):
         recovery.in_burst = True

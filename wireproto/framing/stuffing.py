@@ -86,7 +86,8 @@ class Escaping(Stuffing):
 
 
 class _Cobs(Stuffing):
-    delimiter, opens = b"\0", False
+    delimiter = b"\0"
+    opens = False
 
     @cached_property
     def _library(self) -> Any:

@@ -23,6 +23,7 @@ def objection_to(cls: type[Message], needs_template: bool) -> str | None:
 
 
 def shape_of(cls: type[Message]) -> Hashable:
+    """The literal text of a message's first form, which serves as its tag."""
     template = template_of(cls)
     return tuple(literal.lower() for literal in template.spellings[0].literals) if template else None
 

@@ -78,11 +78,12 @@ class Datagrams(_Whole):
 
 
 class _WholeFramer(Framer):
-    """All that it is given is one frame."""
+    """Takes all the bytes that it is given as one frame."""
 
     def __init__(self, framing: _Whole, repertoire: Repertoire) -> None:
         super().__init__(framing, repertoire)
-        self.opener, self.is_checked = Opener(framing.envelope, self.repertoire), framing.envelope.is_checked
+        self.opener = Opener(framing.envelope, self.repertoire)
+        self.is_checked = framing.envelope.is_checked
         self.scan = self.scan_one = self._scan
 
     @cached_property
@@ -96,17 +97,18 @@ class _WholeFramer(Framer):
         return len(data), UNDECIDED
 
     def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
-        return Step(self.open(data[start:])[0], len(data))
+        return Step(self.read_frame(data[start:])[0], len(data))
 
-    def open(self, frame: bytes) -> tuple[Message | DecodeError, bool]:
-        """What a frame holds, and whether the frame itself is sound."""
+    def read_frame(self, frame: bytes) -> tuple[Message | DecodeError, bool]:
+        """The frame's message or error, and whether its own fields, such as its checksum, are valid."""
         stream = Window(frame, None, 0)
         try:
             fields = self.opener.parse(stream)
         except Exception as cause:
             return decode_error(cause, frame), False
         if left := len(stream.read()):
-            return DecodeError(f"{left} byte{'s' * (left != 1)} left after the frame", frame, len(frame) - left), False
+            unit = "byte" if left == 1 else "bytes"
+            return DecodeError(f"{left} {unit} left after the frame", frame, len(frame) - left), False
         return self.opener.open(frame, fields), True
 
     def generate_encoder(self, source: Source, cls: type[Message]) -> str:
@@ -130,11 +132,11 @@ class _DelimitedFramer(Framer):
     def __init__(self, framing: Delimited, repertoire: Repertoire) -> None:
         super().__init__(framing, repertoire)
         self._whole, self._stuffing = _WholeFramer(framing, repertoire), framing.stuffing
-        self.separator, self.is_checked = framing.stuffing.delimiter, self._whole.is_checked
-        self.filler = self.separator
+        self.separator = self.filler = framing.stuffing.delimiter
+        self.is_checked = self._whole.is_checked
         self.quiet = QUIET if self.is_checked else None
-        self._longest = 2 * (framing.max_size + n.min_size(framing.envelope.node)) + 2
-        self.opening = self.separator * framing.stuffing.opens
+        self._longest = 2 * (framing.max_size + n.min_size(framing.envelope.node)) + 2  # every byte may be escaped
+        self.opening = self.separator if framing.stuffing.opens else b""
         self.scan, self.scan_one = partial(self._scan, False), partial(self._scan, True)
 
     def _scan(self, once: bool, data: bytes, start: int, found: list[Any]) -> tuple[int, int]:
@@ -159,7 +161,8 @@ class _DelimitedFramer(Framer):
             first += len(separator)
         stop = data.find(separator, first)
         is_under_way = stop < 0 and not ending and 0 < len(data) - first <= self._longest
-        if first > start + len(self.opening) * is_under_way:  # a frame under way keeps the delimiter that opens it
+        kept = len(self.opening) if is_under_way else 0  # an incomplete frame keeps its leading delimiter
+        if first > start + kept:
             return Step(None, first)
         if (stop if stop >= 0 else len(data)) - first > self._longest:
             return Step(self._whole.opener.too_large(data[first : first + SHOWN]), first + 1, is_lost=True)
@@ -180,7 +183,7 @@ class _DelimitedFramer(Framer):
             frame = self._stuffing.unstuff(stuffed)
         except ValueError as error:
             return DecodeError(str(error), stuffed), False
-        return (message, True) if (message := self._whole.accept(frame)) is not None else self._whole.open(frame)
+        return (message, True) if (message := self._whole.accept(frame)) is not None else self._whole.read_frame(frame)
 
     # After noise, a candidate is a delimiter and the frame that follows it.
 

@@ -121,11 +121,11 @@ class Protocol(Generic[ClientMessage, ServerMessage]):
 
     @classmethod
     def heartbeat_of(cls, side: Side) -> Heartbeat | None:
-        kind = type(cls.heartbeat.message) if cls.heartbeat else Message
-        is_the_clients = cls.heartbeat and (
-            cls.heartbeat.field or (kind in cls.exchanges and cls.exchanges[kind].listed)
-        )
-        return cls.heartbeat if kind in cls.messages[side] and not (is_the_clients and side == "server") else None
+        """The heartbeat, if `side` sends it."""
+        if cls.heartbeat is None or (kind := type(cls.heartbeat.message)) not in cls.messages[side]:
+            return None
+        is_client_only = cls.heartbeat.field or (kind in cls.exchanges and cls.exchanges[kind].listed)
+        return None if is_client_only and side == "server" else cls.heartbeat
 
     @classmethod
     def wires(cls) -> tuple[bool, ...]:
@@ -152,7 +152,7 @@ class Companion(Generic[Declared]):
 
 
 def _check_spelling(protocol: AnyProtocol) -> None:
-    """A misspelt attribute would turn its checks off, unseen."""
+    """Refuse a misspelt attribute, which would otherwise be silently ignored."""
     known = ["name", *(name for name in vars(Protocol) if not name.startswith("_"))]
     for name, value in vars(protocol).items():
         if not (name.startswith("_") or name in (*known, "messages") or callable(value)):
@@ -173,10 +173,12 @@ def _check_heartbeat(protocol: AnyProtocol, heartbeat: Heartbeat) -> None:
 
 
 def _sequence_size(protocol: AnyProtocol, name: str) -> int:
+    """How many sequence numbers there are before they wrap round."""
     for phases in map(protocol.phases_for, SIDES):
         for cls in (cls for cls in phases.messages if name in cls.__struct_fields__):
-            if (values := numbers_in(cls, name, phases.framings_of(cls)[0].carrier(cls))) and not values[2]:
-                return values[1] + 1
+            match numbers_in(cls, name, phases.framings_of(cls)[0].carrier(cls)):
+                case (_, high, None):
+                    return high + 1
     raise DeclarationError(f"`sequence` must name a field that holds a plain number, not {name!r}")
 
 
@@ -188,7 +190,7 @@ def _exchanges(protocol: AnyProtocol) -> dict[type[Message], Exchange]:
     if isinstance(protocol.echoed, str) or not isinstance(protocol.request_id, str | None):
         raise DeclarationError("`request_id` is the name of one field, and `echoed` is a list of names")
     for name in filter(None, [protocol.request_id, *protocol.echoed]):
-        for side in SIDES[name == "type" :]:  # a request's tag is its type
+        for side in SIDES[1:] if name == "type" else SIDES:  # a request needs no field `type`: it has its tag
             if not any(name in cls.__struct_fields__ for cls in protocol.messages[side]):
                 raise DeclarationError(
                     f"no {side} message has the field {name!r} that replies repeat: if it is in the frame, "
@@ -202,7 +204,7 @@ def _exchanges(protocol: AnyProtocol) -> dict[type[Message], Exchange]:
 
 
 def _tests(protocol: AnyProtocol, side: Side, attribute: str) -> dict[Any, Callable[[Any], object]]:
-    """A table of functions, with its unions taken apart."""
+    """The table of functions in `attribute`, with an entry for each class of a union."""
     tests: Mapping[Any, Any] = getattr(protocol, attribute)
     if not isinstance(tests, Mapping) or not all(map(callable, tests.values())):
         raise DeclarationError(f"write `{attribute} = {{YourMessage: lambda message: ...}}`")

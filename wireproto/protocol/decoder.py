@@ -12,7 +12,7 @@ from .phases import Course
 
 M = TypeVar("M", bound=Message)
 GAP = 0.5  # seconds of silence on a lossy line, after which to `restart`
-WHOLE = 1 << 62
+WHOLE = 1 << 62  # more bytes than any read has
 
 
 class Span(NamedTuple):
@@ -40,7 +40,7 @@ class Decoder(Generic[M]):
     def __init__(self, framer: Framer, course: Course | None = None, max_errors: int | None = None) -> None:
         self._framer, self._max_errors = framer, max_errors
         self.course = course
-        """Where the conversation stands, for as long as the framing or a tag's meaning may yet change."""
+        """Tracks the state, for as long as the framing or the meaning of a tag may still change."""
         self._scan = no_scan if course else framer.scan
         self._buffer: bytearray | None = None
         self._failure: DecodeError | None = None
@@ -50,16 +50,17 @@ class Decoder(Generic[M]):
         self._separator: bytes | None = None
         self._ending = Ending.DATAGRAM if framer.needs_datagrams else None
         self._flushed = 0
+        """The position after the last `flush`. It differs from `position` once a message has had a real ending."""
         self._is_counting = False
-        """Whether the frame under way needs only `missing` more bytes, and nothing else is afoot."""
+        """Whether the incomplete frame needs no look until `missing` more bytes have come."""
         self.is_strict = False
-        """Whether to give up on a line that people could have typed, once it is too long."""
+        """Whether an overlong line of plain text is fatal, instead of skipped."""
         self.is_lossy = False
         """Whether bytes may go missing, so that no error is fatal: it waits for `restart` instead."""
         self.position = 0
         """How many bytes of the stream have been consumed. Those of an incomplete message do not count yet."""
         self.missing = 0
-        """How many more bytes the incomplete message needs, or for a line, may still take. 0 between messages."""
+        """0 between messages. Inside one, how many more bytes it needs; only an estimate if it states no length."""
         self.skipped = 0
         """How many bytes were skipped: noise, and blank lines."""
         self.backlog = False
@@ -88,8 +89,7 @@ class Decoder(Generic[M]):
         return self._decode(data, stop, None if self._scan is no_scan else why, items, self._ending)
 
     def finish(self) -> list[M | DecodeError]:
-        """Call it at the end of the stream. Gives what is left, such as an unended line, or an error for a cut frame.
-        """
+        """Call it at the end of the stream. Gives a last unended line, say, or an error for an incomplete frame."""
         self._max_errors = None
         return self._drain(Ending.EOF)
 
@@ -99,19 +99,23 @@ class Decoder(Generic[M]):
             self.course.follow(type(message))
 
     def suit(self, is_datagram: bool, is_reliable: bool = True) -> None:
-        """With `is_datagram`, each `feed` holds whole frames, and is never joined to the next."""
-        self._ending, self.is_lossy = Ending.DATAGRAM if is_datagram else self._ending, not is_reliable
+        """Adapt to a link. With `is_datagram`, each `feed` holds whole frames, and is never joined to the next."""
+        if is_datagram:
+            self._ending = Ending.DATAGRAM
+        self.is_lossy = not is_reliable
         self.is_strict &= is_reliable and not is_datagram
 
     def record(self) -> list[Span]:
-        """From now on, note in this list where everything came from."""
+        """Gives a list to which, from now on, a `Span` is appended for all that is consumed."""
         self._spans, self._scan = [], no_scan
         return self._spans
 
     @property
     def certainly_missing(self) -> int:
         """How many of the next bytes are sure to belong to the message under way."""
-        return WHOLE if self._ending else 0 if self._separator else self.missing
+        if self._ending:
+            return WHOLE
+        return 0 if self._separator else self.missing
 
     @property
     def patience(self) -> float | None:
@@ -130,17 +134,19 @@ class Decoder(Generic[M]):
         return items
 
     def restart(self) -> list[M | DecodeError]:
-        """After a long silence on a lossy line: take the next byte to begin a frame. Gives what this ends."""
+        """Call it after a long silence on a lossy line: the next byte begins a frame. Gives what the silence ends."""
         items = self._drain(Ending.GAP)
         if self._failure:
             self._start_afresh()
         return items
 
     def discard(self) -> list[DecodeError]:
-        """Give up the message under way, even if it is a line that could be slow in coming."""
+        """Drop the incomplete message, even a line that a person may still be typing. Gives an error for it."""
         rest = bytes(self._buffer or b"")
-        self._locate(error := DecodeError("the rest of this message never came", rest[:SHOWN]), 0)
-        self.position, error.is_noise = self.position + len(rest), True
+        error = DecodeError("the rest of this message never came", rest[:SHOWN])
+        self._locate(error, 0)
+        error.is_noise = True
+        self.position += len(rest)
         self._start_afresh()
         return [error] if rest else []
 
@@ -155,7 +161,8 @@ class Decoder(Generic[M]):
         if self._failure:
             self.position, self.skipped = self.position + len(data), self.skipped + len(data)
             return [self._failure] if self._failure.fatal else []
-        if len(data) >= self.missing and (self._measuring is None or len(data) >= len(buffer)):  # which stays linear
+        # A frame with no length is decoded from its start again only if this read doubles it, so time stays linear.
+        if len(data) >= self.missing and (self._measuring is None or len(data) >= len(buffer)):
             return self._decode(b"".join((buffer, data)), 0, None, [], self._ending)
         buffer += data
         self.missing -= len(data)
@@ -166,7 +173,7 @@ class Decoder(Generic[M]):
         return self._decode(bytes(buffer), 0, None, [], None) if has_ended or not self.missing else []
 
     def _measure_on(self, size: int) -> int:
-        """How much a frame with no length still lacks, reading only what is new. 0 if it is time to judge it."""
+        """How many bytes a frame with no length still lacks, reading only what is new. 0 if it is time to decode it."""
         try:
             needed = next(self._measuring)  # type: ignore[arg-type]
         except (Exception, Unsure):
@@ -174,7 +181,7 @@ class Decoder(Generic[M]):
         return needed - size if needed <= self._framer.max_size else 0
 
     def _decode(self, data: bytes, at: int, why: int | None, items: list[Any], ending: Ending | None) -> list[Any]:
-        """Scan and judge by turns. `why` is given if a scan has just stopped at `at`."""
+        """Alternate between the fast path and the slow one. `why` is given if a scan has just stopped at `at`."""
         needed = errors = 0
         while at < len(data) and errors != self._max_errors and not needed:
             if self.course or (self._recovery and self._recovery.is_wary(self.position + at)):
@@ -194,7 +201,8 @@ class Decoder(Generic[M]):
             else:
                 items.append(item)
             if self._spans is not None and stop > at:
-                self._spans.append(Span(self.position + at, data[at:stop], [item] * (item is not None), self._framer))
+                found = [] if item is None else [item]
+                self._spans.append(Span(self.position + at, data[at:stop], found, self._framer))
             at, why = stop, None
             if self.course and item is not None and self._move_on(self.course, item):
                 break
@@ -203,11 +211,13 @@ class Decoder(Generic[M]):
 
     def _locate(self, error: DecodeError, at: int) -> None:
         burst = self._recovery if self._recovery and self._recovery.in_burst else None
-        error.position, error.is_noise = burst.began if burst else self.position + at, error.is_noise or bool(burst)
-        error.__traceback__ = error.__cause__ = error.__context__ = None  # they hold the whole read
+        error.position = burst.began if burst else self.position + at
+        error.is_noise = error.is_noise or bool(burst)
+        error.__traceback__ = error.__cause__ = error.__context__ = None  # they would keep the whole read alive
 
     def _scan_on(self, data: bytes, start: int, items: list[Any]) -> tuple[int, int]:
-        count, (stop, why) = len(items), self._framer.scan(data, start, items)
+        count = len(items)
+        stop, why = self._framer.scan(data, start, items)
         if self._spans is not None and stop > start:
             self._spans.append(Span(self.position + start, data[start:stop], items[count:], self._framer))
         return stop, why
@@ -230,7 +240,7 @@ class Decoder(Generic[M]):
         return step
 
     def _move_on(self, course: Course, item: Any) -> bool:
-        """Follow our side's message. Say whether to stop until the new state is told."""
+        """Update the state for an item. Gives True to pause until the server has handled it, and knows the state."""
         course.step(type(item))
         if course.is_settled:
             self.course, self._framer = None, course.framers[0]
@@ -246,13 +256,14 @@ class Decoder(Generic[M]):
         error = step.item or DecodeError("noise, where a frame should begin", data[at : at + SHOWN])
         assert isinstance(error, DecodeError)
         error.fatal = not (self.is_lossy or ending is Ending.DATAGRAM)
-        self._failure, error.is_noise = error, not error.fatal
+        error.is_noise = not error.fatal
+        self._failure = error
         if self.is_lossy and not ending:
             error.reason += "; with no checksum, nothing is read until the line falls silent"
         return Step(error, len(data))
 
     def _keep(self, data: bytes, at: int, needed: int, ending: Ending | None) -> None:
-        """Hold on to what is not yet dealt with."""
+        """Buffer the bytes from `at` on, and note what they wait for."""
         framer, in_burst = self._framer, bool(self._recovery and self._recovery.in_burst)
         self.position += at
         self.backlog = at < len(data) and not needed

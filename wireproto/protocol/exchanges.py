@@ -37,7 +37,7 @@ class IdField(msgspec.Struct, frozen=True):
     first: int
     count: int
     unset: tuple[Any, ...]
-    """The values that leave it to the client."""
+    """The values that ask the client to choose an id."""
     spell: Callable[[int], Any] | None
     """For a field that holds text or bytes, how a number is written in it."""
 
@@ -108,7 +108,10 @@ def _id_field(cls: type[Message], name: str, framing: Framing) -> IdField:
 
 
 def numbers_in(cls: type[Message], name: str, framing: Framing) -> tuple[int, int, Callable[[int], Any] | None] | None:
-    """The lowest and highest number that the field holds, and how to write one in it."""
+    """The lowest and highest number that the field can hold, and for text or bytes, how to write one in it.
+
+    None if the field cannot hold a plain number.
+    """
     body = describe(Nested(cls))
     if isinstance(body, n.Text):
         field = body.template.fields[name]

@@ -12,21 +12,21 @@ from ..schema.message import Message, Unknown
 from .states import StateTable
 
 States: TypeAlias = tuple[str, ...]
-MAX_AHEAD = 1 << 16  # of the other side's messages that wait for their state
+MAX_AHEAD = 1 << 16  # messages that the other side sent ahead, kept until a state allows them
 
 
 class Point(NamedTuple):
-    """Where a conversation may stand."""
+    """What is known of where a conversation stands: the states that it may be in."""
 
     states: States
     has_opened: bool
-    """Whether the message with a framing of its own has gone by, if there is one."""
+    """Whether the opening message, which has a framing of its own, has gone by. True if there is none."""
     is_followed: bool = False
     """Whether the other side's messages are seen too. If not, any number of them may have passed."""
 
 
 class Phases:
-    """One side of one wire."""
+    """The framers for what one side sends on one wire, by state."""
 
     def __init__(
         self,
@@ -37,7 +37,9 @@ class Phases:
         framings: Mapping[str, Framing],
         extensible: bool,
     ) -> None:
-        self.table, self.usual, self._others = table, usual, others
+        self.table, self.usual = table, usual
+        self._others = others
+        """The messages of the other side."""
         self.messages = [cls for cls in messages if cls is not Unknown]
         self._blank = Repertoire((), Unknown in messages, extensible)
         self._framers: dict[tuple[Framing, Repertoire], Framer] = {}
@@ -45,6 +47,7 @@ class Phases:
         self.places = {state: dict(self._place(state, framings.get(state, usual))) for state in table.rows}
         """For each state, the framing of each message that may be sent in it."""
         self.carried: dict[Framing, list[type[Message]]] = {usual: []}
+        """For each framing, the messages that it carries in any state."""
         for cls in self.messages:
             for framing in self.framings_of(cls):
                 self.carried.setdefault(framing, []).append(cls)
@@ -53,6 +56,7 @@ class Phases:
         """Whether all states are read alike."""
         self.start = Point((table.start,), has_opened=not self.openers)
         self.midstream = Point(tuple(sorted(table.rows, key=lambda state: state in framings)), has_opened=True)
+        """For bytes from anywhere in a conversation: every state, those with the usual framing first."""
         self.framers, self.is_settled = once(self._framers_at), once(self._is_settled)
         self.after, self.leads_to = once(self._after), once(self._leads_to)
 
@@ -70,20 +74,20 @@ class Phases:
         return self.framer(self.places[states[0]].get(cls, self.usual), states)
 
     def framer(self, framing: Framing, states: States) -> Framer:
-        """It reads misplaced messages too, unless one that is allowed in `states` has their tag."""
+        """The framer for `states`. It reads messages of other states too, unless an allowed one has their tag."""
         allowed = {cls for state in states for cls in self.places.get(state, ())}
         pairs = [pair for a, b in self._rivals[framing] for pair in ((a, b), (b, a))]
-        beaten = {loser for loser, winner in pairs if winner in allowed and loser not in allowed}
+        shadowed = {a for a, b in pairs if b in allowed and a not in allowed}
         repertoire = self._blank._replace(
-            messages=tuple(cls for cls in self.carried[framing] if cls not in beaten),
-            rivals=frozenset(a for a, b in pairs if not {a, b} & beaten),
+            messages=tuple(cls for cls in self.carried[framing] if cls not in shadowed),
+            rivals=frozenset(a for a, b in pairs if not {a, b} & shadowed),
         )
         if (framing, repertoire) not in self._framers:
             self._framers[framing, repertoire] = framing.framer(repertoire)
         return self._framers[framing, repertoire]
 
     def _place(self, state: str, framing: Framing) -> Iterator[tuple[type[Message], Framing]]:
-        """A message that may come at any time keeps the usual framing, if the state's own has no room for it."""
+        """The framing of each message in `state`. One of the row `ANY` keeps the usual one if `framing` is unfit."""
         own = [cls for cls in self.messages if cls in self.table.rows[state]]
         taken = {framing.key(cls) for cls in own} if framing is not self.usual else set()
         for cls in self.messages:
@@ -112,7 +116,10 @@ class Phases:
         return any(cls in self.table.rows[state] for cls in self.places.get(state, ()))
 
     def _ahead(self, states: Iterable[str], stops_to_speak: bool = False) -> list[str]:
-        """`states`, and then those that the other side's messages lead to, nearest first."""
+        """`states`, and then those that the other side's messages lead to, nearest first.
+
+        With `stops_to_speak`, the search does not go past a state in which this side sends.
+        """
         found = list(states)
         for state in found:
             if not (stops_to_speak and self._speaks_in(state)):
@@ -121,7 +128,7 @@ class Phases:
         return found
 
     def _framers_at(self, point: Point) -> tuple[Framer, ...]:
-        """The likeliest first. The others are for bytes that it can make no frame of."""
+        """The framers to try, likeliest first. The later ones are for bytes in which the first finds no frame."""
         states = tuple(sorted(self._ahead(point.states, point.is_followed), key=lambda s: not self._speaks_in(s)))
         if not point.has_opened:
             return (self.framer(self.openers[0].__opening__, states),)
@@ -154,7 +161,7 @@ class Phases:
 
 
 class Course:
-    """One stream's way through the states."""
+    """Tracks the state of one stream's conversation, to choose its framer."""
 
     def __init__(self, phases: Phases, point: Point) -> None:
         self._phases, self.point = phases, point
@@ -174,7 +181,7 @@ class Course:
         return self._phases.is_settled(self._where())
 
     def ask(self, tell: Callable[[], str]) -> None:
-        """For a server, which knows the state: have `tell` say it before each message."""
+        """For a server, which knows the state: call `tell` for it before each message."""
         self._tell = tell
 
     def _where(self) -> Point:
@@ -186,7 +193,7 @@ class Course:
         self._catch_up()
 
     def follow(self, cls: type[Message] | None = None) -> None:
-        """The other side has sent a message; or with none, all of its messages will be told."""
+        """The other side has sent `cls`. With None, only note that all of its messages will be reported here."""
         self.point = self.point._replace(is_followed=True)
         if cls:
             self._sent_ahead.append(cls)
@@ -197,6 +204,7 @@ class Course:
         self._sent_ahead.clear()
 
     def _catch_up(self) -> None:
+        """Apply the other side's messages in order. One that is not allowed yet waits, if it can become so."""
         moves, waiting = self._phases.table.moves, self._sent_ahead
         while waiting:
             states, cls = self.point.states, waiting[0]

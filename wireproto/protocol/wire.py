@@ -51,10 +51,10 @@ class Channel(Generic[M]):
         return self if self.phases.is_plain else self.at(Point((state,), has_opened=True, is_followed=True))
 
     def suiting(self, cls: type[Message]) -> "Channel[M]":
-        """This channel at the nearest point where `cls` may come."""
-        return (
-            self if self.phases.is_plain else self.at(self.phases.home(cls, self._point.states if self._point else ()))
-        )
+        """This channel in the nearest state that allows `cls`."""
+        if self.phases.is_plain:
+            return self
+        return self.at(self.phases.home(cls, self._point.states if self._point else ()))
 
     def at(self, point: Point) -> "Channel[M]":
         if self.phases.is_plain:
@@ -94,18 +94,19 @@ class Channel(Generic[M]):
 
     @cached_property
     def _readers(self) -> tuple[Framer, ...]:
-        """For a frame on its own, which may come from any state unless one is given."""
+        """The framers to try on a lone frame, which may come from any state unless one was given."""
         if self._point:
             return self._framers
         return tuple(self.phases.framer(framing, self.phases.midstream.states) for framing in self.phases.carried)
 
     def _generate(self, source: Source, cls: type[Message]) -> str:
         if template_of(cls) and text_codec(cls).encoded:
-            return f"{source.bind(_Remembered(self._encode_slowly), 'frames')}[message]"  # there are only a few
-        code = (framer := self.framer_for(cls)).generate_encoder(source, cls)
-        return (
-            f"{source.bind(partial(_verified, framer), 'verify')}({code}, message)" if framer.may_mistake(cls) else code
-        )
+            return f"{source.bind(_Remembered(self._encode_slowly), 'frames')}[message]"  # it has only a few values
+        framer = self.framer_for(cls)
+        code = framer.generate_encoder(source, cls)
+        if framer.may_mistake(cls):
+            return f"{source.bind(partial(_verified, framer), 'verify')}({code}, message)"
+        return code
 
     def _encode_slowly(self, message: Any) -> bytes:
         if isinstance(message, type):
@@ -163,4 +164,5 @@ def _verified(framer: Framer, frame: bytes, message: Message) -> bytes:
 
 
 def _is_typed_error(item: Any) -> bool:
+    """Whether `item` is an error in a known message, which says more than an error in the framing."""
     return isinstance(item, DecodeError) and item.message_type is not None
