@@ -19,7 +19,7 @@ from ..session.limits import Limits
 from ..traffic.notation import format_message
 from .outline import MessageOutline, doc_of, outline
 from .seats import SEATS_SPEC
-from .wording import rows, take_apart, words
+from .wording import plural, rows, take_apart, words
 
 MAX_ROWS = 3  # of hex, for one field
 LOOSE = (
@@ -67,7 +67,8 @@ def _wires(protocol: AnyProtocol) -> Iterator[str]:
     for text in protocol.wires():
         port = protocol.text_port if text else protocol.port
         yield f"## The {'plain wire' if text else 'framed wire' if protocol.text_framing else 'wire'}"
-        yield f"Port {port}." * bool(port) + " It carries the same messages as bare text, with no frame." * text
+        remark = " It carries the same messages as bare text, with no frame." if text else ""
+        yield (f"Port {port}." if port else "") + remark
         yield from _both_ways(protocol.text_framing or protocol.framing if text else protocol.framing)
         for state, framing in {} if text else protocol.framings.items():
             yield f"**In the state `{state}`**, the framing is another."
@@ -117,7 +118,7 @@ def _boxes(node: n.Node, name: str, unit: str = "byte") -> Iterator[tuple[str, s
     elif isinstance(node, n.Raw | n.Bitwise):
         yield from _boxes(node.inner, name, "bit" if isinstance(node, n.Bitwise) else unit)
     elif (size := n.fixed_size(node)) != 0:
-        yield name, "varies" if size is None else f"{size} {unit}{'s' * (size != 1)}"
+        yield name, "varies" if size is None else f"{size} {plural(unit, size)}"
 
 
 def _tag(cls: type[Message]) -> str:
@@ -139,7 +140,7 @@ def _message(protocol: AnyProtocol, message: MessageOutline) -> Iterator[str]:
         yield _code(
             _quoted(spelling.text)
             + "".join(f"  ({name} is {getattr(value, 'name', value)})" for name, value in spelling.stated.items())
-            + "  (read, but never sent)" * spelling.read_only
+            + ("  (read, but never sent)" if spelling.read_only else "")
             for spelling in node.template.spellings
         )
     fields = [(f"`{path}`" if path else "", layout, note) for path, layout, note in rows(node)]
@@ -182,8 +183,10 @@ def _shortened(text: str) -> str:
 
 
 def _annotated(protocol: AnyProtocol, message: MessageOutline, example: Message) -> Iterator[str]:
+    """The example's frame as rows of hex, with each field's name beside its bytes."""
     sender = channel(protocol, message.sides[0], False).suiting(message.cls)
-    framing, frame = sender.framer_for(message.cls).framing.carrier(message.cls), sender.encode(example)
+    framing = sender.framer_for(message.cls).framing.carrier(message.cls)
+    frame = sender.encode(example)
     envelope = framing.envelope if framing.envelope and framing.envelope.payload.construct is not MESSAGE else None
     header = header_of(example)
     payload = interpreter_for(message.cls).encode(example, header)
@@ -197,12 +200,14 @@ def _annotated(protocol: AnyProtocol, message: MessageOutline, example: Message)
             pieces.append((name, data))
     for name, data in filter(lambda piece: piece[1], pieces):
         if name == "payload" and isinstance(message.node, n.Text):
-            digits = data[:16].hex(" ") + " ..." * (len(data) > 16)
-            yield f"{digits:52} payload {_quoted(data.decode(errors='replace')[:32])}{'...' * (len(data) > 32)}"
+            digits = data[:16].hex(" ") + (" ..." if len(data) > 16 else "")
+            text = _quoted(data.decode(errors="replace")[:32]) + ("..." if len(data) > 32 else "")
+            yield f"{digits:52} payload {text}"
         else:
             for start in range(0, min(len(data), 16 * MAX_ROWS), 16):
                 yield f"{data[start : start + 16].hex(' '):52} {'' if start else name}".rstrip()
-            yield from [f"... ({len(data):,} bytes in all)"] * (len(data) > 16 * MAX_ROWS)
+            if len(data) > 16 * MAX_ROWS:
+                yield f"... ({len(data):,} bytes in all)"
 
 
 def _states(protocol: AnyProtocol) -> Iterator[str]:
@@ -227,13 +232,16 @@ def _states(protocol: AnyProtocol) -> Iterator[str]:
     anytime = [
         f"- {label(cls)}: {effects.get(to, f'to {to}')}" for cls, to in table.anytime.items() if cls is not Unknown
     ]
-    yield "In any state:" * bool(anytime)
-    yield "\n".join(anytime)
+    if anytime:
+        yield "In any state:"
+        yield "\n".join(anytime)
     yield "Messages can cross in flight: one sent just before an ending arrives is nobody's fault."
 
 
 def _conversation(protocol: AnyProtocol) -> Iterator[str]:
-    lines, state, awaited = list[str](), protocol.table.start, tuple[Any, ...]()
+    lines: list[str] = []
+    state = protocol.table.start
+    awaited: tuple[type[Message], ...] = ()  # a class that both sides send is the server's where it is a reply
     for message in protocol.example:
         cls = type(message)
         side: Side = "client" if cls in protocol.messages["client"] and cls not in awaited else "server"
@@ -242,11 +250,15 @@ def _conversation(protocol: AnyProtocol) -> Iterator[str]:
             data = channel(protocol, side, text).in_state(state).suiting(cls).encode(message)
             is_text = text or (data.isascii() and data.decode().replace("\r", "").replace("\n", "").isprintable())
             shown = _quoted(data.decode(errors="replace")[:64]) if is_text else data[:24].hex(" ")
-            label = f"{'plain' if text else 'framed'}: " * len(protocol.wires()[1:])
-            lines.append(f"    {label}{shown}" + f" ... ({len(data):,} bytes)" * (len(data) > (64 if is_text else 24)))
+            if len(data) > (64 if is_text else 24):
+                shown += f" ... ({len(data):,} bytes)"
+            label = f"{'plain' if text else 'framed'}: " if protocol.text_framing else ""
+            lines.append(f"    {label}{shown}")
         awaited = protocol.exchanges[cls].listed if side == "client" else ()
         state = protocol.table.moves[state].get(cls, state)
-    yield from ["## A conversation", _code(lines)] if lines else []
+    if lines:
+        yield "## A conversation"
+        yield _code(lines)
 
 
 def _limits(protocol: AnyProtocol) -> Iterator[str]:

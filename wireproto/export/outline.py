@@ -83,7 +83,11 @@ def _invent(sender: Channel[Any], cls: type[Message], kind: type[Dice], count: i
 
 
 def _with_known_values(message: Message, protocol: AnyProtocol, sender: Channel[Any]) -> Message:
-    """Each field takes what the declaration's example has under its name, or its default; and text, its own name."""
+    """`message` with more natural values, where they are valid.
+
+    Each field tries the values that the protocol's `example` has under its name, then its default, and then, for text
+    or bytes, its own name.
+    """
     cls, sender, demands = type(message), sender.suiting(type(message)), Demands(protocol)
     defaults = {field.name: field.default for field in msgspec.structs.fields(cls)}
     known = [(name_of(path), value) for example in protocol.example for path, value in values_in(example)]

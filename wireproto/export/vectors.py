@@ -23,22 +23,14 @@ def export(protocol: AnyProtocol) -> str:
     messages = outline(protocol)
     for text in protocol.wires():
         for message, side in [(each, side) for each in messages for side in each.sides]:
-            sender, place = (
-                channel(protocol, side, text).suiting(message.cls),
-                {"wire": "text" if text else "framed", "from": side},
-            )
+            sender = channel(protocol, side, text).suiting(message.cls)
+            place = {"wire": "text" if text else "framed", "from": side}
             if protocol.table.declared and not sender.phases.is_plain:
                 place["state"] = sender.phases.home(message.cls).states[0]
             for example in message.examples:
                 data = sender.encode(example)
-                valid.append(
-                    {
-                        **place,
-                        "hex": data.hex(),
-                        "message": message.name,
-                        "fields": to_json(sender.decode(data)),
-                    }
-                )
+                fields = to_json(sender.decode(data))
+                valid.append({**place, "hex": data.hex(), "message": message.name, "fields": fields})
             for data, error in _refused(sender, message.examples[:1]):
                 invalid[text, side, data] = {**place, "hex": data.hex(), "why": str(error)}
     header = f'{{\n"format": {FORMAT},\n"protocol": {msgspec.json.encode(protocol.name).decode()},\n'
@@ -48,7 +40,7 @@ def export(protocol: AnyProtocol) -> str:
 def _refused(sender: Channel[Any], examples: list[Message]) -> Iterator[tuple[bytes, DecodeError]]:
     for example in examples if sender.framing.shows_damage else ():
         specimen = mutations.Specimen(sender, example, Random(type(example).__name__))
-        for data in [*(spoil(specimen) for spoil in SPOILERS), sender.encode(example)[:-1]]:
+        for data in [*(mutate(specimen) for mutate in SPOILERS), sender.encode(example)[:-1]]:
             decoder = sender.decoder()
             match decoder.feed(data) + decoder.finish():
                 case [DecodeError() as error]:

@@ -24,7 +24,7 @@ from ..schema.reads import steps_of
 from .outline import outline
 
 LUA_FILES = ("integers", "expressions", "fields", "framings", "wireshark")
-EXACT = 1 << 53
+EXACT = 1 << 53  # Lua's numbers may be doubles, which hold integers exactly only below this
 _OPERATORS = (
     "add", "sub", "mul", "mod", "truediv", "floordiv", "pow", "lt", "le", "gt", "ge", "eq", "ne", "and_", "or_", "xor",
     "lshift", "rshift",
@@ -48,7 +48,8 @@ class _NotInLua(Exception):
 
 
 def export(protocol: AnyProtocol) -> str:
-    tables, name = _Tables(), _abbreviation(protocol.name)
+    tables = _Tables()
+    name = _abbreviation(protocol.name)
     if len(name) < 2 or name in _FILTER_WORDS or name.isdigit():  # Wireshark would not start
         name += "_wireproto"
     for message in outline(protocol):
@@ -81,7 +82,7 @@ class _Tables:
         follows_states = not all(each.is_plain for each in phases.values())
         table: dict[Any, Any] = {
             "port": protocol.text_port if text else protocol.port,
-            "suffix": "_text" * text,
+            "suffix": "_text" if text else "",
             "transports": ["udp"] if phases["client"].usual.needs_datagrams else ["tcp", "udp"],
             **{side: self._sender(each, follows_states) for side, each in phases.items()},
         }
@@ -139,12 +140,8 @@ class _Tables:
             table = self._table(node, path, labels)
         except _NotInLua:
             table = {"kind": "opaque", "size": n.fixed_size(node)}
-        depends = any(isinstance(value, Code) for value in table.values()) and table["kind"] not in (
-            "computed",
-            "converted",
-            "check",
-        )
-        if table["kind"] == "opaque" or depends:
+        has_code = any(isinstance(value, Code) for value in table.values())
+        if table["kind"] == "opaque" or (has_code and table["kind"] not in ("computed", "converted", "check")):
             table["bytes"] = self.field(path, "bytes")
         return table
 
@@ -292,7 +289,8 @@ class _Tables:
             labels = {
                 code: str(getattr(label, "name", label)) for code, label in node.by_code.items() if type(code) is int
             }
-            allowed, seen_as = None if node.open else list(node.by_code), None if node.members else labels
+            allowed = None if node.open else list(node.by_code)
+            seen_as = None if node.members else labels
         elif isinstance(node, n.Const):
             allowed = [node.value]
         elif node.allowed is not None and len(node.allowed) <= 1024:
@@ -381,6 +379,7 @@ def _constant(value: Any) -> Any:
 
 
 def _abbreviation(name: str) -> str:
+    """`name` as it may stand in a Wireshark filter: in snake case, and ASCII."""
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
     return re.sub(r"[^a-z0-9_]", "_", words).strip("_") or "field"
 

@@ -20,30 +20,34 @@ def expression(value: n.Expression) -> str:
     return "a computed number of" if callable(value) else f"{value:,}" if type(value) is int else f"`{value!r}`"
 
 
+def plural(noun: str, count: int | None) -> str:
+    return noun if count == 1 else f"{noun}s"
+
+
 def words(node: n.Node, bits: bool = False) -> str:
     """How `node` is laid out. A struct's own fields are left to `rows`."""
-    unit, inner = "bits" if bits else "bytes", words(node.inner, bits) if isinstance(node, n.Wrapper) else ""
+    unit = "bits" if bits else "bytes"
+    inner = words(node.inner, bits) if isinstance(node, n.Wrapper) else ""
     match node:
         case n.Integer() | n.Float():
             kind = "float" if isinstance(node, n.Float) else "int" if node.signed else "uint"
             return f"{kind}{8 * node.size}" + (f" {'little' if node.little else 'big'}-endian" if node.size > 1 else "")
         case n.Bits():
-            return f"{node.size} bit{'s' * (node.size > 1)}{', signed' * node.signed}"
+            return f"{node.size} {'bits' if node.size > 1 else 'bit'}{', signed' if node.signed else ''}"
         case n.Boolean():
             return "1 bit, true if set" if bits else "1 byte, true unless 0"
         case n.Varint():
-            return f"{'zigzag ' * node.zigzag}varint (7 bits a byte, low first; at most {node.max_bytes} bytes)"
+            kind = "zigzag varint" if node.zigzag else "varint"
+            return f"{kind} (7 bits a byte, low first; at most {node.max_bytes} bytes)"
         case n.Decimal():
             return "a decimal number in ASCII"
         case n.Variant():
             members = ", ".join(f"{cls.__tag__!r} {cls.__name__}" for cls in node.construct.members)
             return f"a tag ({words(describe(node.construct.tag))}), then the fields of its message: {members}"
+        case n.Blob(length=None):
+            return "bytes, to the end"
         case n.Blob():
-            return (
-                "bytes, to the end"
-                if node.length is None
-                else f"{expression(node.length)} byte{'s' * (n.fixed_size(node) != 1)}"
-            )
+            return f"{expression(node.length)} {plural('byte', n.fixed_size(node))}"
         case n.String():
             return f"{node.encoding} text: {inner}"
         case n.Stripped():
@@ -51,7 +55,7 @@ def words(node: n.Node, bits: bool = False) -> str:
         case n.Terminated():
             return f"{inner.removesuffix(', to the end')}, ended by `{node.end.hex()}`"
         case n.Prefixed():
-            counted = " that counts itself" * node.counts_itself
+            counted = " that counts itself" if node.counts_itself else ""
             return f"a length{counted} ({words(node.prefix)}), then that many bytes" + _holding(node.inner, inner)
         case n.Padded(inner=n.Nothing()):
             return f"{expression(node.length)} {unit[:-1] if n.fixed_size(node) == 1 else unit} of padding"
@@ -63,12 +67,10 @@ def words(node: n.Node, bits: bool = False) -> str:
             return "bit fields, high bit first"
         case n.Const():
             return f"{inner}, always {expression(node.value)}"
+        case n.Rebuild() if isinstance(node.value, ExprMixin):
+            return f"{inner}, equal to {expression(node.value)}"
         case n.Rebuild():
-            return (
-                f"{inner}, equal to {expression(node.value)}"
-                if isinstance(node.value, ExprMixin)
-                else f"{inner}, derived"
-            )
+            return f"{inner}, derived"
         case n.Checksum():
             name = getattr(node.function, "__name__", "")
             covered = expression(node.subject) if isinstance(node.subject, ExprMixin) else "the frame"
@@ -80,10 +82,10 @@ def words(node: n.Node, bits: bool = False) -> str:
             return f"{inner}, with the flags " + ", ".join(f"{mask:#x} {name}" for name, mask in node.masks.items())
         case n.Validated(allowed=range() as allowed) if allowed.step == 1:
             return f"{inner}, {allowed.start} to {allowed.stop - 1}"
+        case n.Validated() if node.allowed:
+            return f"{inner}, one of {', '.join(sorted(map(repr, node.allowed)))}"
         case n.Validated():
-            return (
-                f"{inner}, one of {', '.join(sorted(map(repr, node.allowed)))}" if node.allowed else f"{inner}, checked"
-            )
+            return f"{inner}, checked"
         case n.Adapted():
             return f"{inner}, converted by `{type(node.construct).__name__}`"
         case n.Repeat(prefix=n.Node() as prefix):
@@ -100,9 +102,9 @@ def words(node: n.Node, bits: bool = False) -> str:
             return f"if {_condition(node.key)}: {words(node.cases[True], bits)}{rest}"
         case n.Branch():
             cases = [f"{key!r}: {words(case, bits)}" for key, case in node.cases.items()]
-            return f"by {_condition(node.key)}, " + "; ".join(
-                cases + [f"else {words(d, bits)}" for d in [node.default] if d]
-            )
+            if node.default:
+                cases.append(f"else {words(node.default, bits)}")
+            return f"by {_condition(node.key)}, " + "; ".join(cases)
         case n.Select():
             return "the first that fits of: " + "; ".join(words(option, bits) for option in node.options)
         case n.Group() | n.Text():

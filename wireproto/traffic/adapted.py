@@ -1,4 +1,4 @@
-"""Values that adapters make, such as times, addresses and arrays: as plain data, and back by an example."""
+"""Values that adapters make, such as times and arrays: to plain data, and back to the type of an example value."""
 
 import array
 import dataclasses
@@ -20,13 +20,13 @@ from ..schema.message import Message
 from ..schema.values import Frozen, editable_fields
 
 Examples: TypeAlias = Mapping[tuple[str, ...], Any]
-"""By the names that lead to a value. The items of an array all have the name ""."""
+"""Example values, by the path of field names that leads to each. The items of an array all have the name ""."""
 SAMPLES = 12
 _PLAIN = (int, float, str, bytes, type(None))
 
 
 def as_plain(value: Any) -> Any:
-    """All of `value`, in types that are nearer to JSON's."""
+    """`value` in types that are nearer to JSON's, with nothing left out."""
     if isinstance(value, memoryview):
         return value.tobytes()
     if hasattr(value, "tolist"):
@@ -64,7 +64,7 @@ def leaves_in(message: Message | None) -> Examples:
 
 
 def refuse_changes(given: Message, read: Message) -> None:
-    """An adapter may round a value, but one that reads back as another type was not taken for what it is."""
+    """Raise `ValueError` if a value reads back as another type: its adapter misread it. Rounding is allowed."""
     leaves = leaves_in(read)
     for path, value in leaves_in(given).items():
         if not isinstance(value, (type(leaves.get(path, value)), dict, enum.Enum)):
@@ -109,7 +109,7 @@ def _unusual(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...
 
 
 def _array_like(example: Any, value: Any, path: tuple[str, ...]) -> Any:
-    """Raises `ValueError`, where numpy would round or wrap."""
+    """`value` as an array of the example's type. Raises `ValueError` where numpy would round or wrap."""
     try:
         if isinstance(example, array.array):
             return array.array(example.typecode, value)

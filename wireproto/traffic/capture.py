@@ -35,16 +35,18 @@ class Capture:
         self._protocol, self._text, self._port, self._account = protocol, text, port, account
         self._ports = {port} if port else {protocol.port, protocol.text_port}
         self._heard: list[Heard] = []
-        self._exchanges, self._time = count(1), 0.0
+        self._exchanges = count(1)
+        self._time = 0.0
         self._flows: dict[Route, tuple[_Flow, bool]] = {}
-        """By either route, with whether that is the server's."""
+        """By the route of either direction: the flow, and whether that direction is the server's."""
         self._open: OrderedDict[_Flow, None] = OrderedDict()
         self._closed: OrderedDict[_Flow, None] = OrderedDict()
         self._waiting: dict[Reassembly, None] = {}
 
     def decode(self, batches: Iterable[list[Packet]]) -> Iterator[list[Heard]]:
         """What each batch completes; and last, what the end of the capture does."""
-        unwrapper, checked_at = Unwrapper(self._account), 0.0
+        unwrapper = Unwrapper(self._account)
+        checked_at = 0.0
         for packets in batches:
             for time, link, data in packets:
                 self._time = time = time or self._time
@@ -62,12 +64,16 @@ class Capture:
         yield sorted(self._take(), key=lambda heard: heard.time or 0)
 
     def _take(self) -> list[Heard]:
-        heard, self._heard[:] = self._heard[:], []
+        heard = self._heard.copy()
+        self._heard.clear()  # in place, since each conversation appends to this list
         return heard
 
     def _advance(self, is_paused: bool) -> None:
         for tcp in self._waiting:
-            tcp.pause() if is_paused else tcp.advance(self._time)
+            if is_paused:
+                tcp.pause()
+            else:
+                tcp.advance(self._time)
         self._waiting = {tcp: None for tcp in self._waiting if tcp.is_waiting}
 
     def _add(self, segment: Segment) -> None:
@@ -112,10 +118,14 @@ class Capture:
             return self._begin(route, is_server, is_on_our_port or None)
         if is_from_port != is_to_port:
             return self._begin(route, is_from_port, True)
-        wire, is_from_lower = Wire(self._protocol, text=self._text), route[1] < route[3]
+        # The ports do not show who sends, so see whose messages the data holds. A server's port is usually the lower.
+        wire = Wire(self._protocol, text=self._text)
+        is_from_lower = route[1] < route[3]
         guesses = [wire.from_server, wire.from_client] if is_from_lower else [wire.from_client, wire.from_server]
-        is_telling = not framing.needs_datagrams or bool(framing.envelope and framing.envelope.is_checked)
-        for channel in guesses[: 1 + (is_udp or is_to_port)] if is_to_port or is_telling else ():
+        is_distinctive = not framing.needs_datagrams or bool(framing.envelope and framing.envelope.is_checked)
+        if not (is_to_port or is_distinctive):  # too many foreign datagrams would fit
+            return None, False
+        for channel in guesses if is_udp or is_to_port else guesses[:1]:
             if _holds_only_messages(data, channel):
                 return self._begin(route, channel is wire.from_server, True)
         return self._begin(route, False, True) if is_to_port and data else (None, False)
@@ -123,12 +133,16 @@ class Capture:
     def _begin(self, route: Route, is_server: bool, is_ours: bool | None) -> tuple[_Flow, bool]:
         if len(self._open) >= MAX_OPEN:
             self._end(next(iter(self._open)))
-        route, protocol = _reversed(route) if is_server else route, self._protocol
+        protocol = self._protocol
+        route = _reversed(route) if is_server else route
         is_text = self._text or (route[3] == protocol.text_port and protocol.text_framing is not None)
-        label, wire = f"{Address(*route[:2])} > {Address(*route[2:4])}", Wire(protocol, text=is_text)
+        label = f"{Address(*route[:2])} > {Address(*route[2:4])}"
+        wire = Wire(protocol, text=is_text)
         conversation = Conversation(wire, label, self._heard, self._exchanges, is_ours, is_datagram=route[4])
         flow = _Flow(route, conversation, None if route[4] else Reassembly(conversation, self._time))
-        self._flows[_reversed(route)], self._flows[route], self._open[flow] = (flow, True), (flow, False), None
+        self._flows[_reversed(route)] = flow, True
+        self._flows[route] = flow, False
+        self._open[flow] = None
         return flow, is_server
 
     def _end(self, flow: _Flow) -> None:

@@ -32,7 +32,7 @@ class _Damaged(Exception):
 
 
 def recognise(chunks: Iterator[bytes]) -> tuple[bool, Iterator[bytes]]:
-    """Whether the bytes are a capture, gzipped or not; and all of them again. It waits for no more than it must."""
+    """Whether the bytes are a capture, gzipped or not; and the chunks again. It reads only as many as it needs."""
     head = b""
     for chunk in chunks:
         head += chunk
@@ -43,7 +43,7 @@ def recognise(chunks: Iterator[bytes]) -> tuple[bool, Iterator[bytes]]:
 
 
 def read_packets(chunks: Iterator[bytes], account: Account) -> Iterator[list[Packet]]:
-    """Those that each chunk completes. An empty list says that the input has paused."""
+    """The packets that each chunk completes. An empty list says that the input has paused."""
     first = next(chunks)
     chunks = _gunzipped(chain([first], chunks), account) if first.startswith(GZIP) else chain([first], chunks)
     reader, rest = None, b""
@@ -53,8 +53,10 @@ def read_packets(chunks: Iterator[bytes], account: Account) -> Iterator[list[Pac
             reader = reader or (_Pcapng if rest.startswith(PCAPNG) else _Pcap)(account)
             packets, rest = reader.read(rest)
             account.packets += len(packets)
-            yield from filter(None, [packets])
-        yield from [[]] * (len(chunk) < CHUNK)
+            if packets:
+                yield packets
+        if len(chunk) < CHUNK:
+            yield []
     if reader:
         account.packets += len(packets := reader.finish(rest))
         yield packets
@@ -68,7 +70,7 @@ def _start_of_gzip(head: bytes) -> bytes:
 
 
 def _gunzipped(chunks: Iterable[bytes], account: Account) -> Iterator[bytes]:
-    """Unlike `gzip.open`, it gives all that it has before it waits, or fails."""
+    """Unlike `gzip.open`, it yields all that it can decompress before it waits for input, or meets damage."""
     stream, piece = zlib.decompressobj(16 + zlib.MAX_WBITS), b""
     try:
         for chunk in chunks:
@@ -77,15 +79,16 @@ def _gunzipped(chunks: Iterable[bytes], account: Account) -> Iterator[bytes]:
                 before = stream.copy()
                 yield (piece := stream.decompress(chunk, CHUNK))
                 chunk = stream.unused_data if stream.eof else stream.unconsumed_tail
-        account.damage += ["The gzip stream is cut off."] * (not stream.eof)
+        if not stream.eof:
+            account.damage.append("The gzip stream is cut off.")
     except zlib.error as error:
-        with suppress(zlib.error):  # the call that failed has dropped what it had made until then
+        with suppress(zlib.error):  # the failed call lost its output, so repeat it a byte at a time
             yield from filter(None, (before.decompress(chunk[at : at + 1]) for at in range(len(chunk))))
         account.damage.append(f"The gzip stream is damaged ({error}), so the rest of it is not read.")
 
 
 class _Records:
-    """A file of records that give their own lengths. After a false one, it looks for the next that is sound."""
+    """A file of records that state their own lengths. After a damaged one, it looks for the next valid one."""
 
     def __init__(self, account: Account) -> None:
         self._account, self._position = account, 0
@@ -106,7 +109,8 @@ class _Records:
                 break
             except _Damaged as damaged:
                 at, why = damaged.args
-                self._damage, at = (self._position + at, why), at + 1
+                self._damage = self._position + at, why
+                at += 1
         self._position += at
         return packets, data[at:]
 
@@ -128,11 +132,11 @@ class _Records:
             self._account.damage.append(f"The capture is damaged or cut off at byte {start:,}: {why}; {lost} not read.")
 
     def _read(self, data: bytes, at: int, packets: list[Packet]) -> int:
-        """Append those that are whole, and give where they end. Raises `_Damaged`, with a place and a reason."""
+        """Append the whole packets, and give where they end. Raises `_Damaged`, with a position and a reason."""
         raise NotImplementedError
 
     def _next_record(self, data: bytes, at: int) -> tuple[int, bool]:
-        """Where one may begin, and whether that is sure yet."""
+        """Where the next record may begin, and whether that is certain without more bytes."""
         raise NotImplementedError
 
 
@@ -171,9 +175,11 @@ class _Pcap(_Records):
     def _begin(self, data: bytes, at: int) -> int:
         order = _PCAP_ORDERS[data[at : at + 4]]
         magic, self._snap_length, link = Struct(f"{order}I12xII").unpack_from(data, at)
-        self._has_header, (self._ticks, self._size) = True, _PCAP_KINDS[magic]
-        self._unpack, self._link = Struct(f"{order}4I").unpack_from, link & 0xFFFF
-        self._check = 2 * (link >> 28) if link & 1 << 26 else 0
+        self._has_header = True
+        self._ticks, self._size = _PCAP_KINDS[magic]
+        self._unpack = Struct(f"{order}4I").unpack_from
+        self._link = link & 0xFFFF
+        self._check = 2 * (link >> 28) if link & 1 << 26 else 0  # the size of the frame check sequence
         return at + 24
 
     def _next_record(self, data: bytes, at: int) -> tuple[int, bool]:
@@ -222,14 +228,17 @@ class _Pcapng(_Records):
     def _begin_section(self, data: bytes, at: int) -> None:
         if (order := _SECTION_ORDERS.get(data[at + 8 : at + 12])) is None:
             raise _Damaged(at, "a section has no byte order")
-        self._order, self._two, self._interfaces = order, Struct(f"{order}II").unpack_from, list[_Interface]()
+        self._order = order
+        self._two = Struct(f"{order}II").unpack_from
+        self._interfaces: list[_Interface] = []
         self._heads = {_PACKET: Struct(f"{order}8x5I").unpack_from, _OLD_PACKET: Struct(f"{order}8xH2x4I").unpack_from}
 
     def _interface(self, body: bytes) -> _Interface:
         interface, at = _Interface(*Struct(f"{self._order}H2xI").unpack_from(body)), 8
         while at + 4 <= len(body):
             code, size = Struct(f"{self._order}HH").unpack_from(body, at)
-            value, at = body[at + 4 : at + 4 + size], at + 4 + size + -size % 4
+            value = body[at + 4 : at + 4 + size]
+            at += 4 + size + -size % 4
             if code == _TIME_RESOLUTION and value:
                 interface = interface._replace(ticks=(2 if value[0] & 0x80 else 10) ** (value[0] & 0x7F))
             elif code == _TIME_OFFSET:
@@ -258,7 +267,7 @@ class _Pcapng(_Records):
         for place in range(at + -(self._position + at) % 4, len(data) - 11, 4):
             if data.startswith(PCAPNG, place) and data[place + 8 : place + 12] in _SECTION_ORDERS:
                 return place, True
-            kind, size = self._two(data, place) if hasattr(self, "_two") else (0, 0)
+            kind, size = self._two(data, place) if hasattr(self, "_order") else (0, 0)
             if kind in (_PACKET, _SIMPLE_PACKET, _INTERFACE) and 16 <= size < 2 * CHUNK and size % 4 == 0:
                 if place + size > len(data):
                     return place, False

@@ -16,7 +16,10 @@ LATE = "too far out of order"
 
 
 class Conversation:
-    """Where only a handshake suggests that it is our protocol, its first frame must bear that out."""
+    """Decodes both directions, pairs replies with requests, and appends the results to `heard`.
+
+    `is_ours` is None while it is not known whether the connection speaks this protocol. The first frame decides.
+    """
 
     def __init__(
         self,

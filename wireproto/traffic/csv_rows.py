@@ -78,14 +78,15 @@ def _columns(node: n.Node, path: Path) -> Iterator[Path]:
         ):
             yield from _columns(inner, path)
         case _:
-            yield from filter(None, [path])
+            if path:
+                yield path
 
 
 def _cell(value: Any) -> Any:
     match value:
         case str():  # a spreadsheet would run a formula, and takes what follows an apostrophe as text
             is_formula = _FORMULA.match(value) and not _NUMBER.fullmatch(value)
-            return "'" * bool(is_formula) + printable(value, keep="\n")
+            return ("'" if is_formula else "") + printable(value, keep="\n")
         case {"hex": str(digits)} if len(value) == 1:
             return f"0x{digits}" if digits else ""
         case {"float": str(word)} if len(value) == 1:

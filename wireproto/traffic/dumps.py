@@ -34,19 +34,22 @@ class _Row(NamedTuple):
     offset: str
     data: bytes
     swapped: bytes | None
-    """Its bytes if its groups are little-endian, where its text fits that too."""
+    """Its bytes if its groups are little-endian, when its text column fits both byte orders."""
     is_little: bool
-    """Whether its text fits only that."""
+    """Whether its text column fits only little-endian groups."""
     width: int
-    """Of its groups, if the last may be padded."""
+    """The bytes in each group, if the last group may be padded with zeros; otherwise 1."""
     follows_repeat: bool
     is_in_hex: bool
-    """Whether its offset is sure to be."""
+    """Whether its offset is certainly hexadecimal."""
     text: str
 
 
 def begins_dump(first: str, second: Iterator[str]) -> bool:
-    """It takes the `second` line only if the first could be plain hex too. Raises `ValueError` if that is still so."""
+    """Whether `first` begins a dump. Raises `ValueError` if it could be either a dump or plain hex.
+
+    It takes a line from `second` only if the first leaves doubt, so that piped input is not held up.
+    """
     if _HEADING.match(first) or _FOOTER.match(first):
         return True
     if not (row := _ROW.match(first)) or not row[4]:
@@ -72,7 +75,7 @@ def begins_dump(first: str, second: Iterator[str]) -> bool:
 
 
 def read_dump(lines: Iterable[tuple[int, str]]) -> list[Block]:
-    """Raises `ValueError`."""
+    """The blocks of a dump, from its numbered lines. Raises `ValueError`."""
     blocks: list[list[_Row]] = []
     is_repeat, is_new, is_derived = False, True, False
     for number, line in lines:
@@ -102,13 +105,17 @@ def _row(number: int, match: re.Match[str], is_repeat: bool) -> _Row:
         data, width, has_text = readings.get(False, readings.get(True, b"")), 1, True
     else:
         data, width, has_text = _bytes_in(rest, number, is_in_order=bool(colon) or len(offset) == 4)
-    is_in_hex, is_little = bool(colon) or (has_text and len(offset) != 7), [*readings] == [True]
+    is_in_hex = bool(colon) or (has_text and len(offset) != 7)
+    is_little = [*readings] == [True]
     swapped = readings[True] if len(readings) == 2 else None
     return _Row(number, len(indent), offset, data, swapped, is_little, width, is_repeat, is_in_hex, rest)
 
 
 def _in_one_order(rows: list[_Row]) -> list[_Row]:
-    """A row of unprintable bytes fits both orders. Words of two bytes are taken as xxd and tcpdump print them."""
+    """Choose one byte order for all the rows, since a row of unprintable bytes fits both.
+
+    If no row decides it, groups of two bytes are big-endian, as xxd and tcpdump print them.
+    """
     if any(row.is_little for row in rows):
         return [row._replace(data=row.swapped or row.data) for row in rows]
     filled = [row for row in rows if row.data]
@@ -124,7 +131,7 @@ def _gaps_in(text: str) -> list[re.Match[str]]:
 
 
 def _by_its_text(text: str) -> dict[bool, bytes]:
-    """The bytes that a row's column of text bears out, by whether its groups are little-endian."""
+    """The readings of a row that agree with its text column, keyed by whether the groups are little-endian."""
     readings: dict[bool, bytes] = {}
     for gap in takewhile(lambda _: not readings, _gaps_in(text)):
         groups = re.split(r" +|-", text[: gap.start()])
@@ -140,7 +147,7 @@ def _by_its_text(text: str) -> dict[bool, bytes]:
 
 
 def _bytes_in(text: str, number: int, is_in_order: bool) -> tuple[bytes, int, bool]:
-    """Its bytes, the width of its groups, and whether it has text."""
+    """A row's bytes, the width of its groups, and whether it has a text column."""
     cuts = _gaps_in(text)
     has_text = bool(text) and not _GROUPS.fullmatch(text)
     if has_text and not cuts:
@@ -164,7 +171,7 @@ def _from_groups(groups: list[str], is_little: bool) -> bytes:
 
 
 def _joined(rows: list[_Row]) -> bytes:
-    """hexdump counts in hex and od in octal, and they look alike. Usually only one fits all the rows."""
+    """The bytes of a block. Its offsets may be hex, octal or decimal, but usually only one fits all the rows."""
     results = [_counted_in(radix, rows) for radix in ((16,) if rows[0].is_in_hex else (16, 8, 10))]
     readings = {result for result in results if isinstance(result, bytes)}
     if len(readings) > 1:
@@ -176,7 +183,7 @@ def _joined(rows: list[_Row]) -> bytes:
 
 
 def _counted_in(radix: int, rows: list[_Row]) -> bytes | _Row:
-    """Or the first row that does not fit."""
+    """The bytes of `rows` if their offsets are in `radix`, or else the first row that does not fit."""
     data, previous, first = bytearray(), rows[0], None
     for row in rows:
         try:

@@ -26,7 +26,7 @@ class Fragments:
     def add(
         self, key: Hashable, time: float, offset: int, data: bytes, length: int, is_last: bool, packets: int
     ) -> tuple[bytes, int, int] | None:
-        """Once it is whole: as much of its start as was captured, its length, and how many packets brought it."""
+        """Once the packet is whole: the part of it that was captured, its length, and its number of fragments."""
         if (pieces := self._waiting.get(key)) and (
             time - pieces.time > TIMEOUT or pieces.by_offset.get(offset, (data,))[0] != data
         ):
@@ -35,8 +35,10 @@ class Fragments:
             self._give_up(next(iter(self._waiting)))
         pieces = self._waiting.setdefault(key, _Pieces(time))
         pieces.time = time
-        pieces.held += length * (offset not in pieces.by_offset)
-        pieces.by_offset[offset], pieces.packets = (data, length), pieces.packets + packets
+        if offset not in pieces.by_offset:
+            pieces.held += length
+        pieces.by_offset[offset] = data, length
+        pieces.packets += packets
         pieces.size = offset + length if is_last else pieces.size
         if pieces.size is None or pieces.held < pieces.size:
             return None

@@ -35,7 +35,7 @@ def read_hex(stream: TextIO) -> Iterator[Block]:
 
 
 def _as_packets(blocks: list[Block]) -> list[Block]:
-    """If any is plainly a packet, all are."""
+    """If any block is recognised as a whole packet, give them all its link type."""
     link = next((found for block in blocks if (found := link_of(block.data)) is not None), None)
     return [block._replace(link=link) for block in blocks]
 
@@ -60,12 +60,14 @@ def _read_plain(pieces: Iterator[tuple[int, str]]) -> Iterator[Block]:
                 raise ValueError(f"line {number}: {DECIMALS}")
         if "," in text and "x" in text.lower() and re.search(r"(?:^|,)\s*[1-9]\d\d?\s*(?:,|$)", text):
             raise ValueError(f"line {number}: {DECIMALS}")
-        yield from filter(lambda block: block.data, [Block(_parse(text, number))])
-    yield from filter(lambda block: block.data, [Block(_parse(carried, number))])
+        if data := _parse(text, number):
+            yield Block(data)
+    if data := _parse(carried, number):
+        yield Block(data)
 
 
 def _safe_cut(text: str) -> int:
-    """Where part of a long line can end without parting a byte: before its last word, or at an even digit."""
+    """Where a long line can be cut without splitting a byte: before its last word, or at an even digit."""
     last_word = max(text.rfind(start) for start in (*SEPARATORS, "0x", "0X", "\\x"))
     return last_word if last_word > 0 else len(text) - 2 - len(text.lstrip(SEPARATORS)) % 2
 

@@ -37,7 +37,7 @@ _decode_line = msgspec.json.Decoder(Line).decode
 
 
 def to_lines(all_heard: Iterable[Heard]) -> bytes:
-    """Each must be a message."""
+    """A JSON line for each entry, which must be a message and not an error."""
     lines = []
     for heard in all_heard:
         message: Any = heard.entry

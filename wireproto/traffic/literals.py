@@ -38,17 +38,20 @@ def may_be_decimal(numbers: list[str]) -> bool:
 
 
 def _statements(text: str) -> Iterator[list[re.Match[str]]]:
-    """Each ends at a semicolon, or with a line that closes its value."""
+    """The tokens of each statement. One ends at a semicolon, or with a line that closes its value."""
     tokens, depth = list[re.Match[str]](), 0
     for token in (token for token in _TOKEN.finditer(text) if not token["comment"]):
         is_closed = bool(tokens) and not depth and (tokens[-1]["string"] or tokens[-1][0] in (")", "]", "}"))
         is_continued = token[0].startswith(('"', "="))
         if token[0] == ";" or (is_closed and not is_continued and "\n" in text[tokens[-1].end() : token.start()]):
-            yield from filter(None, [tokens])
+            if tokens:
+                yield tokens
             tokens = []
-        tokens += [token] * (token[0] != ";")
+        if token[0] != ";":
+            tokens.append(token)
         depth += _depth_of(token[0])
-    yield from filter(None, [tokens])
+    if tokens:
+        yield tokens
 
 
 def _depth_of(word: str) -> int:
@@ -59,7 +62,8 @@ def _statement(tokens: list[re.Match[str]]) -> list[Block]:
     words = [token[0] for token in tokens]
     start = words.index("=") + 1 if "=" in words else 0
     peer = re.search(r"\bpeer([01])_\d", " ".join(words[:start]))  # as Wireshark's Follow Stream names its arrays
-    value, is_server = tokens[start:], peer[1] == "1" if peer else None
+    is_server = peer[1] == "1" if peer else None
+    value = tokens[start:]
     if start and len(value) == 1 and value[0]["word"]:  # the length that `xxd -i` adds
         return []
     if "fromhex" in words:

@@ -10,8 +10,8 @@ from ..session.link import Clock, Link, Timer, UnreliableLink
 from .notation import format_message
 from .transcript import Entry, Transcript, explain, message_in
 
-IDLE = 600.0
-LAST_WAIT = 1.0  # for replies, from a link that cannot be told that its peer has closed
+IDLE = 600.0  # seconds with no datagram, after which a relay ends
+LAST_WAIT = 1.0  # seconds to wait for last replies, on a link that cannot be half-closed
 
 
 def describe_entry(entry: Entry) -> str:
@@ -26,7 +26,8 @@ class RelayEnd:
     other: "RelayEnd"
 
     def __init__(self, channel: Channel[Any], show: Callable[..., object], clock: Clock, closing: Lingering) -> None:
-        self._transcript, self._show, self._clock, self._closing = Transcript(channel), show, clock, closing
+        self._transcript = Transcript(channel)
+        self._show, self._clock, self._closing = show, clock, closing
         self.link: Link | None = None
         self.has_ended = False
         self._early: list[Callable[[Link], object]] = []
@@ -53,13 +54,15 @@ class RelayEnd:
         if self.link and not self.other.link:
             self.link.pause_reading()
         self._print(self._transcript.feed(data))
-        if patience := self._transcript.patience:
-            self._quiet = self._clock.call_later(patience, self._fall_silent)
+        self._watch_for_silence()
 
     def _fall_silent(self) -> None:
         self._print(self._transcript.fall_silent())
-        if patience := self._transcript.patience:
-            self._quiet = self._clock.call_later(patience, self._fall_silent)
+        self._watch_for_silence()
+
+    def _watch_for_silence(self) -> None:
+        if timeout := self._transcript.silence_timeout:
+            self._quiet = self._clock.call_later(timeout, self._fall_silent)
 
     @property
     def silence(self) -> float:
@@ -86,7 +89,11 @@ class RelayEnd:
         if self.other.has_ended:
             self.close_both()
         elif self.other.link is None or not self.other.link.traits.is_reliable:
-            self.other.act(lambda link: link.traits.is_reliable or self._clock.call_later(LAST_WAIT, self.close_both))
+            self.other.act(self._close_soon_if_unreliable)
+
+    def _close_soon_if_unreliable(self, link: Link) -> None:
+        if not link.traits.is_reliable:
+            self._clock.call_later(LAST_WAIT, self.close_both)
 
     def congested(self, is_congested: bool) -> None:
         self.other.act(lambda link: link.pause_reading() if is_congested else link.resume_reading())

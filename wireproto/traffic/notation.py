@@ -27,9 +27,8 @@ _WORD = re.compile(r"'[^']*'|\S+")
 
 
 def class_named(name: str, classes: Sequence[type[Message]]) -> type[Message]:
-    matches = [cls for cls in classes if cls.__name__ == name] or [
-        c for c in classes if c.__name__.lower() == name.lower()
-    ]
+    matches = [cls for cls in classes if cls.__name__ == name]
+    matches = matches or [cls for cls in classes if cls.__name__.lower() == name.lower()]
     if not matches:
         raise ValueError(f"no message is named {name!r}: use {', '.join(cls.__name__ for cls in classes)}")
     return matches[0]

@@ -13,8 +13,9 @@ NULL, ETHERNET, RAW, COOKED, COOKED_2 = 0, 1, 101, 113, 276
 IPV4, IPV6, BRIDGED, ANY_IP, PPP = 0x0800, 0x86DD, 0x6558, -1, -2
 MAX_LAYERS = 32
 
-# For each link type: where its EtherType is, or else what it carries; and where that starts.
+# For link types with an EtherType: where that is, and where the payload starts.
 _TYPED_LINKS = {ETHERNET: (12, 14), COOKED: (14, 16), COOKED_2: (0, 20)}
+# For the others: what the payload is, and where it starts.
 _PLAIN_LINKS = {NULL: (ANY_IP, 4), 108: (ANY_IP, 4), 9: (PPP, 0), 50: (PPP, 0)}
 _PLAIN_LINKS |= dict.fromkeys((12, 14, RAW, 228, 229), (ANY_IP, 0))
 _VLANS, _PPPOE, _MPLS, _ERSPAN = (0x8100, 0x88A8, 0x9100, 0x9200), 0x8864, 0x8847, 0x88BE
@@ -46,9 +47,10 @@ class Unwrapper:
     def __init__(self, account: Account) -> None:
         self._account, self._fragments = account, Fragments(account)
         self._count = 1
+        """How many captured packets the current one was joined from."""
 
     def unwrap(self, time: float, link: int, packet: bytes) -> Segment | None:
-        """None if the packet is accounted for, or is a fragment that waits for the rest."""
+        """The segment in `packet`. None if it has none, which is counted, or is a fragment that waits for the rest."""
         self._count = 1
         try:
             if place := _TYPED_LINKS.get(link):
@@ -76,7 +78,8 @@ class Unwrapper:
                 continue
             if packet[at] >> 4 == 4:
                 first, length, number, fragment, protocol, source, destination = _read_ipv4(packet, at)
-                end, at = at + length if length else len(packet), at + 4 * (first & 15)  # 0: the card was to split it
+                end = at + length if length else len(packet)  # the length is 0 under segmentation offload
+                at += 4 * (first & 15)
                 offset, has_more = 8 * (fragment & 0x1FFF), fragment & 0x2000
             elif packet[at] >> 4 == 6:
                 length, protocol, source, destination = _read_ipv6(packet, at)
@@ -111,7 +114,9 @@ class Unwrapper:
             elif protocol == _GRE:
                 flags, kind = Struct(">BxH").unpack_from(packet, at)
                 at += 4 + 4 * (flags & 0xB0).bit_count()  # a checksum, a key and a sequence number
-                kind, at = (BRIDGED, at + 8 * bool(flags & 0x10)) if kind == _ERSPAN else (kind, at)
+                if kind == _ERSPAN:
+                    kind = BRIDGED
+                    at += 8 if flags & 0x10 else 0  # type II has a sequence number, and a header of its own
             elif protocol in (4, 41):
                 kind = ANY_IP
             else:
@@ -127,8 +132,10 @@ def _inside_link_layer(kind: int, packet: bytes, at: int) -> tuple[int, int] | N
     if kind == _PPPOE:
         return PPP, at + 6
     if kind == PPP:
-        at += 2 * packet.startswith(b"\xff\3", at)
-        at += packet[at] == 0  # the protocol's number may be cut to one byte
+        if packet.startswith(b"\xff\3", at):  # the address and control bytes are optional
+            at += 2
+        if packet[at] == 0:  # and so is the protocol number's leading zero
+            at += 1
         return (ANY_IP, at + 1) if packet[at] in (0x21, 0x57) else None
     return (ANY_IP if packet[at + 2] & 1 else _MPLS, at + 4) if kind == _MPLS else None
 

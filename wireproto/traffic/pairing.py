@@ -20,24 +20,29 @@ class Request(msgspec.Struct, eq=False, gc=False):
     message: Any
     exchange: Exchange
     notes: int
-    """How many messages that need no reply were sent before it."""
+    """How many one-way messages, which need no reply, were sent before it."""
     rivals: tuple[float, ...] | None = None
-    """If others with its id were waiting too, when those that still may be were sent."""
+    """When the earlier requests with its id were sent that are still unanswered. None if it had no such duplicate."""
 
 
 class Pairing:
     """A reply that could answer either of two requests is paired with neither."""
 
     def __init__(self, protocol: AnyProtocol, numbers: Iterator[int], is_lossy: bool) -> None:
-        self._protocol, self._id, self._numbers = protocol, protocol.request_id or "", numbers
+        self._protocol, self._numbers = protocol, numbers
+        self._id = protocol.request_id or ""
         self._by_id: dict[Any, Request] = {}
         self._in_order: deque[Request] = deque(maxlen=MAX_WAITING)
         self._is_lossy = is_lossy or not protocol.must_refuse
         self.is_in_step = False
         """Whether every request and reply since the start has been seen."""
-        self._is_owed = self._is_pipelined = False
-        """Whether the next reply may be to a request that was not read, and whether requests may overlap."""
-        self._notes = self._notes_passed = 0
+        self._is_owed = False
+        """Whether the next reply may be to a request that was not read."""
+        self._is_pipelined = False
+        """Whether requests may overlap."""
+        self._notes = 0
+        self._notes_passed = 0
+        """How many of the one-way messages can no longer be what an error answers."""
         self._time = 0.0
 
     def ask(self, message: Any, time: float | None) -> Request | None:
@@ -73,9 +78,10 @@ class Pairing:
         return self._answer_in_order(reply) if self._in_order else None
 
     def lose_step(self, may_hide_a_request: bool = False) -> None:
-        """Something went by that was not read."""
+        """Some bytes could not be read, so order no longer shows which request a reply answers."""
         self._is_pipelined |= may_hide_a_request and bool(self._in_order)
-        self.is_in_step, self._is_owed = False, self._is_owed or may_hide_a_request
+        self._is_owed |= may_hide_a_request
+        self.is_in_step = False
         self._in_order.clear()
 
     def _answer_in_order(self, reply: Any) -> Request | None:

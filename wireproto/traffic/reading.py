@@ -9,14 +9,15 @@ from .account import counted
 from .transcript import Entry, Transcript, message_in
 
 MAX_CANDIDATES, MAX_PATCH = 8, 1 << 20
-CONVINCING = 4  # messages in a row, if no segment ends where a frame does
+CONVINCING = 4  # messages that confirm a candidate, if no segment ends where a frame does
 
 
 class _Candidate:
     """A guess at where a frame begins."""
 
     def __init__(self, transcript: Transcript, is_patched: bool = False) -> None:
-        self.transcript, self.position = transcript, transcript.decoder.position
+        self.transcript = transcript
+        self.position = transcript.decoder.position
         self._is_patched = is_patched
         """Whether its first frame has zeros in place of a gap, and serves only to find the second."""
         self.entries: list[Entry] = []
@@ -25,11 +26,15 @@ class _Candidate:
     def feed(self, data: bytes) -> None:
         entries = self.transcript.feed(data)
         if self._is_patched and entries:
-            entries, self.position, self._is_patched = entries[1:], self.transcript.first_stop, False
+            entries = entries[1:]
+            self.position = self.transcript.first_stop
+            self._is_patched = False
         self.entries += entries
         self.bad += sum(isinstance(entry, DecodeError) for entry in entries)
         self.good += sum(not isinstance(message_in(entry), DecodeError | Unknown) for entry in entries)
-        self.ends, self.segments = self.ends + (not self.transcript.decoder.missing), self.segments + 1
+        self.segments += 1
+        if not self.transcript.decoder.missing:
+            self.ends += 1
 
     @property
     def is_refuted(self) -> bool:
@@ -42,10 +47,11 @@ class _Candidate:
 
 
 class Reading:
-    """Its methods give entries, and sentences that say what was lost."""
+    """Decodes one direction. Its methods give entries, mixed with strings that say what the capture lacks."""
 
     def __init__(self, channel: Channel[Any]) -> None:
-        self.channel, self.time = channel, 0.0
+        self.channel = channel
+        self.time = 0.0
         self.transcript: Transcript | None = None
         """None until a frame's start is known."""
         self.skipped_segments = 0
@@ -76,28 +82,30 @@ class Reading:
         return entries
 
     def fall_silent(self, now: float) -> list[Any]:
-        decoder = self.transcript.decoder if self.transcript else None
-        is_over = decoder is not None and 0 < (decoder.patience or 0) < now - self.time
-        return self.transcript.flush() if self.transcript and is_over else []
+        if self.transcript and 0 < (self.transcript.decoder.patience or 0) < now - self.time:
+            return self.transcript.flush()
+        return []
 
     def gap(self, size: int) -> list[Any]:
         found = self._settle()
-        start, decoder = self._position, self.transcript.decoder if self.transcript else None
+        start = self._position
+        decoder = self.transcript.decoder if self.transcript else None
         self._to_skip = max(0, (decoder.certainly_missing if decoder else self._to_skip) - size)
         first = decoder.position if decoder else start
         if self.transcript and self._framer.is_checked:  # whole frames may wait behind a false start
             found += [entry for entry in self.transcript.finish() if not isinstance(entry, DecodeError)]
-        transcript, self._position = self.transcript, self._position + size
+        transcript = self.transcript
+        self._position += size
         self._lose(self._position)
         if transcript and self._to_skip and size <= MAX_PATCH and not self._framer.recovers:
             transcript.feed(bytes(size))
             transcript.unpair()
             self._candidates.append(_Candidate(transcript, is_patched=True))
-        with_them = f", and so is the frame that begins at byte {first}" * (first < start)
+        with_them = f", and so is the frame that begins at byte {first}" if first < start else ""
         return [*found, f"bytes {start} to {start + size - 1} are missing from the capture{with_them}"]
 
     def end(self, is_closed: bool) -> list[Any]:
-        """Unless its sender closed it, a last line may be cut short."""
+        """The stream ends. Unless its sender closed it, the capture may have cut a last line short."""
         found, transcript = self._settle(), self.transcript
         self._lose(self._position)
         if transcript is None:
@@ -105,11 +113,16 @@ class Reading:
         return found + (transcript.finish() if is_closed or self._framer.is_checked else transcript.cut_off())
 
     def _lose(self, position: int) -> None:
-        self.transcript, self._lost_at, self._segments, self._candidates = None, position, 0, []
+        self.transcript = None
+        self._lost_at = position
+        self._segments = 0
+        self._candidates = []
 
     def _seek(self, data: bytes, position: int, is_whole: bool) -> list[Any]:
+        """With no known frame start: try the start of each segment as one, until a candidate is confirmed."""
         skip = min(self._to_skip, len(data)) or self._tail_in(data, is_whole)
-        self._to_skip, self._segments = max(0, self._to_skip - skip), self._segments + 1
+        self._to_skip = max(0, self._to_skip - skip)
+        self._segments += 1
         for each in self._candidates:
             each.feed(data)
         if skip < len(data):
@@ -117,13 +130,18 @@ class Reading:
             candidate.feed(data[skip:])
             if self._framer.recovers:
                 return self._adopt(candidate)
-            self._candidates = [*self._candidates[:1], *self._candidates[1:][2 - MAX_CANDIDATES :], candidate]
+            self._candidates.append(candidate)
+            if len(self._candidates) > MAX_CANDIDATES:
+                del self._candidates[1]  # keep the oldest, which has lasted longest
         self._candidates = [each for each in self._candidates if not each.is_refuted]
         proved = next((each for each in self._candidates if each.is_proved), None)
         return self._adopt(proved) if proved else []
 
     def _tail_in(self, data: bytes, is_whole: bool) -> int:
-        """How much may be the end of a line. If its sender splits lines, only a checksum or a start can tell."""
+        """How many bytes to skip, as they may be the end of a line whose start is not in the capture.
+
+        None need be if a checksum or a start would expose such a line, or if the sender never splits its lines.
+        """
         end = self._framer.separator_at(data, 0)
         if not end or self._framer.is_checked or self.channel.framing.start:
             return 0
@@ -133,7 +151,7 @@ class Reading:
         return data.index(end) + len(end) if end in data else len(data)
 
     def _settle(self) -> list[Any]:
-        """No more will come to prove a candidate."""
+        """No more bytes will come to confirm a candidate, so take the first that has messages and no errors."""
         if self.transcript:
             return []
         best = next((each for each in self._candidates if each.good and not each.bad), None)
@@ -144,6 +162,8 @@ class Reading:
         return [*self._skipped(candidate.position, self._segments - candidate.segments), *candidate.entries]
 
     def _skipped(self, stop: int, segments: int) -> list[Any]:
-        size, start, self._lost_at = stop - self._lost_at, self._lost_at, stop
+        start, self._lost_at = self._lost_at, stop
         self.skipped_segments += segments
-        return [f"byte {start}: {counted(size, 'byte')} passed over, in which no frame is known to begin"] * (size > 0)
+        if stop <= start:
+            return []
+        return [f"byte {start}: {counted(stop - start, 'byte')} passed over, in which no frame is known to begin"]

@@ -9,11 +9,13 @@ from typing import NamedTuple
 from .conversation import LATE, Conversation
 from .packets import ACK, FIN, PUSH, RST, SYN
 
-PATIENCE = 1.0  # seconds of the capture, for a segment that is known to have arrived, or for one that may come first
-RESEND_TIME = 120.0  # and for one that may have been lost on its way
-MAX_HELD, OVERHEAD = 4 << 20, 200  # bytes, likewise; and what each segment counts for besides its own
-MAX_GAPS = 1024  # that are remembered
-MAX_OPENING = 8  # segments, before the first of them is taken to be the start
+# Times are in seconds of the capture.
+PATIENCE = 1.0  # to wait for a missing segment that was acknowledged, or that may precede the first one seen
+RESEND_TIME = 120.0  # to wait for one that was not acknowledged, and so may be sent again
+MAX_HELD = 4 << 20  # bytes held behind a missing segment, after which it is given up
+OVERHEAD = 200  # bytes that each held segment counts for, besides its data
+MAX_GAPS = 1024  # gaps remembered, to tell a late segment from a repeated one
+MAX_OPENING = 8  # with no SYN: segments held, before the earliest is taken to be the start
 WINDOW = 1 << 30  # no peer takes a segment that is further ahead
 _serials = count()
 
@@ -41,9 +43,10 @@ class _Half:
         self.has_syn = self.has_ended = False
         self.time = self.seen_at = -inf
         self.gaps: list[int] = []
-        """Where each begins and ends, in turn."""
+        """The start and the end of each gap, alternately."""
 
     def place(self, sequence: int) -> int:
+        """The offset of a 32-bit sequence number: of those that it could mean, the nearest to `offset`."""
         return self.offset + (sequence - (self.first or 0) - self.offset + (1 << 31) & 0xFFFFFFFF) - (1 << 31)
 
 
@@ -78,7 +81,7 @@ class Reassembly:
 
     def add(self, is_server: bool, time: float, sequence: int, acked: int, flags: int, data: bytes, size: int) -> None:
         half, other = self._halves[is_server], self._halves[not is_server]
-        if flags & RST:  # a peer heeds only one in just the right place. Data that is on its way may follow even that
+        if flags & RST:  # a peer accepts a reset only at the next sequence number, and data in flight may still follow
             self._is_reset |= half.first is None or 0 <= half.place(sequence) - half.offset <= half.has_ended
             return
         if half.first is None and size == 1 and not flags & (SYN | FIN | PUSH):  # a keepalive
@@ -108,7 +111,7 @@ class Reassembly:
         self.advance(-inf)
 
     def advance(self, now: float) -> None:
-        """Hand on what is in order, and what has waited long enough."""
+        """Deliver the segments that are in order, and those that have waited long enough."""
         while halves := sorted((half for half in self._halves if half.held), key=lambda half: half.held[0].serial):
             if ready := next(filter(self._is_ready, halves), None):
                 self._hand_on(ready)
@@ -136,7 +139,10 @@ class Reassembly:
         return sequence
 
     def _note_acknowledged(self, half: _Half, number: int) -> int | None:
-        """How much of `half` its receiver had. Some captures are made up, so none is believed until one has fitted."""
+        """The offset in `half` that `number` acknowledges, or None if it cannot be trusted.
+
+        Synthetic captures have arbitrary numbers, so none is trusted until one has matched the stream.
+        """
         if half.first is None:
             return None
         place = half.place(number)
@@ -149,6 +155,7 @@ class Reassembly:
         return place
 
     def _settle(self, half: _Half) -> None:
+        """Stop waiting for an earlier segment: reading begins at the first one held."""
         if half.origin is None and half.held:
             half.origin = half.offset = half.held[0].start
 
@@ -164,7 +171,7 @@ class Reassembly:
         return half.held_size > MAX_HELD or now - head.time > (RESEND_TIME if may_be_resent else PATIENCE)
 
     def _force(self, half: _Half) -> None:
-        """Stop waiting: what its first segment needs is not in the capture."""
+        """Stop waiting, and skip what the first held segment lacks: it is not in the capture."""
         other, acknowledged = self._halves[not half.is_server], half.held[0].acknowledged
         self._settle(half)
         self._settle(other)
@@ -178,7 +185,8 @@ class Reassembly:
 
     def _hand_on(self, half: _Half) -> None:
         start, _, time, data, length, _, is_last = heapq.heappop(half.held)
-        half.held_size, half.time = half.held_size - len(data) - OVERHEAD, max(time, half.time)
+        half.held_size -= len(data) + OVERHEAD
+        half.time = max(time, half.time)
         if start < (half.origin or 0) and length > 1 and not half.has_syn:
             self.conversation.note_late(half.is_server, time, min(length, (half.origin or 0) - start))
         elif length and (start + length <= half.offset or half.has_ended):

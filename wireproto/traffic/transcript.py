@@ -26,8 +26,10 @@ Entry: TypeAlias = Message | Verbatim | DecodeError
 
 
 class Heard(msgspec.Struct, gc=False):
+    """An entry, with where and when it was seen."""
+
     entry: Entry | str
-    """A string says what the capture lacks."""
+    """A message or an error; or a string that says what the capture lacks."""
     channel: Channel[Any]
     time: float | None = None
     connection: str | None = None
@@ -35,6 +37,7 @@ class Heard(msgspec.Struct, gc=False):
     exchange: int | None = None
     """The same number on a request and on its reply."""
     elapsed: float | None = None
+    """For a reply, the seconds since its request."""
 
 
 def message_in(entry: Entry) -> Any:
@@ -45,11 +48,14 @@ class Transcript:
     def __init__(self, channel: Channel[Any], from_start: bool = True, position: int = 0) -> None:
         self.channel = channel
         self.decoder = (channel if from_start else channel.at(channel.phases.midstream)).decoder()
-        self.decoder.position, self.is_lost = position, False
+        self.decoder.position = position
+        self.is_lost = False
         self._spans = self.decoder.record()
         self._opposite: Transcript | None = None
         self._first_span: Span
-        self._skipped = self._skipped_until = self._silences = 0
+        self._skipped = self._skipped_until = 0
+        self._silences = 0
+        """Since the last read: 1 after the short silence that flushes, and 2 after the long one that restarts."""
         self._is_explained = False
         """Whether an error stands for the bytes that are being skipped."""
 
@@ -61,7 +67,7 @@ class Transcript:
                 one.decoder.course.follow()
 
     def unpair(self) -> None:
-        """The other direction is no longer read, so it may have led anywhere."""
+        """The other direction is no longer read, so its messages may have changed the state unseen."""
         if self._opposite and (course := self.decoder.course):
             course.stop_following()
         self._opposite = None
@@ -74,11 +80,13 @@ class Transcript:
         return self._account(self.decoder.flush())
 
     @property
-    def patience(self) -> float | None:
-        """On a live link: the seconds of silence, after the last read or call, for which to call `fall_silent`."""
+    def silence_timeout(self) -> float | None:
+        """On a live link: the seconds of further silence after which to call `fall_silent`, if any."""
         if not self.decoder.missing or self._silences > 1:
             return None
-        return (not self._silences and self.decoder.patience) or (GAP if self.decoder.is_lossy else None)
+        if not self._silences and self.decoder.patience:
+            return self.decoder.patience
+        return GAP if self.decoder.is_lossy else None
 
     @property
     def first_stop(self) -> int:
@@ -95,7 +103,7 @@ class Transcript:
         return [*self._account(self.decoder.finish()), *self._garbage()]
 
     def cut_off(self) -> list[Entry]:
-        """As `finish`, where more may have followed: an unended line is no message."""
+        """As `finish`, for a capture that ends before its stream does: an unended line is then an error."""
         errors = self.decoder.discard()
         for error in errors:
             error.reason = "the capture ends inside a frame"
@@ -118,9 +126,12 @@ class Transcript:
                 self._skipped, self._skipped_until = self._skipped + len(span.data), span.start + len(span.data)
             return []
         if isinstance(error := span.items[0], DecodeError):
-            self.is_lost, self._is_explained, self._skipped = error.fatal, True, 0
+            self.is_lost = error.fatal
+            self._is_explained = True
+            self._skipped = 0
             return [error]
-        garbage, self._is_explained = self._garbage(), False
+        garbage = self._garbage()
+        self._is_explained = False
         return garbage + (span.items if self._encode_to(span.items, span.data) else list(self._one_by_one(span)))
 
     def _one_by_one(self, span: Span) -> Iterator[Entry]:
@@ -140,7 +151,7 @@ class Transcript:
         count, self._skipped = self._skipped, 0
         if not count or self._is_explained:
             return []
-        error = DecodeError(f"{count} byte{'s' * (count != 1)} skipped, to the next frame")
+        error = DecodeError(f"{count} {'byte' if count == 1 else 'bytes'} skipped, to the next frame")
         error.position = self._skipped_until - count
         return [error]
 

@@ -11,15 +11,15 @@ from .transcript import Entry, Transcript
 
 
 def watch(url: Url, channel: Channel[Any]) -> Iterator[list[Entry]]:
-    """Until the port has gone, which raises `OSError`."""
+    """Yield what each read or silence completes. Raises `OSError` when the port has gone."""
     transcript, heard = Transcript(channel, from_start=False), Collector()
     transcript.decoder.suit(is_datagram=False, is_reliable=False)
     port = PolledSerial(url, heard)
     try:
         while heard.error is None:
-            port.poll(transcript.patience or 3600)
+            port.poll(transcript.silence_timeout or 3600)
             reads = heard.take()
-            if not reads and transcript.patience:
+            if not reads and transcript.silence_timeout:
                 yield transcript.fall_silent()
             yield from map(transcript.feed, filter(None, reads))
         yield transcript.finish()
