@@ -54,7 +54,7 @@ from wireproto import (
     Word,
 )
 from wireproto.export import wireshark
-from wireproto.export.outline import _ModestDice
+from wireproto.export.outline import _ShortDice
 from wireproto.games.tictactoe import TicTacToe
 from wireproto.protocol.wire import channel
 from wireproto.testing.samples import invent_message
@@ -122,7 +122,7 @@ DEFAULTS_LEFT_OUT = {"reason", "top", "bottom", "transaction"}
 @pytest.mark.parametrize("protocol, text", [(p, text) for p in [*PROTOCOLS, Sink] for text in p.wires()])
 def test_every_message_across_segments(protocol, text, tmp_path):
     protocol = type("Same", (protocol,), {"port": protocol.port or 7, "name": protocol.name})
-    flow, dice = Flow(protocol.text_port if text else protocol.port), _ModestDice(Random(1))
+    flow, dice = Flow(protocol.text_port if text else protocol.port), _ShortDice(Random(1))
     packets, sent = flow.handshake(), []
     for side in ("client", "server"):
         sender = channel(protocol, side, text)

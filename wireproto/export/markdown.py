@@ -19,7 +19,7 @@ from ..session.limits import Limits
 from ..traffic.notation import format_message
 from .outline import MessageOutline, doc_of, outline
 from .seats import SEATS_SPEC
-from .wording import plural, rows, take_apart, words
+from .wording import plural, rows, split_fields, words
 
 MAX_ROWS = 3  # of hex, for one field
 LOOSE = (
@@ -190,9 +190,9 @@ def _annotated(protocol: AnyProtocol, message: MessageOutline, example: Message)
     envelope = framing.envelope if framing.envelope and framing.envelope.payload.construct is not MESSAGE else None
     header = header_of(example)
     payload = interpreter_for(message.cls).encode(example, header)
-    inside = take_apart(message.node, payload, header, "payload")
+    inside = split_fields(message.node, payload, header, "payload")
     pieces: list[tuple[str, bytes]] = []
-    for name, data in take_apart(envelope.node, frame, {}, "header") if envelope else [("", frame)]:
+    for name, data in split_fields(envelope.node, frame, {}, "header") if envelope else [("", frame)]:
         if name in ("payload", "header", "", *(envelope.paths["payload"] if envelope else ())) and payload in data:
             before, _, after = data.rpartition(payload) if payload else (data, b"", b"")
             pieces += [("length" if name == "payload" else name or "header", before), *inside, ("end", after)]

@@ -33,7 +33,7 @@ class MessageOutline(NamedTuple):
         return self.cls.__name__
 
 
-class _ModestDice(Dice):
+class _ShortDice(Dice):
     """Short, printable values."""
 
     def length(self, low: int, high: int, usual: int = 8) -> int:
@@ -43,7 +43,7 @@ class _ModestDice(Dice):
         return "".join(self.pick("abcdefghijklmnopqrstuvwxyz") for _ in range(length))
 
 
-class _PlainDice(_ModestDice):
+class _PlainDice(_ShortDice):
     """Values that a person might write. If those are refused, it takes any."""
 
     _refusals = _count = 0
@@ -71,7 +71,7 @@ def outline(protocol: AnyProtocol) -> list[MessageOutline]:
             first = [message for message in protocol.example if type(message) is cls][:1] or [
                 _with_known_values(message, protocol, sender) for message in _invent(sender, cls, _PlainDice, 1)
             ]
-            unique = {repr(example): example for example in [*first, *_invent(sender, cls, _ModestDice, 3)]}
+            unique = {repr(example): example for example in [*first, *_invent(sender, cls, _ShortDice, 3)]}
             messages.append(MessageOutline(cls, sides, describe(Nested(cls)), list(unique.values())))
     return messages
 

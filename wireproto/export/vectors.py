@@ -15,7 +15,7 @@ from ..traffic.json_values import to_json
 from .outline import outline
 
 FORMAT = 1
-SPOILERS = (mutations.out_of_range, mutations.empty, mutations.cut, mutations.bad_utf8, mutations.other_type)
+MUTATIONS = (mutations.out_of_range, mutations.empty, mutations.cut, mutations.bad_utf8, mutations.other_type)
 
 
 def export(protocol: AnyProtocol) -> str:
@@ -26,7 +26,7 @@ def export(protocol: AnyProtocol) -> str:
             sender = channel(protocol, side, text).suiting(message.cls)
             place = {"wire": "text" if text else "framed", "from": side}
             if protocol.table.declared and not sender.phases.is_plain:
-                place["state"] = sender.phases.home(message.cls).states[0]
+                place["state"] = sender.phases.point_for(message.cls).states[0]
             for example in message.examples:
                 data = sender.encode(example)
                 fields = to_json(sender.decode(data))
@@ -38,9 +38,9 @@ def export(protocol: AnyProtocol) -> str:
 
 
 def _refused(sender: Channel[Any], examples: list[Message]) -> Iterator[tuple[bytes, DecodeError]]:
-    for example in examples if sender.framing.shows_damage else ():
+    for example in examples if sender.framing.detects_corruption else ():
         specimen = mutations.Specimen(sender, example, Random(type(example).__name__))
-        for data in [*(mutate(specimen) for mutate in SPOILERS), sender.encode(example)[:-1]]:
+        for data in [*(mutate(specimen) for mutate in MUTATIONS), sender.encode(example)[:-1]]:
             decoder = sender.decoder()
             match decoder.feed(data) + decoder.finish():
                 case [DecodeError() as error]:

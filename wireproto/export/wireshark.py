@@ -11,8 +11,8 @@ from construct import ProcessXor, swapbitsinbytes, swapbytes
 from construct.expr import BinExpr, ExprMixin, UniExpr
 from construct.expr import Path as This
 
-from ..framing.base import Framer, Framing, Repertoire
-from ..framing.envelope import vagueness
+from ..framing.base import Framer, Framing, MessageSet
+from ..framing.envelope import trial_order
 from ..protocol.declaration import SIDES, AnyProtocol
 from ..protocol.phases import Phases, Point
 from ..schema import nodes as n
@@ -101,29 +101,31 @@ class _Tables:
 
         table: dict[str, Any] = {"anywhere": choices(phases.framers(phases.midstream))}
         if follows_states:
-            table["by_state"] = {state: choices(phases.framers(Point((state,), True, True))) for state in phases.places}
-            table["opening"] = choices(phases.framers(phases.start)) if phases.openers else None
-        return table | {"framings": [self._framing(framer.framing, framer.repertoire) for framer in numbers]}
+            table["by_state"] = {
+                state: choices(phases.framers(Point((state,), True, True))) for state in phases.by_state
+            }
+            table["opening"] = choices(phases.framers(phases.start)) if phases.opening_messages else None
+        return table | {"framings": [self._framing(framer.framing, framer.message_set) for framer in numbers]}
 
-    def _framing(self, framing: Framing, repertoire: Repertoire) -> dict[str, Any]:
-        classes = list(repertoire.messages)
+    def _framing(self, framing: Framing, message_set: MessageSet) -> dict[str, Any]:
+        classes = list(message_set.messages)
         if framing.envelope:
-            classes.sort(key=lambda cls: (is_wildcard(cls), vagueness(cls)))
+            classes.sort(key=lambda cls: (is_wildcard(cls), trial_order(cls)))
         table = framing.dissection()
         if "frame" in table:
             table["frame"] = self.node(table["frame"], "frame")
         if "parts" in table:
             carried = {part: [cls for cls in classes if framing.carrier(cls) is part] for part in table["parts"]}
             table["parts"] = [
-                self._framing(part, repertoire._replace(messages=tuple(own))) for part, own in carried.items()
+                self._framing(part, message_set._replace(messages=tuple(own))) for part, own in carried.items()
             ]
         return table | {
             "start": framing.start or None,
             "max_size": framing.max_size,
             "messages": [cls.__name__ for cls in classes],
-            "rivals": {cls.__name__: True for cls in classes if cls in repertoire.rivals},
-            "tolerant": repertoire.delivers_unknown,
-            "extensible": repertoire.extensible or None,
+            "rivals": {cls.__name__: True for cls in classes if cls in message_set.ambiguous},
+            "tolerant": message_set.delivers_unknown,
+            "extensible": message_set.extensible or None,
         }
 
     def field(self, path: str, kind: str, labels: Any = None) -> str:

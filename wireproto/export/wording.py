@@ -154,7 +154,7 @@ def rows(node: n.Node, prefix: str = "", bits: bool = False) -> Iterator[tuple[s
             yield from rows(child, below, bits or isinstance(node, n.Bitwise))
 
 
-def take_apart(node: n.Node, data: bytes, parameters: dict[str, Any], whole: str) -> list[tuple[str, bytes]]:
+def split_fields(node: n.Node, data: bytes, parameters: dict[str, Any], whole: str) -> list[tuple[str, bytes]]:
     """The bytes of each of a struct's fields. Anything else is one piece, named `whole`."""
     if type(node) is not n.Group or roams(node):
         return [(whole, data)]

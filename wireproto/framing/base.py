@@ -13,7 +13,7 @@ from .envelope import Envelope
 
 UNDECIDED, TOO_LARGE = 0, -1
 """Why a scan stopped. A positive value instead is the position up to which it needs bytes."""
-SHOWN = 64  # bytes that an error quotes from a frame whose end is not known
+EXCERPT_SIZE = 64  # bytes that an error quotes from a frame whose end is not known
 
 Scan: TypeAlias = Callable[[bytes, int, list[Any]], tuple[int, int]]
 
@@ -36,22 +36,22 @@ class Step(NamedTuple):
     """Where to go on from."""
     needed: int = 0
     """If the frame is incomplete, the position up to which bytes are needed."""
-    is_lost: bool = False
+    is_out_of_sync: bool = False
     """Whether the next frame's start is unknown. With no error, these bytes are plain noise."""
 
 
-def lost(error: DecodeError | None, start: int) -> Step:
+def out_of_sync(error: DecodeError | None, start: int) -> Step:
     """The bytes at `start` are no frame, so the next one must be searched for."""
-    return Step(error, start + 1, is_lost=True)
+    return Step(error, start + 1, is_out_of_sync=True)
 
 
-class Repertoire(NamedTuple):
+class MessageSet(NamedTuple):
     """The messages that one framer reads, and how strictly."""
 
     messages: tuple[type[Message], ...]
     delivers_unknown: bool = False
     extensible: bool = False
-    rivals: frozenset[type[Message]] = frozenset()
+    ambiguous: frozenset[type[Message]] = frozenset()
     """Messages that share a tag, and that only the state tells apart. A frame that fits two of them is an error."""
 
 
@@ -66,24 +66,24 @@ class Framing:
     bare_ending: bytes | None = None
     """The line ending that a client leaves off its goodbye, for servers that expect none."""
     needs_datagrams = False
-    shows_damage = True
+    detects_corruption = True
     """Whether a corrupted message is sure to give an error."""
     envelope: Envelope | None = None
 
-    def framer(self, repertoire: Repertoire) -> "Framer":
+    def framer(self, message_set: MessageSet) -> "Framer":
         raise NotImplementedError
 
-    def objection(self, cls: type[Message], is_alone: bool) -> str | None:
+    def why_unfit(self, cls: type[Message], is_alone: bool) -> str | None:
         """Why this framing cannot carry `cls`, or None. `is_alone` says that it has no other message to carry."""
-        return self.envelope.objection(cls, is_alone) if self.envelope else None
+        return self.envelope.why_unfit(cls, is_alone) if self.envelope else None
 
     def key(self, cls: type[Message]) -> Hashable:
         """What identifies `cls` on the wire, such as its tag. Messages with one key could be taken for each other."""
         return cls.__tag__ if "type" in self.fields else None
 
-    def clash(self, first: type[Message], second: type[Message]) -> str | None:
+    def why_ambiguous(self, first: type[Message], second: type[Message]) -> str | None:
         """Why two messages with the same key cannot be told apart, or None if they can."""
-        return self.envelope.clash(first, second) if self.envelope else None
+        return self.envelope.why_ambiguous(first, second) if self.envelope else None
 
     def carrier(self, cls: type[Message]) -> "Framing":
         """The part of this framing that `cls` travels in."""
@@ -118,7 +118,7 @@ class Framer:
     """The seconds of silence that may end an incomplete message."""
     quiet_until_ended = False
     """Whether `quiet` applies only until the peer has sent a real line ending."""
-    is_typed = False
+    is_human_text = False
     """Whether these are lines as people type them."""
     measure: Callable[[bytearray, int], Generator[int, None, int]] | None = None
     """For frames with no length: yields how far the growing buffer must reach, until a frame is whole."""
@@ -128,20 +128,20 @@ class Framer:
     """Whether frames have a checksum."""
     filler = b""
     """Bytes that mean nothing between frames."""
-    opening = b""
+    leading_delimiter = b""
     """The delimiter, if it is sent before each frame as well as after it."""
-    smallest = 1
+    min_frame_size = 1
     """Noise of fewer bytes than this cannot have been a frame."""
 
-    def __init__(self, framing: Framing, repertoire: Repertoire) -> None:
+    def __init__(self, framing: Framing, message_set: MessageSet) -> None:
         # Padding after a message is ignored, just as appended fields are.
-        is_padded = framing.envelope is not None and framing.envelope.room is not None
+        is_padded = framing.envelope is not None and framing.envelope.padded_size is not None
         self.framing = framing
-        self.repertoire = repertoire._replace(extensible=repertoire.extensible or is_padded)
+        self.message_set = message_set._replace(extensible=message_set.extensible or is_padded)
         self.max_size, self.needs_datagrams = framing.max_size, framing.needs_datagrams
-        self.messages, self.delivers_unknown = repertoire.messages, repertoire.delivers_unknown
+        self.messages, self.delivers_unknown = message_set.messages, message_set.delivers_unknown
 
-    def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
+    def step_slowly(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
         """The slow path: read what a scan stopped at, for the reason `why`, and say what is wrong with it."""
         raise NotImplementedError
 
@@ -151,7 +151,7 @@ class Framer:
         stop, why = self.scan_one(data, start, found)
         if found or (why > 0 and not ending):
             return Step(found[0], stop) if found else Step(None, start, why)
-        return self.judge(data, start, why, ending)
+        return self.step_slowly(data, start, why, ending)
 
     def separator_at(self, data: bytes, start: int) -> bytes | None:
         """Bytes whose arrival may complete the frame at `start`, before `needed` is reached."""
@@ -169,7 +169,7 @@ class Framer:
         """The message or error in the frame that `probe` found, or None if that was a false start."""
         raise NotImplementedError
 
-    def is_settled(self, data: bytes) -> bool:
+    def ends_at_silence(self, data: bytes) -> bool:
         """Whether a silence after `data` is reason enough to stop waiting for more."""
         return True
 
@@ -189,7 +189,7 @@ class Framer:
         """As `wrap`, with fewer checks and perhaps another tag, so that the fuzzer can frame a bad payload."""
         raise NotImplementedError
 
-    def may_mistake(self, cls: type[Message]) -> bool:
+    def may_be_misread(self, cls: type[Message]) -> bool:
         """Whether a frame of `cls` could be read as another message."""
         carrier, key = self.framing.carrier(cls), self.framing.key(cls)
         others = [other for other in self.messages if other is not cls and self.framing.carrier(other) is carrier]
@@ -217,7 +217,7 @@ def find_start(data: bytes, word: bytes, start: int) -> int:
     return next(at for at in range(max(start, len(data) - len(word) + 1), len(data) + 1) if word.startswith(data[at:]))
 
 
-def choose(candidates: Sequence[type[Message]], rivals: frozenset[type[Message]], read: Callable[[Any], Any]) -> Any:
+def choose(candidates: Sequence[type[Message]], ambiguous: frozenset[type[Message]], read: Callable[[Any], Any]) -> Any:
     """The message that `read` gives for the first of `candidates` that fits.
 
     Raises `DecodeError` if two ambiguous ones fit. If none fits, raises the error of the one that got furthest.
@@ -226,7 +226,7 @@ def choose(candidates: Sequence[type[Message]], rivals: frozenset[type[Message]]
     errors: list[DecodeError] = []
     for cls in candidates:
         try:
-            if not found or (cls in rivals and type(found[0]) in rivals):
+            if not found or (cls in ambiguous and type(found[0]) in ambiguous):
                 found.append(read(cls))
         except DecodeError as error:
             errors.append(error)

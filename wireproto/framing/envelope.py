@@ -66,11 +66,11 @@ class Envelope:
         self.has_varying_trail = _varies_after(outer_path)
         self._varies_after_payload = _varies_after(inner_path)
         box = sized[-1] if sized and isinstance(sized[-1], n.Sized) and type(sized[-1].length) is int else None
-        self.room = box.length - n.min_size(box.inner) if isinstance(box, n.Sized) else None
+        self.padded_size = box.length - n.min_size(box.inner) if isinstance(box, n.Sized) else None
         """If each payload is padded to one size: that size."""
         self.is_checked = any(isinstance(node, n.Checksum) for node in n.walk(self.node))
         self.sync = _sync_word(self.node)
-        self.can_state = _length_check(self.extent)
+        self.length_can_express = _length_check(self.extent)
         """For a length in other units than bytes: a function that says whether it can express a payload's size."""
         self._check(is_whole)
 
@@ -91,7 +91,7 @@ class Envelope:
             branch[last] = values[name]
         return tree
 
-    def objection(self, cls: type[Message], is_alone: bool) -> str | None:
+    def why_unfit(self, cls: type[Message], is_alone: bool) -> str | None:
         name, header, body = cls.__name__, cls.__layout__.header, describe(Nested(cls))
         if "type" not in self.fields and not is_alone and cls.__tag__ is not None:
             return "the frame has no field 'type', so its messages can have no tags"
@@ -115,13 +115,13 @@ class Envelope:
 
     def size_needed(self, cls: type[Message]) -> int | None:
         """The one size that a payload of `cls` may have, if padding would be read as part of it."""
-        return None if self.room is None or _delimits_itself(describe(Nested(cls))) else self.room
+        return None if self.padded_size is None or _delimits_itself(describe(Nested(cls))) else self.padded_size
 
-    def clash(self, first: type[Message], second: type[Message]) -> str | None:
-        first, second = sorted((first, second), key=vagueness)
+    def why_ambiguous(self, first: type[Message], second: type[Message]) -> str | None:
+        first, second = sorted((first, second), key=trial_order)
         (least, is_fixed), (other_least, is_other_fixed) = (n.size_range(describe(Nested(c))) for c in (first, second))
         takes_its_sizes = (is_other_fixed and least == other_least) if is_fixed else least <= other_least
-        if _can_refuse(first) or not (takes_its_sizes or self.is_inline or self.trim_zeros or self.room):
+        if _has_constraints(first) or not (takes_its_sizes or self.is_inline or self.trim_zeros or self.padded_size):
             return None
         names = f"{first.__name__} and {second.__name__}"
         if "type" not in self.fields:
@@ -154,12 +154,12 @@ class Envelope:
             raise DeclarationError("an optional or greedy field of a frame must be inside what its length counts")
 
 
-def vagueness(cls: type[Message]) -> tuple[bool, bool]:
+def trial_order(cls: type[Message]) -> tuple[bool, bool]:
     """A sort key for messages with one tag: first those with constraints, then those of a fixed size."""
-    return not _can_refuse(cls), n.fixed_size(describe(Nested(cls))) is None
+    return not _has_constraints(cls), n.fixed_size(describe(Nested(cls))) is None
 
 
-def _can_refuse(cls: type[Message]) -> bool:
+def _has_constraints(cls: type[Message]) -> bool:
     """Whether `cls` has a constant or a check, so that bytes of the right size may still not fit it."""
     return any(
         isinstance(part, n.Const | n.Check | n.Validated | n.Text) or (isinstance(part, n.Labelled) and not part.open)
@@ -258,13 +258,13 @@ def _length_check(extent: n.Node | None) -> Callable[[int], bool] | None:
     overhead = n.min_size(extent.inner) + (n.min_size(extent.prefix) if extent.counts_itself else 0)
 
     @lru_cache(1024)
-    def can_state(size: int) -> bool:
+    def length_can_express(size: int) -> bool:
         try:
             return bool(prefix.parse(prefix.build(size + overhead)) == size + overhead)
         except Exception:
             return True  # building the frame will say what is wrong, if anything is
 
-    return can_state
+    return length_can_express
 
 
 def _is_open_ended(node: n.Node) -> bool:

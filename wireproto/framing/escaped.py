@@ -8,7 +8,7 @@ from ..codec.source import Source
 from ..errors import DecodeError
 from ..schema import nodes as n
 from ..schema.message import Message
-from .base import SHOWN, UNDECIDED, Ending, Framer, Framing, Repertoire, Step, find_start, lost
+from .base import EXCERPT_SIZE, UNDECIDED, Ending, Framer, Framing, MessageSet, Step, find_start, out_of_sync
 from .frames import Frames
 from .plain import PlainFramer
 from .stuffing import Stuffing
@@ -25,8 +25,8 @@ class Escaped(Framing):
         self.frames, self.stuffing, self.start = frames, stuffing, stuffing.delimiter
         self.max_size, self.fields, self.envelope = frames.max_size, frames.fields, frames.envelope
 
-    def framer(self, repertoire: Repertoire) -> Framer:
-        return _EscapedFramer(self, repertoire)
+    def framer(self, message_set: MessageSet) -> Framer:
+        return _EscapedFramer(self, message_set)
 
     def describe(self) -> Iterator[str | n.Node]:
         yield from self.frames.describe()
@@ -40,27 +40,27 @@ class Escaped(Framing):
 class _EscapedFramer(Framer):
     recovers = True
 
-    def __init__(self, framing: Escaped, repertoire: Repertoire) -> None:
-        super().__init__(framing, repertoire)
+    def __init__(self, framing: Escaped, message_set: MessageSet) -> None:
+        super().__init__(framing, message_set)
         envelope = framing.frames.envelope
-        self._inner = PlainFramer(framing, envelope, repertoire)
+        self._inner = PlainFramer(framing, envelope, message_set)
         self._stuffing, self._start = framing.stuffing, framing.start
-        self._reach = 2 * self._inner.longest  # every byte may be escaped
+        self._reach = 2 * self._inner.max_frame_size  # every byte may be escaped
         self.is_checked = envelope.is_checked
-        self.smallest = n.min_size(envelope.node)
+        self.min_frame_size = n.min_size(envelope.node)
         self.scan, self.scan_one = partial(self._scan, False), partial(self._scan, True)
 
     def _scan(self, once: bool, data: bytes, start: int, found: list[Any]) -> tuple[int, int]:
-        while start < len(data) and isinstance((step := self.judge(data, start, UNDECIDED, None)).item, Message):
+        while start < len(data) and isinstance((step := self.step_slowly(data, start, UNDECIDED, None)).item, Message):
             found.append(step.item)
             start = step.stop
             if once:
                 break
         return start, UNDECIDED
 
-    def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
+    def step_slowly(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
         if not self._start.startswith(data[start : start + len(self._start)]):
-            return lost(None, start)
+            return out_of_sync(None, start)
         first = start + len(self._start)
         next_start = data.find(self._start, first, first + self._reach)
         stuffed = data[first : next_start if next_start >= 0 else first + self._reach]
@@ -69,8 +69,8 @@ class _EscapedFramer(Framer):
         if step.needed and next_start < 0 and is_all and not ending:
             return Step(None, start, len(data) + step.needed - len(frame))
         if step.needed:
-            return lost(DecodeError("the frame is cut short", frame[: 16 * SHOWN], len(frame)), start)
-        if step.is_lost:
+            return out_of_sync(DecodeError("the frame is cut short", frame[: 16 * EXCERPT_SIZE], len(frame)), start)
+        if step.is_out_of_sync:
             return step._replace(stop=start + 1)
         size = step.stop  # grows to the frame's size with its escapes
         while (short := step.stop - len(self._unstuffed(stuffed[:size])[0])) > 0:
@@ -93,11 +93,11 @@ class _EscapedFramer(Framer):
         return find_start(data, self._start, start)
 
     def probe(self, data: bytes, start: int) -> int:
-        step = self.judge(data, start, UNDECIDED, None)
-        return 0 if step.is_lost else step.needed or step.stop
+        step = self.step_slowly(data, start, UNDECIDED, None)
+        return 0 if step.is_out_of_sync else step.needed or step.stop
 
     def verify(self, data: bytes, start: int, stop: int) -> Step | None:
-        return self.judge(data, start, UNDECIDED, None)
+        return self.step_slowly(data, start, UNDECIDED, None)
 
     def generate_encoder(self, source: Source, cls: type[Message]) -> str:
         return f"{source.bind(self._escape, 'escape')}({self._inner.generate_encoder(source, cls)})"

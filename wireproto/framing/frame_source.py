@@ -17,14 +17,14 @@ from ..schema.describe import describe
 from ..schema.message import Message, Unknown, is_wildcard
 from ..schema.reads import Steps
 from ..schema.shapes import roams
-from .base import TOO_LARGE, UNDECIDED, Repertoire, Scan
-from .envelope import Envelope, parts_of, vagueness
+from .base import TOO_LARGE, UNDECIDED, MessageSet, Scan
+from .envelope import Envelope, parts_of, trial_order
 
 MIN_RUN = 8  # like frames in a row, for `_read_run` to pay
 _INFALLIBLE = (n.Integer, n.Float, n.Boolean, n.Blob, n.Bitwise, n.Bits, n.Group, n.Padded, n.Nothing)
 
 
-def generate_scan(envelope: Envelope, repertoire: Repertoire, recovers: bool, once: bool) -> Scan:
+def generate_scan(envelope: Envelope, message_set: MessageSet, recovers: bool, once: bool) -> Scan:
     """A `Framer.scan`. With `recovers`, it leaves an incomplete frame to the slow path, as it may be a false start."""
     source = Source()
     lead = max(envelope.lead, 1)
@@ -33,7 +33,7 @@ def generate_scan(envelope: Envelope, repertoire: Repertoire, recovers: bool, on
         with source.block("try:"), source.block(f"while frame + {lead} <= {ALL}:"):
             if envelope.sync:  # on a mixed wire this is common, and an exception would cost more than a frame
                 source.add(f"if data[frame] != {envelope.sync[0]}: break")
-            reader = _FrameReader(source, envelope, repertoire, "frame")
+            reader = _FrameReader(source, envelope, message_set, "frame")
             reader.too_large = f"return frame, {TOO_LARGE}"
             reader.too_short = f"return frame, {UNDECIDED if recovers else '{end}'}"
             end = source.simple(reader.read_frame(), "stop")
@@ -73,25 +73,25 @@ def _read_run(source: Source, envelope: Envelope, cls: type[Message], end: str) 
         source.add(f"{end} = run.end()")
 
 
-def generate_decode(envelope: Envelope, repertoire: Repertoire, otherwise: Callable[[Any], Any]) -> Any:
+def generate_decode(envelope: Envelope, message_set: MessageSet, otherwise: Callable[[Any], Any]) -> Any:
     """A function from one whole frame to its message. It calls `otherwise` for any frame that it cannot accept."""
     source = Source()
     with source.accepting("decode", "data", otherwise):
         source.add(f"{ALL} = len(data)")
-        reader = _FrameReader(source, envelope, repertoire, "0")
+        reader = _FrameReader(source, envelope, message_set, "0")
         source.reject_if(f"{reader.read_frame()} != {ALL}")
         for _, message in reader.read_messages():
             source.add(f"return {message}")
     return source.compile("decode")
 
 
-def generate_skim(envelope: Envelope) -> Callable[[bytes, int], tuple[int, Any, int]]:
+def generate_peek(envelope: Envelope) -> Callable[[bytes, int], tuple[int, Any, int]]:
     """A function that reads only a header, and gives the frame's end, type and stated length, or raises."""
     source = Source()
-    with source.block("def skim(data, frame):"):
+    with source.block("def peek(data, frame):"):
         source.add(f"{ALL} = len(data)")
-        _Skimmer(source, envelope, Repertoire(()), "frame").read_frame()
-    return source.compile("skim")  # type: ignore[no-any-return]
+        _HeaderReader(source, envelope, MessageSet(()), "frame").read_frame()
+    return source.compile("peek")  # type: ignore[no-any-return]
 
 
 def generate_check(envelope: Envelope) -> Callable[[bytes, int], None]:
@@ -99,31 +99,31 @@ def generate_check(envelope: Envelope) -> Callable[[bytes, int], None]:
     source = Source()
     with source.block("def check(data, frame):"):
         source.add(f"{ALL} = len(data)")
-        _FrameReader(source, envelope, Repertoire(()), "frame").read_frame()
+        _FrameReader(source, envelope, MessageSet(()), "frame").read_frame()
     return source.compile("check")  # type: ignore[no-any-return]
 
 
 @cache
-def generate_measure(envelope: Envelope, repertoire: Repertoire) -> Any:
+def generate_measure(envelope: Envelope, message_set: MessageSet) -> Any:
     """A generator that reads a frame from a growing buffer. It yields how far it needs bytes, and returns the end."""
     source = Source()
     with source.block("def measure(data, frame):"):
-        reader = _Measurer(source, envelope, repertoire._replace(rivals=frozenset()), "frame", GROWING)
+        reader = _Measurer(source, envelope, message_set._replace(ambiguous=frozenset()), "frame", GROWING)
         source.add(f"return {reader.read_frame()}")
         source.add("yield")
     return source.compile("measure")
 
 
-def by_tag(envelope: Envelope, repertoire: Repertoire) -> tuple[dict[Any, list[type[Message]]], list[type[Message]]]:
+def by_tag(envelope: Envelope, message_set: MessageSet) -> tuple[dict[Any, list[type[Message]]], list[type[Message]]]:
     """The classes for each tag, in the order to try them; and those that take any tag, which are tried last."""
     tagged: dict[Any, list[type[Message]]] = {}
-    for cls in repertoire.messages:
+    for cls in message_set.messages:
         if not is_wildcard(cls):
             tagged.setdefault(cls.__tag__ if "type" in envelope.fields else None, []).append(cls)
-    wildcards = [cls for cls in repertoire.messages if is_wildcard(cls)]
+    wildcards = [cls for cls in message_set.messages if is_wildcard(cls)]
     for classes in [*tagged.values(), wildcards]:
         if len(classes) > 1:
-            classes.sort(key=vagueness)
+            classes.sort(key=trial_order)
     return tagged, wildcards
 
 
@@ -143,9 +143,9 @@ def always_fits(envelope: Envelope) -> bool:
 class _FrameReader(Reader):
     too_large = too_short = "raise Rejected"
 
-    def __init__(self, source: Source, envelope: Envelope, repertoire: Repertoire, start: str, end: str = ALL) -> None:
+    def __init__(self, source: Source, envelope: Envelope, message_set: MessageSet, start: str, end: str = ALL) -> None:
         super().__init__(source, start, end, {})
-        self.envelope, self.repertoire, self.frame = envelope, repertoire, start
+        self.envelope, self.message_set, self.frame = envelope, message_set, start
         self.header: dict[str, Value] = {}
         self.payload_span = "", ""
         self._extent_stop = ""
@@ -157,7 +157,7 @@ class _FrameReader(Reader):
 
     def read_frame(self) -> str:
         """Generate code that finds the header's values and the payload. Gives code for where the frame ends."""
-        if self.envelope.is_inline and any(map(_may_try_again, parts_of(self.repertoire.messages))):
+        if self.envelope.is_inline and any(map(_may_try_again, parts_of(self.message_set.messages))):
             self._defer_if_cut()
         self.open_budget(self.envelope.node)
         self.read(self.envelope.node, [])
@@ -172,7 +172,7 @@ class _FrameReader(Reader):
     def _defer_if_cut(self) -> None:
         """Leave an incomplete frame to the slow path, or its missing bytes would make the next option be tried."""
         if self.envelope.is_inline and self.cursor.end != GROWING:
-            measure = self.source.bind(generate_measure(self.envelope, self.repertoire), "measure")
+            measure = self.source.bind(generate_measure(self.envelope, self.message_set), "measure")
             self.source.defer_if(f"next({measure}(data, {self.frame}), 0)")
 
     def read_messages(self) -> Iterator[tuple[type[Message] | None, str]]:
@@ -186,19 +186,19 @@ class _FrameReader(Reader):
             yield from self._choices(self._read_payload)
 
     def _choices(self, read: Callable[[type[Message], bool], str]) -> Iterator[tuple[type[Message] | None, str]]:
-        source, repertoire = self.source, self.repertoire
-        tagged, wildcards = by_tag(self.envelope, repertoire)
+        source, message_set = self.source, self.message_set
+        tagged, wildcards = by_tag(self.envelope, message_set)
         tag = self.header["type"].code if "type" in self.header else "None"
         options = list(tagged.values())
         for index in source.choose(tag, list(tagged)):
             candidates = (options[index] if index < len(options) else []) + wildcards
             with source.temporary_names():
-                if not candidates and repertoire.delivers_unknown and not self.envelope.is_inline:
+                if not candidates and message_set.delivers_unknown and not self.envelope.is_inline:
                     yield None, f"{source.bind(Unknown, 'record')}({tag}, {self.header['payload'].code})"
-                elif not candidates or repertoire.rivals.intersection(candidates):
+                elif not candidates or message_set.ambiguous.intersection(candidates):
                     source.add("raise Unsure")
                 elif len(candidates) == 1 and index < len(options):
-                    yield candidates[0], read(candidates[0], not repertoire.extensible)
+                    yield candidates[0], read(candidates[0], not message_set.extensible)
                 else:
                     self._first_that_fits(candidates, read, is_known=index < len(options))
                     yield None, "message"
@@ -289,7 +289,7 @@ class _Measurer(_FrameReader):
         """No check is needed: the cursor has already waited for these bytes."""
 
 
-class _Skimmer(_FrameReader):
+class _HeaderReader(_FrameReader):
     """Returns as soon as the length is known."""
 
     def _check_length(self, length: str, end: str) -> None:

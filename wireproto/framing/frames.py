@@ -5,7 +5,7 @@ from typing import Any
 
 from ..errors import DeclarationError
 from ..schema import nodes as n
-from .base import Framer, Framing, Repertoire
+from .base import Framer, Framing, MessageSet
 from .envelope import FRAME, Envelope
 from .noisy import NoisyFramer
 from .plain import PlainFramer
@@ -34,8 +34,8 @@ class Frames(Framing):
         if resync and not self.start:
             raise DeclarationError("resync=True needs a sync word: a Const as the frame's first field")
 
-    def framer(self, repertoire: Repertoire) -> Framer:
-        return (NoisyFramer if self.recovers else PlainFramer)(self, self.envelope, repertoire)
+    def framer(self, message_set: MessageSet) -> Framer:
+        return (NoisyFramer if self.recovers else PlainFramer)(self, self.envelope, message_set)
 
     def describe(self) -> Iterator[str | n.Node]:
         yield self.envelope.node

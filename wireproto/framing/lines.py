@@ -13,8 +13,8 @@ from ..errors import DeclarationError, DecodeError, EncodeError
 from ..schema.message import Message
 from ..schema.template import BEFORE_BODY, BLANKS, Spelling
 from ..schema.text import Body
-from .base import SHOWN, UNDECIDED, Ending, Framer, Framing, Repertoire, Step, choose, find_start, lost
-from .text import codecs_for, objection_to, shape_of, template_of, unrecognised
+from .base import EXCERPT_SIZE, UNDECIDED, Ending, Framer, Framing, MessageSet, Step, choose, find_start, out_of_sync
+from .text import codecs_for, shape_of, template_of, unrecognised, why_unfit_for_text
 
 _HEX = re.compile(rb"\W?[0-9A-Fa-f]{2,}")
 
@@ -47,13 +47,13 @@ class Lines(Framing):
         self.is_text = end in (b"\n", b"\r\n")
         self.bare_ending = end if quiet else None
 
-    def framer(self, repertoire: Repertoire) -> Framer:
-        return _LineFramer(self, repertoire)
+    def framer(self, message_set: MessageSet) -> Framer:
+        return _LineFramer(self, message_set)
 
-    def objection(self, cls: type[Message], is_alone: bool) -> str | None:
+    def why_unfit(self, cls: type[Message], is_alone: bool) -> str | None:
         if self.checksum and _counted_spellings(cls):
             return f"{cls.__name__} has a Body, which a line's checksum would not cover"
-        return objection_to(cls, needs_template=not is_alone)
+        return why_unfit_for_text(cls, needs_template=not is_alone)
 
     def key(self, cls: type[Message]) -> Hashable:
         return shape_of(cls)
@@ -83,22 +83,22 @@ class Lines(Framing):
 class _LineFramer(Framer):
     quiet_until_ended = True
 
-    def __init__(self, lines: Lines, repertoire: Repertoire) -> None:
-        super().__init__(lines, repertoire)
+    def __init__(self, lines: Lines, message_set: MessageSet) -> None:
+        super().__init__(lines, message_set)
         self.quiet, self._end, self._start, self._checksum = lines.quiet, lines.end, lines.start, lines.checksum
         self._separator = b"\n" if lines.is_text else lines.end
         self._return = b"\r" if lines.is_text else b""
         self._blanks = None if lines.is_text else b""  # between binary delimiters, a blank is data
         self._checksum_size = len(lines.checksum(b"")) if lines.checksum else 0
         self._reach = lines.max_size + len(self._return + self._separator)
-        self._codecs = codecs_for(repertoire)
-        self._counted = [_Counted(cls, spelling) for cls in self.messages for spelling in _counted_spellings(cls)]
+        self._codecs = codecs_for(message_set)
+        self._counted = [_LineWithBody(cls, spelling) for cls in self.messages for spelling in _counted_spellings(cls)]
         self._plain = [cls for cls in self.messages if not _counted_spellings(cls)]
         self.recovers = not self._counted  # after noise, the bytes of a body could be taken for lines
         self.is_checked = bool(lines.checksum)
-        self.is_typed = lines.is_text and not lines.start
+        self.is_human_text = lines.is_text and not lines.start
         self.filler = b" \t\r\n\v\f" if lines.is_text else lines.end
-        self.smallest = len(lines.start) + 1
+        self.min_frame_size = len(lines.start) + 1
         self.scan, self.scan_one = partial(self._scan, False), partial(self._scan, True)
 
     # Reading
@@ -125,10 +125,10 @@ class _LineFramer(Framer):
                 break
         return start, UNDECIDED
 
-    def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
+    def step_slowly(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
         if not self._start.startswith(data[start : start + len(self._start)]):
             is_blank = data[start : start + 1] in self._return + self._separator
-            return Step(None, start + 1) if is_blank else lost(None, start)
+            return Step(None, start + 1) if is_blank else out_of_sync(None, start)
         stop = data.find(self._separator, start, start + self._reach)
         line = data[start : stop if stop >= 0 else start + self._reach].removesuffix(self._return)
         partial_ending = 0 if stop >= 0 or ending else len(self._separator) - 1  # these bytes may begin the ending
@@ -136,16 +136,18 @@ class _LineFramer(Framer):
             reason = f"the line is over the limit of {self.max_size} bytes"
             error = DecodeError(reason, data[start : start + self.max_size + 1], self.max_size)
             error.is_oversized = True
-            return lost(error, start)
-        if stop < 0 and (not ending or (ending is Ending.GAP and self.is_typed)):  # a person may be typing
+            return out_of_sync(error, start)
+        if stop < 0 and (not ending or (ending is Ending.GAP and self.is_human_text)):  # a person may be typing
             return Step(None, start, max(start + self.max_size, len(data)) + 1)
         if stop < 0 and ending is Ending.GAP:
-            return lost(DecodeError(f"{ending.value} inside a line", line, len(line)), start)
+            return out_of_sync(DecodeError(f"{ending.value} inside a line", line, len(line)), start)
         after = stop + len(self._separator) if stop >= 0 else len(data)
         if not line.strip(self._blanks):
             return Step(None, after)
         if (payload := self._unwrap(line)) is None:
-            return lost(DecodeError("the line's checksum is wrong", line, len(line) - self._checksum_size), start)
+            return out_of_sync(
+                DecodeError("the line's checksum is wrong", line, len(line) - self._checksum_size), start
+            )
         return self._with_body(payload, data, start, after, ending) or Step(self._read(payload), after)
 
     def separator_at(self, data: bytes, start: int) -> bytes | None:
@@ -158,8 +160,8 @@ class _LineFramer(Framer):
         payload = line[len(self._start) : stop]
         if stop < len(self._start) or not line.startswith(self._start):
             return None
-        is_sound = not self._checksum or (digest := self._checksum(payload)) == line[stop:]
-        return payload if is_sound or (_HEX.fullmatch(digest) and digest.upper() == line[stop:].upper()) else None
+        is_valid = not self._checksum or (digest := self._checksum(payload)) == line[stop:]
+        return payload if is_valid or (_HEX.fullmatch(digest) and digest.upper() == line[stop:].upper()) else None
 
     def _with_body(self, line: bytes, data: bytes, start: int, first: int, ending: Ending | None) -> Step | None:
         """Read `line` together with its body, which begins at `first`. None if the line announces no body."""
@@ -170,10 +172,10 @@ class _LineFramer(Framer):
             cls, size = next((each.cls, size) for each in announced if (size := each.size(text)) is not None)
         except StopIteration:
             reason = f"expected {announced[0].spelling.text!r}, so the size of the body is not known"
-            is_another = (other := self._read_quickly(line)) is not None and _has_keyword(type(other))
-            return None if is_another else lost(DecodeError(reason, line), start)
+            is_other_message = (other := self._read_quickly(line)) is not None and _has_keyword(type(other))
+            return None if is_other_message else out_of_sync(DecodeError(reason, line), start)
         except ValueError as error:
-            return lost(DecodeError(str(error), line), start)
+            return out_of_sync(DecodeError(str(error), line), start)
         stop = first + size
         # If the line ended in CRLF, so must the body. Otherwise a count one too large would take in the CR.
         has_return = data.startswith(self._return, stop) or data.endswith(self._return + self._separator, start, first)
@@ -187,7 +189,9 @@ class _LineFramer(Framer):
                 if ending and after > len(data)
                 else f"no line ending follows {size} bytes"
             )
-            return lost(DecodeError(reason, data[start : min(after, first + SHOWN)], first - start), start)
+            return out_of_sync(
+                DecodeError(reason, data[start : min(after, first + EXCERPT_SIZE)], first - start), start
+            )
         try:
             return Step(self._codecs[cls].decode(b"".join((line, BEFORE_BODY, data[first:stop]))), after)
         except DecodeError as error:
@@ -197,7 +201,7 @@ class _LineFramer(Framer):
         try:
             for read in self._readers:
                 if (message := read(line)) is not None:
-                    return None if type(message) in self.repertoire.rivals else message
+                    return None if type(message) in self.message_set.ambiguous else message
         except (ValueError, DecodeError):
             pass
         return None
@@ -206,12 +210,12 @@ class _LineFramer(Framer):
         if (message := self._read_quickly(line)) is not None:
             return message  # type: ignore[no-any-return]
         if not self._plain:
-            return unrecognised(self.repertoire, line)
+            return unrecognised(self.message_set, line)
         try:
-            return choose(self._plain, self.repertoire.rivals, lambda cls: self._codecs[cls].decode(line))  # type: ignore[no-any-return]
+            return choose(self._plain, self.message_set.ambiguous, lambda cls: self._codecs[cls].decode(line))  # type: ignore[no-any-return]
         except DecodeError as error:
             is_near_miss = error.path or len(self.messages) == 1 or not error.message_type
-            return error if is_near_miss else unrecognised(self.repertoire, line)
+            return error if is_near_miss else unrecognised(self.message_set, line)
 
     @cached_property
     def _readers(self) -> list[Callable[[bytes], Any]]:
@@ -239,10 +243,10 @@ class _LineFramer(Framer):
     def verify(self, data: bytes, start: int, stop: int) -> Step | None:
         if not self._start:
             return Step(None, stop)
-        step = self.judge(data, start, UNDECIDED, None)
-        return None if step.is_lost or not (self.is_checked or isinstance(step.item, Message)) else step
+        step = self.step_slowly(data, start, UNDECIDED, None)
+        return None if step.is_out_of_sync or not (self.is_checked or isinstance(step.item, Message)) else step
 
-    def is_settled(self, data: bytes) -> bool:
+    def ends_at_silence(self, data: bytes) -> bool:
         return self.quiet is not None
 
     # Writing
@@ -280,11 +284,11 @@ class _LineFramer(Framer):
         return payload, rest
 
     def _reads_back(self, data: bytes, payload: bytes, message: Message) -> bool:
-        item = self.judge(data, 0, UNDECIDED, Ending.EOF).item if self._counted else self._read(payload)
+        item = self.step_slowly(data, 0, UNDECIDED, Ending.EOF).item if self._counted else self._read(payload)
         return type(item) is type(message)
 
 
-class _Counted:
+class _LineWithBody:
     """One form of a line that a body follows."""
 
     def __init__(self, cls: type[Message], spelling: Spelling) -> None:

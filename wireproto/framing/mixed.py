@@ -9,7 +9,7 @@ from ..codec.source import Source
 from ..errors import DeclarationError, DecodeError, EncodeError
 from ..schema import nodes as n
 from ..schema.message import Message, Unknown
-from .base import UNDECIDED, Ending, Framer, Framing, Repertoire, Step, lost
+from .base import UNDECIDED, Ending, Framer, Framing, MessageSet, Step, out_of_sync
 from .lines import Lines
 from .recovery import ends_in_a_frame
 from .text import template_of
@@ -32,22 +32,22 @@ class Mixed(Framing):
         if sum(one.startswith(other) for one in starts for other in starts) > len(starts):
             raise DeclarationError("the parts of Mixed must begin differently")
 
-    def framer(self, repertoire: Repertoire) -> Framer:
-        return _MixedFramer(self, repertoire)
+    def framer(self, message_set: MessageSet) -> Framer:
+        return _MixedFramer(self, message_set)
 
     def carrier(self, cls: type[Message]) -> Framing:
         is_line = cls.__tag__ is None and template_of(cls) is not None
         parts = sorted(self.parts, key=lambda part: isinstance(part, Lines) != is_line)
-        return next((part for part in parts if not part.objection(cls, is_alone=False)), parts[0])
+        return next((part for part in parts if not part.why_unfit(cls, is_alone=False)), parts[0])
 
-    def objection(self, cls: type[Message], is_alone: bool) -> str | None:
-        return self.carrier(cls).objection(cls, is_alone=False)
+    def why_unfit(self, cls: type[Message], is_alone: bool) -> str | None:
+        return self.carrier(cls).why_unfit(cls, is_alone=False)
 
     def key(self, cls: type[Message]) -> Hashable:
         return self.carrier(cls), self.carrier(cls).key(cls)
 
-    def clash(self, first: type[Message], second: type[Message]) -> str | None:
-        return self.carrier(first).clash(first, second)
+    def why_ambiguous(self, first: type[Message], second: type[Message]) -> str | None:
+        return self.carrier(first).why_ambiguous(first, second)
 
     def describe(self) -> Iterator[str | n.Node]:
         yield f"There are {len(self.parts)} kinds of frame, in any order. Their first bytes tell them apart."
@@ -61,28 +61,28 @@ class Mixed(Framing):
 class _MixedFramer(Framer):
     filler = b" \t\r\n"
 
-    def __init__(self, mixed: Mixed, repertoire: Repertoire) -> None:
-        super().__init__(mixed, repertoire)
+    def __init__(self, mixed: Mixed, message_set: MessageSet) -> None:
+        super().__init__(mixed, message_set)
         self._mixed = mixed
         self._framers: dict[Framing, Framer] = {}
         for part in mixed.parts:
             carried = tuple(cls for cls in self.messages if mixed.carrier(cls) is part)
-            self._framers[part] = part.framer(repertoire._replace(messages=carried))
-        self._marked = [(part.start, framer) for part, framer in self._framers.items() if part.start]
+            self._framers[part] = part.framer(message_set._replace(messages=carried))
+        self._with_start = [(part.start, framer) for part, framer in self._framers.items() if part.start]
         self._by_first_byte = {
-            word[0]: [each for each in self._marked if each[0][0] == word[0]] for word, _ in self._marked
+            word[0]: [each for each in self._with_start if each[0][0] == word[0]] for word, _ in self._with_start
         }
         self._bare = next((framer for part, framer in self._framers.items() if not part.start), None)
         """The framer of the lines that have no `start`, if there are any."""
-        starts = [re.escape(word) for word, _ in self._marked]
-        cut_starts = [re.escape(word[:size]) + rb"\Z" for word, _ in self._marked for size in range(1, len(word))]
+        starts = [re.escape(word) for word, _ in self._with_start]
+        cut_starts = [re.escape(word[:size]) + rb"\Z" for word, _ in self._with_start for size in range(1, len(word))]
         self._find_start = re.compile(b"|".join(starts)).search
         line_starts = [rb"(?<=\n)."] if self._bare else []
         self._find_candidate = re.compile(b"|".join([*starts, *cut_starts, *line_starts])).search
         self.recovers = all(framer.recovers for framer in self._framers.values())
         self.is_checked = any(framer.is_checked for framer in self._framers.values())
-        self.quiet = min((framer.quiet for _, framer in self._marked if framer.quiet), default=None)
-        self.smallest = min(framer.smallest for framer in self._framers.values())
+        self.quiet = min((framer.quiet for _, framer in self._with_start if framer.quiet), default=None)
+        self.min_frame_size = min(framer.min_frame_size for framer in self._framers.values())
         self.scan, self.scan_one = partial(self._scan, False), partial(self._scan, True)
 
     def _framer_at(self, data: bytes, start: int) -> Framer | None:
@@ -101,15 +101,15 @@ class _MixedFramer(Framer):
             start = stop
         return start, UNDECIDED
 
-    def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
+    def step_slowly(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
         if (framer := self._framer_at(data, start)) is None:
-            return Step(None, start + 1) if data[start] in b"\r\n" else lost(None, start)
+            return Step(None, start + 1) if data[start] in b"\r\n" else out_of_sync(None, start)
         if framer is not self._bare:
-            return framer.judge(data, start, why, ending)
+            return framer.step_slowly(data, start, why, ending)
         if stop := self._interruption(data, start):
             text = data[start:stop]
             return Step(DecodeError("text with no line ending", text, len(text)) if text.strip() else None, stop)
-        step = framer.judge(data, start, why, ending)
+        step = framer.step_slowly(data, start, why, ending)
         return step._replace(needed=len(data) + 1) if step.needed else step
 
     def _interruption(self, data: bytes, start: int) -> int:
@@ -133,12 +133,12 @@ class _MixedFramer(Framer):
     def verify(self, data: bytes, start: int, stop: int) -> Step | None:
         if (framer := self._framer_at(data, start)) is not self._bare:
             return framer.verify(data, start, stop) if framer else None
-        item = (step := self.judge(data, start, UNDECIDED, None)).item
+        item = (step := self.step_slowly(data, start, UNDECIDED, None)).item
         return step if type(item) in self.messages else None  # with no checksum, trust only a line that decodes
 
-    def is_settled(self, data: bytes) -> bool:
+    def ends_at_silence(self, data: bytes) -> bool:
         framer = self._framer_at(data, 0)
-        return bool(framer and framer.is_settled(data)) or ends_in_a_frame(self, data)
+        return bool(framer and framer.ends_at_silence(data)) or ends_in_a_frame(self, data)
 
     def generate_encoder(self, source: Source, cls: type[Message]) -> str:
         framer = self._framers[self._mixed.carrier(cls)]

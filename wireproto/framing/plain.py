@@ -10,83 +10,83 @@ from ..codec.runtime import Unsure
 from ..codec.source import Source
 from ..errors import DecodeError
 from ..schema.message import Message
-from .base import SHOWN, TOO_LARGE, Ending, Framer, Framing, Repertoire, Scan, Step, lost
+from .base import EXCERPT_SIZE, TOO_LARGE, Ending, Framer, Framing, MessageSet, Scan, Step, out_of_sync
 from .envelope import Envelope
+from .frame_codec import FrameCodec
 from .frame_source import generate_measure, generate_scan
-from .opener import Opener
 
 MAX_OVERHEAD = 65_535  # bytes of a frame that are not payload
 
 
 class PlainFramer(Framer):
-    def __init__(self, frames: Framing, envelope: Envelope, repertoire: Repertoire) -> None:
-        super().__init__(frames, repertoire)
-        self.envelope, self.opener = envelope, Opener(envelope, self.repertoire)
+    def __init__(self, frames: Framing, envelope: Envelope, message_set: MessageSet) -> None:
+        super().__init__(frames, message_set)
+        self.envelope, self.frame_codec = envelope, FrameCodec(envelope, self.message_set)
         overhead = self.envelope.lead + self.envelope.trail if self.envelope.is_inline else MAX_OVERHEAD
-        self.longest = self.max_size + overhead
+        self.max_frame_size = self.max_size + overhead
 
     @cached_property
     def scan(self) -> Scan:  # type: ignore[override]
-        return generate_scan(self.envelope, self.repertoire, self.recovers, once=False)
+        return generate_scan(self.envelope, self.message_set, self.recovers, once=False)
 
     @cached_property
     def scan_one(self) -> Scan:  # type: ignore[override]
-        return generate_scan(self.envelope, self.repertoire, self.recovers, once=True)
+        return generate_scan(self.envelope, self.message_set, self.recovers, once=True)
 
     @cached_property
     def measure(self) -> Any:  # type: ignore[override]
-        return generate_measure(self.envelope, self.repertoire) if self.envelope.is_inline else None
+        return generate_measure(self.envelope, self.message_set) if self.envelope.is_inline else None
 
     def decoding(self, otherwise: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        return self.opener.decoding(otherwise)
+        return self.frame_codec.decoding(otherwise)
 
     def generate_encoder(self, source: Source, cls: type[Message]) -> str:
-        return self.opener.generate_encoder(source, cls)
+        return self.frame_codec.generate_encoder(source, cls)
 
     def wrap(self, payload: bytes, message: Message) -> bytes:
         self.check_size(payload, message)
-        return self.opener.wrap(payload, message)
+        return self.frame_codec.wrap(payload, message)
 
     def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
-        return self.opener.wrap(payload, message, tag)
+        return self.frame_codec.wrap(payload, message, tag)
 
-    def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
+    def step_slowly(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
         if not self.envelope.sync.startswith(found := data[start : start + len(self.envelope.sync)]):
             reason = f"a frame begins with {self.envelope.sync.hex(' ')}, not {found.hex(' ')}"
-            return lost(DecodeError(reason, found), start)
+            return out_of_sync(DecodeError(reason, found), start)
         if why == TOO_LARGE:
-            return lost(self.opener.too_large(data[start : start + self.envelope.lead]), start)
-        if self.measure and (needed := self._measured(data, start)) > min(len(data), start + self.longest):
+            return out_of_sync(self.frame_codec.too_large(data[start : start + self.envelope.lead]), start)
+        if self.measure and (needed := self._measured(data, start)) > min(len(data), start + self.max_frame_size):
             return self._incomplete(data, start, needed, ending)
         stream = Arriving(data, start)
         try:
-            fields = self.opener.parse(stream)
+            fields = self.frame_codec.parse(stream)
         except Incomplete as incomplete:
             return self._incomplete(data, start, max(why, start + incomplete.needed), ending)
         except Exception as cause:
-            frame = data[start : start + min(stream.tell(), 16 * SHOWN)]
+            frame = data[start : start + min(stream.tell(), 16 * EXCERPT_SIZE)]
             error = cause if isinstance(cause, DecodeError) else decode_error(cause, frame)
             error.data = frame
-            return lost(error, start)
+            return out_of_sync(error, start)
         frame = data[start : start + stream.tell()]
         if len(fields["payload"]) > self.max_size and not self.envelope.is_transformed:
-            return lost(self.opener.too_large(frame[:SHOWN]), start)
-        return Step(self.opener.open(frame, fields), start + len(frame))
+            return out_of_sync(self.frame_codec.too_large(frame[:EXCERPT_SIZE]), start)
+        return Step(self.frame_codec.read_message(frame, fields), start + len(frame))
 
     def _measured(self, data: bytes, start: int) -> int:
         """Where the frame ends, or if it is incomplete, how far it needs bytes. 0 if it is invalid."""
         try:
-            return next(generate_measure(self.envelope, self.repertoire)(data, start))  # type: ignore[no-any-return]
+            return next(generate_measure(self.envelope, self.message_set)(data, start))  # type: ignore[no-any-return]
         except StopIteration as whole:
             return whole.value  # type: ignore[no-any-return]
         except (Exception, Unsure):
             return 0
 
     def _incomplete(self, data: bytes, start: int, needed: int, ending: Ending | None) -> Step:
-        if needed - start > self.longest:
-            return lost(self.opener.too_large(data[start : start + SHOWN]), start)
+        if needed - start > self.max_frame_size:
+            return out_of_sync(self.frame_codec.too_large(data[start : start + EXCERPT_SIZE]), start)
         if not ending:
             return Step(None, start, needed)
         have = len(data) - start
         reason = f"{ending.value} inside a frame, after {have} of its {needed - start} or more bytes"
-        return lost(DecodeError(reason, data[start : start + 16 * SHOWN], have), start)
+        return out_of_sync(DecodeError(reason, data[start : start + 16 * EXCERPT_SIZE], have), start)

@@ -1,7 +1,7 @@
 """Finding the next frame after noise, with one error for each burst, and in linear time."""
 
 from ..errors import DecodeError
-from .base import SHOWN, Ending, Framer, Step, lost
+from .base import EXCERPT_SIZE, Ending, Framer, Step, out_of_sync
 
 # A false start may claim to be large, and checking it costs that much. Larger ones draw on a budget.
 FREE_SIZE = 1024
@@ -18,7 +18,7 @@ class Recovery:
 
     def __init__(self, max_size: int) -> None:
         self.in_burst = False
-        self.wary_until = 0
+        self.suspect_until = 0
         """The furthest end of a false frame. Checking any frame that begins before it draws on the budget."""
         self.began = 0
         """Where the latest burst began."""
@@ -28,21 +28,21 @@ class Recovery:
         """The burst so far, until it has been reported."""
         self._credit = self._most_credit = CREDIT_IN_FRAMES * max_size
 
-    def is_wary(self, position: int) -> bool:
-        return self.in_burst or position < self.wary_until
+    def is_suspect(self, position: int) -> bool:
+        return self.in_burst or position < self.suspect_until
 
     def begin(self, framer: Framer, step: Step, data: bytes, start: int, base: int) -> Step:
         """Begin a burst at `start`. Gives `step`, with the burst's error if it is time to report that."""
         self.in_burst, self.began = True, base + start
         self._noise = None if step.item else b""
         if framer.is_checked:
-            self.wary_until = max(self.wary_until, base + min(framer.probe(data, start), len(data)))
+            self.suspect_until = max(self.suspect_until, base + min(framer.probe(data, start), len(data)))
         return step._replace(item=step.item or self._report(framer, data[start : step.stop]))
 
-    def vet(self, framer: Framer, data: bytes, start: int, base: int) -> Step | None:
+    def skip_if_over_budget(self, framer: Framer, data: bytes, start: int, base: int) -> Step | None:
         """Treat the frame at `start` as noise if checking it would pass the budget. Otherwise None."""
         stop = framer.probe(data, start)
-        return None if stop > len(data) or self._affords(stop - start, base + start) else lost(None, start)
+        return None if stop > len(data) or self._affords(stop - start, base + start) else out_of_sync(None, start)
 
     def hunt(self, framer: Framer, data: bytes, start: int, base: int, ending: Ending | None) -> Step:
         """The frame at `start`; or else how far the noise goes, with the burst's error if it is time to report that."""
@@ -59,9 +59,9 @@ class Recovery:
                         return step
                     self._credit += stop - at  # it will be checked again
                     break
-                self.wary_until = max(self.wary_until, base + stop)
+                self.suspect_until = max(self.suspect_until, base + stop)
             at += 1
-        return Step(self._report(framer, data[start : min(at, start + SHOWN)]), at, needed)
+        return Step(self._report(framer, data[start : min(at, start + EXCERPT_SIZE)]), at, needed)
 
     def _affords(self, size: int, position: int) -> bool:
         if size <= FREE_SIZE:
@@ -78,9 +78,9 @@ class Recovery:
         if self._noise is None:
             return None
         self._noise += more
-        if len(self._noise) < min(framer.smallest, SHOWN):
+        if len(self._noise) < min(framer.min_frame_size, EXCERPT_SIZE):
             return None
-        error, self._noise = DecodeError("noise, where a frame should begin", self._noise[:SHOWN]), None
+        error, self._noise = DecodeError("noise, where a frame should begin", self._noise[:EXCERPT_SIZE]), None
         return error
 
 

@@ -11,9 +11,9 @@ from ..codec.source import Source
 from ..errors import DecodeError, EncodeError
 from ..schema import nodes as n
 from ..schema.message import Message
-from .base import SHOWN, UNDECIDED, Ending, Framer, Framing, Repertoire, Step, find_start
+from .base import EXCERPT_SIZE, UNDECIDED, Ending, Framer, Framing, MessageSet, Step, find_start
 from .envelope import Envelope
-from .opener import Opener
+from .frame_codec import FrameCodec
 from .stuffing import Stuffing
 
 QUIET = 0.05  # seconds of silence that end a burst of noise
@@ -38,8 +38,8 @@ class Delimited(_Whole):
         super().__init__(construct, max_size)
         self.stuffing = stuffing
 
-    def framer(self, repertoire: Repertoire) -> Framer:
-        return _DelimitedFramer(self, repertoire)
+    def framer(self, message_set: MessageSet) -> Framer:
+        return _DelimitedFramer(self, message_set)
 
     def describe(self) -> Iterator[str | n.Node]:
         yield self.envelope.node
@@ -66,8 +66,8 @@ class Datagrams(_Whole):
     def __init__(self, construct: Any, max_size: int = 65_535) -> None:
         super().__init__(construct, max_size)
 
-    def framer(self, repertoire: Repertoire) -> Framer:
-        return _WholeFramer(self, repertoire)
+    def framer(self, message_set: MessageSet) -> Framer:
+        return _WholeFramer(self, message_set)
 
     def describe(self) -> Iterator[str | n.Node]:
         yield self.envelope.node
@@ -80,15 +80,15 @@ class Datagrams(_Whole):
 class _WholeFramer(Framer):
     """Takes all the bytes that it is given as one frame."""
 
-    def __init__(self, framing: _Whole, repertoire: Repertoire) -> None:
-        super().__init__(framing, repertoire)
-        self.opener = Opener(framing.envelope, self.repertoire)
+    def __init__(self, framing: _Whole, message_set: MessageSet) -> None:
+        super().__init__(framing, message_set)
+        self.frame_codec = FrameCodec(framing.envelope, self.message_set)
         self.is_checked = framing.envelope.is_checked
         self.scan = self.scan_one = self._scan
 
     @cached_property
     def accept(self) -> Callable[[bytes], Message | None]:
-        return self.opener.decoding(lambda data: None)
+        return self.frame_codec.decoding(lambda data: None)
 
     def _scan(self, data: bytes, start: int, found: list[Any]) -> tuple[int, int]:
         if (message := self.accept(data[start:])) is None:
@@ -96,47 +96,49 @@ class _WholeFramer(Framer):
         found.append(message)
         return len(data), UNDECIDED
 
-    def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
+    def step_slowly(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
         return Step(self.read_frame(data[start:])[0], len(data))
 
     def read_frame(self, frame: bytes) -> tuple[Message | DecodeError, bool]:
         """The frame's message or error, and whether its own fields, such as its checksum, are valid."""
         stream = Window(frame, None, 0)
         try:
-            fields = self.opener.parse(stream)
+            fields = self.frame_codec.parse(stream)
         except Exception as cause:
             return decode_error(cause, frame), False
         if left := len(stream.read()):
             unit = "byte" if left == 1 else "bytes"
             return DecodeError(f"{left} {unit} left after the frame", frame, len(frame) - left), False
-        return self.opener.open(frame, fields), True
+        return self.frame_codec.read_message(frame, fields), True
 
     def generate_encoder(self, source: Source, cls: type[Message]) -> str:
-        frame = source.assign(self.opener.generate_encoder(source, cls), "chunk")
+        frame = source.assign(self.frame_codec.generate_encoder(source, cls), "chunk")
         source.reject_if(f"not {frame}")
         return frame
 
     def wrap(self, payload: bytes, message: Message) -> bytes:
         self.check_size(payload, message)
-        if not (frame := self.opener.wrap(payload, message)):
+        if not (frame := self.frame_codec.wrap(payload, message)):
             raise EncodeError("an empty frame would be ignored", message, message_type=type(message))
         return frame
 
     def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
-        return self.opener.wrap(payload, message, tag)
+        return self.frame_codec.wrap(payload, message, tag)
 
 
 class _DelimitedFramer(Framer):
     recovers = True
 
-    def __init__(self, framing: Delimited, repertoire: Repertoire) -> None:
-        super().__init__(framing, repertoire)
-        self._whole, self._stuffing = _WholeFramer(framing, repertoire), framing.stuffing
+    def __init__(self, framing: Delimited, message_set: MessageSet) -> None:
+        super().__init__(framing, message_set)
+        self._whole, self._stuffing = _WholeFramer(framing, message_set), framing.stuffing
         self.separator = self.filler = framing.stuffing.delimiter
         self.is_checked = self._whole.is_checked
         self.quiet = QUIET if self.is_checked else None
-        self._longest = 2 * (framing.max_size + n.min_size(framing.envelope.node)) + 2  # every byte may be escaped
-        self.opening = self.separator if framing.stuffing.opens else b""
+        self._max_frame_size = (
+            2 * (framing.max_size + n.min_size(framing.envelope.node)) + 2
+        )  # every byte may be escaped
+        self.leading_delimiter = self.separator if framing.stuffing.opens else b""
         self.scan, self.scan_one = partial(self._scan, False), partial(self._scan, True)
 
     def _scan(self, once: bool, data: bytes, start: int, found: list[Any]) -> tuple[int, int]:
@@ -155,25 +157,27 @@ class _DelimitedFramer(Framer):
             pass
         return start, UNDECIDED
 
-    def judge(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
+    def step_slowly(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
         separator, first = self.separator, start
         while data.startswith(separator, first):
             first += len(separator)
         stop = data.find(separator, first)
-        is_under_way = stop < 0 and not ending and 0 < len(data) - first <= self._longest
-        kept = len(self.opening) if is_under_way else 0  # an incomplete frame keeps its leading delimiter
+        is_under_way = stop < 0 and not ending and 0 < len(data) - first <= self._max_frame_size
+        kept = len(self.leading_delimiter) if is_under_way else 0  # an incomplete frame keeps its leading delimiter
         if first > start + kept:
             return Step(None, first)
-        if (stop if stop >= 0 else len(data)) - first > self._longest:
-            return Step(self._whole.opener.too_large(data[first : first + SHOWN]), first + 1, is_lost=True)
+        if (stop if stop >= 0 else len(data)) - first > self._max_frame_size:
+            return Step(
+                self._whole.frame_codec.too_large(data[first : first + EXCERPT_SIZE]), first + 1, is_out_of_sync=True
+            )
         if stop < 0 and ending in (None, Ending.SILENCE):
-            return Step(None, start, first + self._longest + 1)
+            return Step(None, start, first + self._max_frame_size + 1)
         if stop < 0 and ending:
             return Step(DecodeError(f"{ending.value} inside a frame", data[first:], len(data) - first), len(data))
-        item, is_sound = self._open(data[first:stop])
-        if is_sound or not self.is_checked:
+        item, is_valid = self._open(data[first:stop])
+        if is_valid or not self.is_checked:
             return Step(item, stop + len(separator))
-        return Step(item, stop, is_lost=True)
+        return Step(item, stop, is_out_of_sync=True)
 
     def separator_at(self, data: bytes, start: int) -> bytes | None:
         return self.separator
@@ -192,15 +196,15 @@ class _DelimitedFramer(Framer):
 
     def probe(self, data: bytes, start: int) -> int:
         first = start + len(self.separator)
-        if (stop := data.find(self.separator, first, first + self._longest + 1)) >= 0:
+        if (stop := data.find(self.separator, first, first + self._max_frame_size + 1)) >= 0:
             return stop + len(self.separator) if stop > first else 0
-        return first + self._longest + 1 if len(data) <= first + self._longest else 0
+        return first + self._max_frame_size + 1 if len(data) <= first + self._max_frame_size else 0
 
     def verify(self, data: bytes, start: int, stop: int) -> Step | None:
-        item, is_sound = self._open(data[start + len(self.separator) : stop - len(self.separator)])
-        return Step(item, stop) if is_sound or not self.is_checked else None
+        item, is_valid = self._open(data[start + len(self.separator) : stop - len(self.separator)])
+        return Step(item, stop) if is_valid or not self.is_checked else None
 
-    def is_settled(self, data: bytes) -> bool:
+    def ends_at_silence(self, data: bytes) -> bool:
         return data == self.separator
 
     def generate_encoder(self, source: Source, cls: type[Message]) -> str:
@@ -213,4 +217,4 @@ class _DelimitedFramer(Framer):
         return self._delimit(self._whole.enclose(payload, message, tag))
 
     def _delimit(self, frame: bytes) -> bytes:
-        return self.opening + self._stuffing.stuff(frame) + self.separator
+        return self.leading_delimiter + self._stuffing.stuff(frame) + self.separator

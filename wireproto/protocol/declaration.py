@@ -98,7 +98,7 @@ class Protocol(Generic[ClientMessage, ServerMessage]):
                 cls.phases_for(side, text)
             cls.error_types = _sent_by(cls, "server", classes_in(cls.errors), "errors") if cls.errors else ()
             cls.exchanges = _exchanges(cls)
-            cls.refusals, cls.valid = _tests(cls, "server", "refusals"), _tests(cls, "client", "valid")
+            cls.refusals, cls.valid = _predicates(cls, "server", "refusals"), _predicates(cls, "client", "valid")
             cls.sequence_size = _sequence_size(cls, cls.sequence) if cls.sequence else 0
             if cls.goodbye is not None:
                 _sent_by(cls, "client", (type(cls.goodbye),), "goodbye")
@@ -203,7 +203,7 @@ def _exchanges(protocol: AnyProtocol) -> dict[type[Message], Exchange]:
     }
 
 
-def _tests(protocol: AnyProtocol, side: Side, attribute: str) -> dict[Any, Callable[[Any], object]]:
+def _predicates(protocol: AnyProtocol, side: Side, attribute: str) -> dict[Any, Callable[[Any], object]]:
     """The table of functions in `attribute`, with an entry for each class of a union."""
     tests: Mapping[Any, Any] = getattr(protocol, attribute)
     if not isinstance(tests, Mapping) or not all(map(callable, tests.values())):

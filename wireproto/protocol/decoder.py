@@ -5,14 +5,14 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..codec.runtime import Unsure
 from ..errors import DecodeError
-from ..framing.base import SHOWN, Ending, Framer, Step, no_scan
+from ..framing.base import EXCERPT_SIZE, Ending, Framer, Step, no_scan
 from ..framing.recovery import Recovery
 from ..schema.message import Message
 from .phases import Course
 
 M = TypeVar("M", bound=Message)
 GAP = 0.5  # seconds of silence on a lossy line, after which to `restart`
-WHOLE = 1 << 62  # more bytes than any read has
+UNBOUNDED = 1 << 62  # more bytes than any read has
 
 
 class Span(NamedTuple):
@@ -32,9 +32,25 @@ class Decoder(Generic[M]):
     """
 
     __slots__ = (
-        "_buffer", "_ending", "_failure", "_flushed", "_framer", "_is_counting", "_max_errors", "_measuring",
-        "_recovery", "_scan", "_separator", "_spans", "backlog", "course", "is_lossy", "is_strict", "missing",
-        "position", "skipped",
+        "_buffer",
+        "_ending",
+        "_failure",
+        "_flushed",
+        "_framer",
+        "_max_errors",
+        "_measuring",
+        "_only_needs_bytes",
+        "_recovery",
+        "_scan",
+        "_separator",
+        "_spans",
+        "backlog",
+        "course",
+        "is_lossy",
+        "is_strict",
+        "missing",
+        "position",
+        "skipped",
     )  # fmt: skip
 
     def __init__(self, framer: Framer, course: Course | None = None, max_errors: int | None = None) -> None:
@@ -51,7 +67,7 @@ class Decoder(Generic[M]):
         self._ending = Ending.DATAGRAM if framer.needs_datagrams else None
         self._flushed = 0
         """The position after the last `flush`. It differs from `position` once a message has had a real ending."""
-        self._is_counting = False
+        self._only_needs_bytes = False
         """Whether the incomplete frame needs no look until `missing` more bytes have come."""
         self.is_strict = False
         """Whether an overlong line of plain text is fatal, instead of skipped."""
@@ -69,7 +85,7 @@ class Decoder(Generic[M]):
     def feed(self, data: bytes | bytearray | memoryview) -> list[M | DecodeError]:
         """Take the stream's next bytes, and give the messages and errors that they complete, in order."""
         if (buffer := self._buffer) is not None:
-            if not self._is_counting:
+            if not self._only_needs_bytes:
                 return self._continue(buffer, data)
             if len(data) < self.missing:
                 buffer += data
@@ -84,7 +100,7 @@ class Decoder(Generic[M]):
             self.position += stop
             return items
         if why > 0 and not (self._ending or self._recovery or self._scan is no_scan):
-            self._keep(data, stop, why, None)
+            self._buffer_rest(data, stop, why, None)
             return items
         return self._decode(data, stop, None if self._scan is no_scan else why, items, self._ending)
 
@@ -114,7 +130,7 @@ class Decoder(Generic[M]):
     def certainly_missing(self) -> int:
         """How many of the next bytes are sure to belong to the message under way."""
         if self._ending:
-            return WHOLE
+            return UNBOUNDED
         return 0 if self._separator else self.missing
 
     @property
@@ -127,7 +143,7 @@ class Decoder(Generic[M]):
 
     def flush(self) -> list[M | DecodeError]:
         """Call it after `patience` seconds of silence. Gives the messages and errors that the silence completes."""
-        if self.patience is None or (self._buffer and not self._framer.is_settled(bytes(self._buffer))):
+        if self.patience is None or (self._buffer and not self._framer.ends_at_silence(bytes(self._buffer))):
             return []
         items = self._drain(Ending.SILENCE)
         self._flushed = self.position
@@ -143,7 +159,7 @@ class Decoder(Generic[M]):
     def discard(self) -> list[DecodeError]:
         """Drop the incomplete message, even a line that a person may still be typing. Gives an error for it."""
         rest = bytes(self._buffer or b"")
-        error = DecodeError("the rest of this message never came", rest[:SHOWN])
+        error = DecodeError("the rest of this message never came", rest[:EXCERPT_SIZE])
         self._locate(error, 0)
         error.is_noise = True
         self.position += len(rest)
@@ -167,12 +183,12 @@ class Decoder(Generic[M]):
         buffer += data
         self.missing -= len(data)
         if self.missing <= 0:
-            self.missing = self._measure_on(len(buffer))
+            self.missing = self._measure_more(len(buffer))
         separator = self._separator
         has_ended = separator and buffer.find(separator, max(0, len(buffer) - len(data) - len(separator))) >= 0
         return self._decode(bytes(buffer), 0, None, [], None) if has_ended or not self.missing else []
 
-    def _measure_on(self, size: int) -> int:
+    def _measure_more(self, size: int) -> int:
         """How many bytes a frame with no length still lacks, reading only what is new. 0 if it is time to decode it."""
         try:
             needed = next(self._measuring)  # type: ignore[arg-type]
@@ -184,15 +200,17 @@ class Decoder(Generic[M]):
         """Alternate between the fast path and the slow one. `why` is given if a scan has just stopped at `at`."""
         needed = errors = 0
         while at < len(data) and errors != self._max_errors and not needed:
-            if self.course or (self._recovery and self._recovery.is_wary(self.position + at)):
-                step = self._careful_step(data, at, ending)
+            if self.course or (self._recovery and self._recovery.is_suspect(self.position + at)):
+                step = self._single_step(data, at, ending)
             else:
                 if why is None:
                     at, why = self._scan_on(data, at, items)
                 if at == len(data):
                     break
-                step = Step(None, at, why) if why > 0 and not ending else self._framer.judge(data, at, why, ending)
-            item, stop, needed, _ = self._lose(step, data, at, ending) if step.is_lost else step
+                step = (
+                    Step(None, at, why) if why > 0 and not ending else self._framer.step_slowly(data, at, why, ending)
+                )
+            item, stop, needed, _ = self._resync_or_fail(step, data, at, ending) if step.is_out_of_sync else step
             if isinstance(item, DecodeError):
                 self._locate(item, at)
                 errors += 1
@@ -204,9 +222,9 @@ class Decoder(Generic[M]):
                 found = [] if item is None else [item]
                 self._spans.append(Span(self.position + at, data[at:stop], found, self._framer))
             at, why = stop, None
-            if self.course and item is not None and self._move_on(self.course, item):
+            if self.course and item is not None and self._advance_state(self.course, item):
                 break
-        self._keep(data, at, needed, ending)
+        self._buffer_rest(data, at, needed, ending)
         return items
 
     def _locate(self, error: DecodeError, at: int) -> None:
@@ -222,38 +240,38 @@ class Decoder(Generic[M]):
             self._spans.append(Span(self.position + start, data[start:stop], items[count:], self._framer))
         return stop, why
 
-    def _careful_step(self, data: bytes, at: int, ending: Ending | None) -> Step:
+    def _single_step(self, data: bytes, at: int, ending: Ending | None) -> Step:
         """One message at most, near noise or while the framing may change."""
         if recovery := self._recovery:
             if recovery.in_burst:
                 return recovery.hunt(self._framer, data, at, self.position, ending)
-            if recovery.is_wary(self.position + at) and (
-                refusal := recovery.vet(self._framer, data, at, self.position)
+            if recovery.is_suspect(self.position + at) and (
+                refusal := recovery.skip_if_over_budget(self._framer, data, at, self.position)
             ):
                 return refusal
         steps = []
         for framer in self.course.framers if self.course else [self._framer]:
             steps.append((framer, step := framer.step(data, at, ending)))
-            if not step.is_lost:
+            if not step.is_out_of_sync:
                 break
-        self._framer, step = steps[0] if step.is_lost else steps[-1]
+        self._framer, step = steps[0] if step.is_out_of_sync else steps[-1]
         return step
 
-    def _move_on(self, course: Course, item: Any) -> bool:
+    def _advance_state(self, course: Course, item: Any) -> bool:
         """Update the state for an item. Gives True to pause until the server has handled it, and knows the state."""
         course.step(type(item))
-        if course.is_settled:
+        if course.is_framer_final:
             self.course, self._framer = None, course.framers[0]
             self._scan = self._framer.scan if self._spans is None else no_scan
-        return self.course is not None and course.is_told
+        return self.course is not None and course.asks_state
 
-    def _lose(self, step: Step, data: bytes, at: int, ending: Ending | None) -> Step:
+    def _resync_or_fail(self, step: Step, data: bytes, at: int, ending: Ending | None) -> Step:
         """The next frame's start is unknown: begin to look for it, or give up."""
         framer = self._framer
-        if framer.recovers and not (self.is_strict and framer.is_typed):
+        if framer.recovers and not (self.is_strict and framer.is_human_text):
             self._recovery = self._recovery or Recovery(framer.max_size)
             return self._recovery.begin(framer, step, data, at, self.position)
-        error = step.item or DecodeError("noise, where a frame should begin", data[at : at + SHOWN])
+        error = step.item or DecodeError("noise, where a frame should begin", data[at : at + EXCERPT_SIZE])
         assert isinstance(error, DecodeError)
         error.fatal = not (self.is_lossy or ending is Ending.DATAGRAM)
         error.is_noise = not error.fatal
@@ -262,7 +280,7 @@ class Decoder(Generic[M]):
             error.reason += "; with no checksum, nothing is read until the line falls silent"
         return Step(error, len(data))
 
-    def _keep(self, data: bytes, at: int, needed: int, ending: Ending | None) -> None:
+    def _buffer_rest(self, data: bytes, at: int, needed: int, ending: Ending | None) -> None:
         """Buffer the bytes from `at` on, and note what they wait for."""
         framer, in_burst = self._framer, bool(self._recovery and self._recovery.in_burst)
         self.position += at
@@ -271,7 +289,9 @@ class Decoder(Generic[M]):
         self.missing = needed - len(data) if needed else int(in_burst or bool(self._failure and self.is_lossy))
         self._separator = framer.separator_at(data, at) if self.missing else None
         self._measuring = framer.measure(self._buffer, 0) if needed and framer.measure and self._buffer else None
-        self._is_counting = bool(needed) and not (self._separator or self._measuring or self._recovery or self._failure)
+        self._only_needs_bytes = bool(needed) and not (
+            self._separator or self._measuring or self._recovery or self._failure
+        )
         if self.backlog:
             self.missing = 0
         elif ending is Ending.DATAGRAM or (ending and at == len(data) and not self._failure):

@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Any, NamedTuple, TypeAlias
 
 from ..errors import DeclarationError
-from ..framing.base import Framer, Framing, Repertoire
+from ..framing.base import Framer, Framing, MessageSet
 from ..lazy import once
 from ..schema.message import Message, Unknown
 from .states import StateTable
@@ -41,111 +41,111 @@ class Phases:
         self._others = others
         """The messages of the other side."""
         self.messages = [cls for cls in messages if cls is not Unknown]
-        self._blank = Repertoire((), Unknown in messages, extensible)
-        self._framers: dict[tuple[Framing, Repertoire], Framer] = {}
-        self.openers = [cls for cls in self.messages if cls.__opening__]
-        self.places = {state: dict(self._place(state, framings.get(state, usual))) for state in table.rows}
+        self._no_messages = MessageSet((), Unknown in messages, extensible)
+        self._framers: dict[tuple[Framing, MessageSet], Framer] = {}
+        self.opening_messages = [cls for cls in self.messages if cls.__opening__]
+        self.by_state = {state: dict(self._framings_in(state, framings.get(state, usual))) for state in table.rows}
         """For each state, the framing of each message that may be sent in it."""
         self.carried: dict[Framing, list[type[Message]]] = {usual: []}
         """For each framing, the messages that it carries in any state."""
         for cls in self.messages:
             for framing in self.framings_of(cls):
                 self.carried.setdefault(framing, []).append(cls)
-        self._rivals = {framing: list(self._check(framing, classes)) for framing, classes in self.carried.items()}
-        self.is_plain = len(self.carried) == 1 and not self._rivals[usual]
+        self._ambiguous = {framing: list(self._check(framing, classes)) for framing, classes in self.carried.items()}
+        self.is_plain = len(self.carried) == 1 and not self._ambiguous[usual]
         """Whether all states are read alike."""
-        self.start = Point((table.start,), has_opened=not self.openers)
+        self.start = Point((table.start,), has_opened=not self.opening_messages)
         self.midstream = Point(tuple(sorted(table.rows, key=lambda state: state in framings)), has_opened=True)
         """For bytes from anywhere in a conversation: every state, those with the usual framing first."""
-        self.framers, self.is_settled = once(self._framers_at), once(self._is_settled)
+        self.framers, self.is_framer_final = once(self._framers_at), once(self._is_framer_final)
         self.after, self.leads_to = once(self._after), once(self._leads_to)
 
     def framings_of(self, cls: type[Message]) -> list[Framing]:
-        return list(dict.fromkeys(place[cls] for place in self.places.values() if cls in place))
+        return list(dict.fromkeys(in_state[cls] for in_state in self.by_state.values() if cls in in_state))
 
-    def home(self, cls: type[Message], near: States = ()) -> Point:
+    def point_for(self, cls: type[Message], near: States = ()) -> Point:
         """A point at which `cls` may come: the nearest to `near`, or else one with the usual framing."""
         states = [*self._ahead(near), *self.midstream.states]
-        state = next((state for state in states if cls in self.places.get(state, ())), self.midstream.states[0])
+        state = next((state for state in states if cls in self.by_state.get(state, ())), self.midstream.states[0])
         return Point((state,), has_opened=not cls.__opening__, is_followed=True)
 
     def framer_for(self, cls: type[Message], near: States = ()) -> Framer:
-        states = self.home(cls, near).states
-        return self.framer(self.places[states[0]].get(cls, self.usual), states)
+        states = self.point_for(cls, near).states
+        return self.framer(self.by_state[states[0]].get(cls, self.usual), states)
 
     def framer(self, framing: Framing, states: States) -> Framer:
         """The framer for `states`. It reads messages of other states too, unless an allowed one has their tag."""
-        allowed = {cls for state in states for cls in self.places.get(state, ())}
-        pairs = [pair for a, b in self._rivals[framing] for pair in ((a, b), (b, a))]
+        allowed = {cls for state in states for cls in self.by_state.get(state, ())}
+        pairs = [pair for a, b in self._ambiguous[framing] for pair in ((a, b), (b, a))]
         shadowed = {a for a, b in pairs if b in allowed and a not in allowed}
-        repertoire = self._blank._replace(
+        message_set = self._no_messages._replace(
             messages=tuple(cls for cls in self.carried[framing] if cls not in shadowed),
-            rivals=frozenset(a for a, b in pairs if not {a, b} & shadowed),
+            ambiguous=frozenset(a for a, b in pairs if not {a, b} & shadowed),
         )
-        if (framing, repertoire) not in self._framers:
-            self._framers[framing, repertoire] = framing.framer(repertoire)
-        return self._framers[framing, repertoire]
+        if (framing, message_set) not in self._framers:
+            self._framers[framing, message_set] = framing.framer(message_set)
+        return self._framers[framing, message_set]
 
-    def _place(self, state: str, framing: Framing) -> Iterator[tuple[type[Message], Framing]]:
+    def _framings_in(self, state: str, framing: Framing) -> Iterator[tuple[type[Message], Framing]]:
         """The framing of each message in `state`. One of the row `ANY` keeps the usual one if `framing` is unfit."""
         own = [cls for cls in self.messages if cls in self.table.rows[state]]
         taken = {framing.key(cls) for cls in own} if framing is not self.usual else set()
         for cls in self.messages:
             if cls in self.table.moves[state]:
                 is_usual = framing is self.usual
-                fits = is_usual or cls in own or not (framing.objection(cls, False) or framing.key(cls) in taken)
+                fits = is_usual or cls in own or not (framing.why_unfit(cls, False) or framing.key(cls) in taken)
                 yield cls, cls.__opening__ or (framing if fits else self.usual)
 
     def _check(self, framing: Framing, classes: list[type[Message]]) -> Iterator[tuple[type[Message], type[Message]]]:
         """Raise if `framing` cannot carry them. Yields the pairs that only the state tells apart."""
-        if len({cls.__opening__ for cls in self.openers}) > 1:
+        if len({cls.__opening__ for cls in self.opening_messages}) > 1:
             raise DeclarationError("one side's opening messages must share one framing")
         alike: dict[Any, list[type[Message]]] = {}
         for cls in classes:
-            if problem := framing.objection(cls, is_alone=len(classes) == 1):
+            if problem := framing.why_unfit(cls, is_alone=len(classes) == 1):
                 raise DeclarationError(problem)
             alike.setdefault(framing.key(cls), []).append(cls)
         for first, second in (pair for group in alike.values() for pair in combinations(group, 2)):
-            if not any(first in place and second in place for place in self.places.values()):
+            if not any(first in in_state and second in in_state for in_state in self.by_state.values()):
                 yield first, second
-            elif problem := framing.clash(first, second):
+            elif problem := framing.why_ambiguous(first, second):
                 raise DeclarationError(problem)
 
-    def _speaks_in(self, state: str) -> bool:
+    def _sends_in(self, state: str) -> bool:
         """Whether the state's own row lists a message of this side."""
-        return any(cls in self.table.rows[state] for cls in self.places.get(state, ()))
+        return any(cls in self.table.rows[state] for cls in self.by_state.get(state, ()))
 
-    def _ahead(self, states: Iterable[str], stops_to_speak: bool = False) -> list[str]:
+    def _ahead(self, states: Iterable[str], stops_to_send: bool = False) -> list[str]:
         """`states`, and then those that the other side's messages lead to, nearest first.
 
-        With `stops_to_speak`, the search does not go past a state in which this side sends.
+        With `stops_to_send`, the search does not go past a state in which this side sends.
         """
         found = list(states)
         for state in found:
-            if not (stops_to_speak and self._speaks_in(state)):
+            if not (stops_to_send and self._sends_in(state)):
                 row = self.table.moves[state]
                 found += dict.fromkeys(row[cls] for cls in row if cls in self._others and row[cls] not in found)
         return found
 
     def _framers_at(self, point: Point) -> tuple[Framer, ...]:
         """The framers to try, likeliest first. The later ones are for bytes in which the first finds no frame."""
-        states = tuple(sorted(self._ahead(point.states, point.is_followed), key=lambda s: not self._speaks_in(s)))
+        states = tuple(sorted(self._ahead(point.states, point.is_followed), key=lambda s: not self._sends_in(s)))
         if not point.has_opened:
-            return (self.framer(self.openers[0].__opening__, states),)
+            return (self.framer(self.opening_messages[0].__opening__, states),)
         framings = [
             framing
             for state in states
             for cls, framing in sorted(
-                self.places.get(state, {}).items(), key=lambda item: item[0] in self.table.anytime
+                self.by_state.get(state, {}).items(), key=lambda item: item[0] in self.table.anytime
             )
             if not cls.__opening__
         ]
         return tuple(self.framer(framing, states) for framing in dict.fromkeys(framings or [self.usual]))
 
-    def _is_settled(self, point: Point) -> bool:
+    def _is_framer_final(self, point: Point) -> bool:
         """Whether one framer will do from here on."""
-        later = self.table.reachable(point.states, [*self.messages, *self._others]) & self.places.keys()
-        points = [point, *(point._replace(states=(state,)) for state in later if self.places[state])]
+        later = self.table.reachable(point.states, [*self.messages, *self._others]) & self.by_state.keys()
+        points = [point, *(point._replace(states=(state,)) for state in later if self.by_state[state])]
         return point.has_opened and len({framer for each in points for framer in self.framers(each)}) == 1
 
     def _after(self, point: Point, cls: type[Any]) -> Point:
@@ -166,26 +166,26 @@ class Course:
     def __init__(self, phases: Phases, point: Point) -> None:
         self._phases, self.point = phases, point
         self._sent_ahead: deque[type[Message]] = deque(maxlen=MAX_AHEAD)
-        self._tell: Callable[[], str] | None = None
+        self._get_state: Callable[[], str] | None = None
 
     @property
-    def is_told(self) -> bool:
-        return self._tell is not None
+    def asks_state(self) -> bool:
+        return self._get_state is not None
 
     @property
     def framers(self) -> tuple[Framer, ...]:
         return self._phases.framers(self._where())
 
     @property
-    def is_settled(self) -> bool:
-        return self._phases.is_settled(self._where())
+    def is_framer_final(self) -> bool:
+        return self._phases.is_framer_final(self._where())
 
-    def ask(self, tell: Callable[[], str]) -> None:
-        """For a server, which knows the state: call `tell` for it before each message."""
-        self._tell = tell
+    def ask(self, get_state: Callable[[], str]) -> None:
+        """For a server, which knows the state: call `get_state` for it before each message."""
+        self._get_state = get_state
 
     def _where(self) -> Point:
-        return Point((self._tell(),), self.point.has_opened, is_followed=True) if self._tell else self.point
+        return Point((self._get_state(),), self.point.has_opened, is_followed=True) if self._get_state else self.point
 
     def step(self, cls: type[Any]) -> None:
         """This side has sent a message."""

@@ -54,7 +54,7 @@ class Channel(Generic[M]):
         """This channel in the nearest state that allows `cls`."""
         if self.phases.is_plain:
             return self
-        return self.at(self.phases.home(cls, self._point.states if self._point else ()))
+        return self.at(self.phases.point_for(cls, self._point.states if self._point else ()))
 
     def at(self, point: Point) -> "Channel[M]":
         if self.phases.is_plain:
@@ -101,10 +101,10 @@ class Channel(Generic[M]):
 
     def _generate(self, source: Source, cls: type[Message]) -> str:
         if template_of(cls) and text_codec(cls).encoded:
-            return f"{source.bind(_Remembered(self._encode_slowly), 'frames')}[message]"  # it has only a few values
+            return f"{source.bind(_FrameCache(self._encode_slowly), 'frames')}[message]"  # it has only a few values
         framer = self.framer_for(cls)
         code = framer.generate_encoder(source, cls)
-        if framer.may_mistake(cls):
+        if framer.may_be_misread(cls):
             return f"{source.bind(partial(_verified, framer), 'verify')}({code}, message)"
         return code
 
@@ -114,7 +114,7 @@ class Channel(Generic[M]):
         if type(message) not in self.messages:
             raise EncodeError(f"{type(message).__name__} is not a message that the {self.side} sends", message)
         frame = (framer := self.framer_for(type(message))).encode_slowly(message)
-        return _verified(framer, frame, message) if framer.may_mistake(type(message)) else frame
+        return _verified(framer, frame, message) if framer.may_be_misread(type(message)) else frame
 
     def _decode_slowly(self, data: bytes | bytearray | memoryview) -> M:
         outcomes = []
@@ -123,7 +123,7 @@ class Channel(Generic[M]):
             outcomes.append(items := decoder.feed(data) + decoder.finish())
             if len(items) == 1 and not isinstance(items[0], DecodeError):
                 return items[0]
-        nearest = next((items for items in outcomes if items and _is_typed_error(items[0])), outcomes[0])
+        nearest = next((items for items in outcomes if items and _is_message_error(items[0])), outcomes[0])
         errors = [item for item in nearest if isinstance(item, DecodeError)]
         raise errors[0] if errors else DecodeError(f"expected one message, found {len(nearest)}", bytes(data))
 
@@ -148,7 +148,7 @@ def channel(protocol: AnyProtocol, side: Side, text: bool, /) -> Channel[Any]:
     return Channel(protocol, side, text)
 
 
-class _Remembered(dict[Message, bytes]):
+class _FrameCache(dict[Message, bytes]):
     def __init__(self, encode: Callable[[Message], bytes]) -> None:
         self.encode = encode
 
@@ -163,6 +163,6 @@ def _verified(framer: Framer, frame: bytes, message: Message) -> bytes:
     return frame
 
 
-def _is_typed_error(item: Any) -> bool:
+def _is_message_error(item: Any) -> bool:
     """Whether `item` is an error in a known message, which says more than an error in the framing."""
     return isinstance(item, DecodeError) and item.message_type is not None

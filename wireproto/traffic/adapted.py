@@ -60,7 +60,7 @@ def revive(value: Any, examples: Examples, path: tuple[str, ...] = ()) -> Any:
 
 
 def leaves_in(message: Message | None) -> Examples:
-    return dict(_unusual(message, ()))
+    return dict(_typed_values(message, ()))
 
 
 def refuse_changes(given: Message, read: Message) -> None:
@@ -93,7 +93,7 @@ def _attributes(value: Any) -> dict[str, Any] | None:
     return vars(value) if hasattr(value, "__dict__") and not has_own_text else None
 
 
-def _unusual(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+def _typed_values(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
     """The values that JSON would not give back in their own type."""
     if isinstance(value, _PLAIN) and not isinstance(value, enum.Enum):
         return
@@ -102,10 +102,10 @@ def _unusual(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...
     parts = editable_fields(value) if isinstance(value, Frozen) else value if isinstance(value, dict) else None
     if isinstance(value, tuple | list | set | frozenset | deque):
         for item in value:
-            yield from _unusual(item, (*path, ""))
+            yield from _typed_values(item, (*path, ""))
     elif not isinstance(value, enum.Enum):
         for name, item in dict.items(parts or _attributes(value) or {}):
-            yield from _unusual(item, (*path, str(name)))
+            yield from _typed_values(item, (*path, str(name)))
 
 
 def _array_like(example: Any, value: Any, path: tuple[str, ...]) -> Any:

@@ -13,8 +13,8 @@ from ..schema.message import Message, Unknown
 from .account import Account
 from .capture_files import Packet
 from .conversation import Conversation
-from .packets import ACK, FIN, RST, SYN, Address, Route, Segment, Unwrapper
-from .reassembly import PATIENCE, Reassembly
+from .packets import ACK, FIN, RST, SYN, Address, Decapsulator, Route, Segment
+from .reassembly import REORDER_TIMEOUT, Reassembly
 from .transcript import Heard
 
 MAX_OPEN, MAX_CLOSED = 20_000, 2048  # connections that are remembered, so that memory stays flat
@@ -45,20 +45,20 @@ class Capture:
 
     def decode(self, batches: Iterable[list[Packet]]) -> Iterator[list[Heard]]:
         """What each batch completes; and last, what the end of the capture does."""
-        unwrapper = Unwrapper(self._account)
+        decapsulator = Decapsulator(self._account)
         checked_at = 0.0
         for packets in batches:
             for time, link, data in packets:
                 self._time = time = time or self._time
-                if self._waiting and not 0 <= time - checked_at < PATIENCE / 4:
+                if self._waiting and not 0 <= time - checked_at < REORDER_TIMEOUT / 4:
                     checked_at = time
                     self._advance(is_paused=False)
-                if segment := unwrapper.unwrap(time, link, data):
+                if segment := decapsulator.unwrap(time, link, data):
                     self._add(segment)
             if not packets:
                 self._advance(is_paused=True)
             yield self._take()
-        unwrapper.finish()
+        decapsulator.finish()
         for flow in [*self._closed, *self._open]:
             self._end(flow)
         yield sorted(self._take(), key=lambda heard: heard.time or 0)
@@ -79,7 +79,7 @@ class Capture:
     def _add(self, segment: Segment) -> None:
         route, sequence, acknowledged, flags, data, size, packets = segment
         flow, is_server = self._flows.get(route) or (None, False)
-        if flow and flow.tcp and flow.tcp.is_another(is_server, self._time, sequence, flags, size):
+        if flow and flow.tcp and flow.tcp.is_new_connection(is_server, self._time, sequence, flags, size):
             self._end(flow)
             is_known = not flags & SYN and flow.conversation.is_ours
             flow, is_server = self._begin(route, is_server, True) if is_known else self._recognise(segment)
@@ -170,5 +170,5 @@ def _reversed(route: Route) -> Route:
 def _holds_only_messages(data: bytes, channel: Channel[Any]) -> bool:
     decoder = channel.at(channel.phases.midstream).decoder(max_errors=1)
     items = decoder.feed(data)
-    is_sound = all(isinstance(item, Message) and not isinstance(item, Unknown) for item in items)
-    return bool(items) and is_sound and not (decoder.missing or decoder.skipped or decoder.backlog)
+    is_valid = all(isinstance(item, Message) and not isinstance(item, Unknown) for item in items)
+    return bool(items) and is_valid and not (decoder.missing or decoder.skipped or decoder.backlog)

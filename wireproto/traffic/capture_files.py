@@ -24,7 +24,7 @@ _PCAP_ORDERS = {Struct(f"{order}I").pack(magic): order for magic in _PCAP_KINDS 
 _MAGICS = (PCAPNG, *_PCAP_ORDERS)
 _SECTION_ORDERS = {b"\x4d\x3c\x2b\x1a": "<", b"\x1a\x2b\x3c\x4d": ">"}
 _INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 1, 2, 3, 6
-_TIME_RESOLUTION, _TIME_OFFSET, _CHECK_LENGTH = 9, 14, 13
+_TIME_RESOLUTION, _TIME_OFFSET, _FCS_LENGTH = 9, 14, 13
 
 
 class _Damaged(Exception):
@@ -155,7 +155,7 @@ class _Pcap(_Records):
             if len(data) < at + 24:
                 return at
             at = self._begin(data, at)
-        unpack, size, ticks, link, check = self._unpack, self._size, self._ticks, self._link, self._check
+        unpack, size, ticks, link, fcs_size = self._unpack, self._size, self._ticks, self._link, self._fcs_size
         while (start := at + size) <= len(data):
             seconds, fraction, captured, length = unpack(data, at)
             is_jump = self._seconds is not None and not -DAY < seconds - self._seconds < DAY
@@ -168,7 +168,9 @@ class _Pcap(_Records):
             if (stop := start + captured) > len(data):
                 break
             frame = data[start:stop]
-            packets.append((seconds + fraction / ticks, link, frame[: max(0, length - check)] if check else frame))
+            packets.append(
+                (seconds + fraction / ticks, link, frame[: max(0, length - fcs_size)] if fcs_size else frame)
+            )
             self._seconds, at = seconds, stop
         return at
 
@@ -179,7 +181,7 @@ class _Pcap(_Records):
         self._ticks, self._size = _PCAP_KINDS[magic]
         self._unpack = Struct(f"{order}4I").unpack_from
         self._link = link & 0xFFFF
-        self._check = 2 * (link >> 28) if link & 1 << 26 else 0  # the size of the frame check sequence
+        self._fcs_size = 2 * (link >> 28) if link & 1 << 26 else 0  # the size of the frame check sequence
         return at + 24
 
     def _next_record(self, data: bytes, at: int) -> tuple[int, bool]:
@@ -200,7 +202,7 @@ class _Interface(NamedTuple):
     snap_length: int
     ticks: int = 10**6
     offset: int = 0
-    check: int = 0
+    fcs_size: int = 0
 
 
 class _Pcapng(_Records):
@@ -208,7 +210,7 @@ class _Pcapng(_Records):
         while at + 12 <= len(data):
             if data.startswith(PCAPNG, at):
                 self._begin_section(data, at)
-            kind, size = self._two(data, at)
+            kind, size = self._unpack_pair(data, at)
             if size % 4 or not 12 <= size <= (MAX_PACKET if kind == _PACKET else MAX_BLOCK):
                 raise _Damaged(at, f"a block claims {size:,} bytes")
             if (stop := at + size) > len(data):
@@ -229,7 +231,7 @@ class _Pcapng(_Records):
         if (order := _SECTION_ORDERS.get(data[at + 8 : at + 12])) is None:
             raise _Damaged(at, "a section has no byte order")
         self._order = order
-        self._two = Struct(f"{order}II").unpack_from
+        self._unpack_pair = Struct(f"{order}II").unpack_from
         self._interfaces: list[_Interface] = []
         self._heads = {_PACKET: Struct(f"{order}8x5I").unpack_from, _OLD_PACKET: Struct(f"{order}8xH2x4I").unpack_from}
 
@@ -243,31 +245,31 @@ class _Pcapng(_Records):
                 interface = interface._replace(ticks=(2 if value[0] & 0x80 else 10) ** (value[0] & 0x7F))
             elif code == _TIME_OFFSET:
                 interface = interface._replace(offset=Struct(f"{self._order}q").unpack(value)[0])
-            elif code == _CHECK_LENGTH and value:  # in bits, though some writers give bytes
-                interface = interface._replace(check=value[0] // 8 or value[0])
+            elif code == _FCS_LENGTH and value:  # in bits, though some writers give bytes
+                interface = interface._replace(fcs_size=value[0] // 8 or value[0])
         return interface
 
     def _packet(self, kind: int, data: bytes, at: int, stop: int) -> Packet:
         if kind == _SIMPLE_PACKET:
-            number, length, start = 0, self._two(data, at + 4)[1], at + 12
+            number, length, start = 0, self._unpack_pair(data, at + 4)[1], at + 12
         else:
             (number, high, low, captured, length), start = self._heads[kind](data, at), at + 28
         if number >= len(self._interfaces):
             raise ValueError(f"a packet is of interface {number}, which is not described")
-        link, snap_length, ticks, offset, check = self._interfaces[number]
+        link, snap_length, ticks, offset, fcs_size = self._interfaces[number]
         if kind == _SIMPLE_PACKET:
             time, captured = None, min(length, snap_length or length)
         else:
             time = (high << 32 | low) / ticks + offset
         if start + captured > stop:
             raise ValueError(f"a packet claims {captured:,} bytes, which its block does not hold")
-        return time, link, data[start : start + (min(captured, max(0, length - check)) if check else captured)]
+        return time, link, data[start : start + (min(captured, max(0, length - fcs_size)) if fcs_size else captured)]
 
     def _next_record(self, data: bytes, at: int) -> tuple[int, bool]:
         for place in range(at + -(self._position + at) % 4, len(data) - 11, 4):
             if data.startswith(PCAPNG, place) and data[place + 8 : place + 12] in _SECTION_ORDERS:
                 return place, True
-            kind, size = self._two(data, place) if hasattr(self, "_order") else (0, 0)
+            kind, size = self._unpack_pair(data, place) if hasattr(self, "_order") else (0, 0)
             if kind in (_PACKET, _SIMPLE_PACKET, _INTERFACE) and 16 <= size < 2 * CHUNK and size % 4 == 0:
                 if place + size > len(data):
                     return place, False

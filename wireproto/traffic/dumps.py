@@ -101,7 +101,7 @@ def read_dump(lines: Iterable[tuple[int, str]]) -> list[Block]:
 
 def _row(number: int, match: re.Match[str], is_repeat: bool) -> _Row:
     indent, offset, colon, rest = match.groups("")
-    if readings := _by_its_text(rest):
+    if readings := _readings_by_text(rest):
         data, width, has_text = readings.get(False, readings.get(True, b"")), 1, True
     else:
         data, width, has_text = _bytes_in(rest, number, is_in_order=bool(colon) or len(offset) == 4)
@@ -130,7 +130,7 @@ def _gaps_in(text: str) -> list[re.Match[str]]:
     return [gap for gap in _GAP.finditer(text) if _GROUPS.fullmatch(text, 0, gap.start())]
 
 
-def _by_its_text(text: str) -> dict[bool, bytes]:
+def _readings_by_text(text: str) -> dict[bool, bytes]:
     """The readings of a row that agree with its text column, keyed by whether the groups are little-endian."""
     readings: dict[bool, bytes] = {}
     for gap in takewhile(lambda _: not readings, _gaps_in(text)):
@@ -172,7 +172,7 @@ def _from_groups(groups: list[str], is_little: bool) -> bytes:
 
 def _joined(rows: list[_Row]) -> bytes:
     """The bytes of a block. Its offsets may be hex, octal or decimal, but usually only one fits all the rows."""
-    results = [_counted_in(radix, rows) for radix in ((16,) if rows[0].is_in_hex else (16, 8, 10))]
+    results = [_joined_in(radix, rows) for radix in ((16,) if rows[0].is_in_hex else (16, 8, 10))]
     readings = {result for result in results if isinstance(result, bytes)}
     if len(readings) > 1:
         raise ValueError(f"line {rows[0].line}: its offsets may be hex or octal. Dump it again with -v")
@@ -182,7 +182,7 @@ def _joined(rows: list[_Row]) -> bytes:
     return readings.pop()
 
 
-def _counted_in(radix: int, rows: list[_Row]) -> bytes | _Row:
+def _joined_in(radix: int, rows: list[_Row]) -> bytes | _Row:
     """The bytes of `rows` if their offsets are in `radix`, or else the first row that does not fit."""
     data, previous, first = bytearray(), rows[0], None
     for row in rows:

@@ -43,7 +43,7 @@ Segment: TypeAlias = tuple[Route, int, int, int, bytes, int, int]
 """Route; sequence and acknowledgement numbers; flags; the data captured; how much there was; in how many packets."""
 
 
-class Unwrapper:
+class Decapsulator:
     def __init__(self, account: Account) -> None:
         self._account, self._fragments = account, Fragments(account)
         self._count = 1
@@ -54,9 +54,9 @@ class Unwrapper:
         self._count = 1
         try:
             if place := _TYPED_LINKS.get(link):
-                found = self._under(packet[place[0]] << 8 | packet[place[0] + 1], packet, place[1], time)
+                found = self._decapsulate(packet[place[0]] << 8 | packet[place[0] + 1], packet, place[1], time)
             elif link in _PLAIN_LINKS:
-                found = self._under(_PLAIN_LINKS[link][0], packet, _PLAIN_LINKS[link][1], time)
+                found = self._decapsulate(_PLAIN_LINKS[link][0], packet, _PLAIN_LINKS[link][1], time)
             else:
                 found = f"of link type {link}"
         except (StructError, IndexError):
@@ -69,7 +69,7 @@ class Unwrapper:
     def finish(self) -> None:
         self._fragments.finish()
 
-    def _under(self, kind: int, packet: bytes, at: int, time: float) -> Segment | str | None:
+    def _decapsulate(self, kind: int, packet: bytes, at: int, time: float) -> Segment | str | None:
         for _ in range(MAX_LAYERS):
             if kind not in (IPV4, IPV6, ANY_IP):
                 if (inner := _inside_link_layer(kind, packet, at)) is None:

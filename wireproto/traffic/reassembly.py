@@ -10,8 +10,8 @@ from .conversation import LATE, Conversation
 from .packets import ACK, FIN, PUSH, RST, SYN
 
 # Times are in seconds of the capture.
-PATIENCE = 1.0  # to wait for a missing segment that was acknowledged, or that may precede the first one seen
-RESEND_TIME = 120.0  # to wait for one that was not acknowledged, and so may be sent again
+REORDER_TIMEOUT = 1.0  # to wait for a missing segment that was acknowledged, or that may precede the first one seen
+RETRANSMIT_TIMEOUT = 120.0  # to wait for one that was not acknowledged, and so may be sent again
 MAX_HELD = 4 << 20  # bytes held behind a missing segment, after which it is given up
 OVERHEAD = 200  # bytes that each held segment counts for, besides its data
 MAX_GAPS = 1024  # gaps remembered, to tell a late segment from a repeated one
@@ -45,7 +45,7 @@ class _Half:
         self.gaps: list[int] = []
         """The start and the end of each gap, alternately."""
 
-    def place(self, sequence: int) -> int:
+    def offset_of(self, sequence: int) -> int:
         """The offset of a 32-bit sequence number: of those that it could mean, the nearest to `offset`."""
         return self.offset + (sequence - (self.first or 0) - self.offset + (1 << 31) & 0xFFFFFFFF) - (1 << 31)
 
@@ -54,27 +54,27 @@ class Reassembly:
     def __init__(self, conversation: Conversation, time: float) -> None:
         self.conversation, self._opened_at = conversation, time
         self._halves = _Half(False), _Half(True)
-        self._has_true_acks = self._is_reset = self.is_waiting = False
+        self._trusts_acks = self._is_reset = self.is_waiting = False
 
     @property
     def is_closed(self) -> bool:
         return self._is_reset or (self._halves[0].has_ended and self._halves[1].has_ended)
 
-    def is_another(self, is_server: bool, time: float, sequence: int, flags: int, length: int) -> bool:
+    def is_new_connection(self, is_server: bool, time: float, sequence: int, flags: int, length: int) -> bool:
         """Whether this segment is of a new connection between the same ports."""
         half, other = self._halves[is_server], self._halves[not is_server]
         if flags & SYN:
-            start = half.place(sequence + 1)
+            start = half.offset_of(sequence + 1)
             if half.first is None or half.origin is None:
                 return self.is_closed or (half.first is not None and not -MAX_HELD < start <= 0)
-            is_old = half.offset + other.offset > 0 and time - self._opened_at > PATIENCE and not flags & ACK
+            is_old = half.offset + other.offset > 0 and time - self._opened_at > REORDER_TIMEOUT and not flags & ACK
             return start != half.origin or self.is_closed or is_old
         if not length or half.first is None or flags & RST:
             return False
-        start = half.place(sequence)
+        start = half.offset_of(sequence)
         if half.has_ended:
             return start + length > half.offset + 1 or start < (half.origin or 0) - 1
-        is_stale = start < half.offset and length > 1 and time - half.seen_at > RESEND_TIME
+        is_stale = start < half.offset and length > 1 and time - half.seen_at > RETRANSMIT_TIMEOUT
         if half.origin is not None and (is_stale or (half.has_syn and start < half.origin - 1)):
             return True
         return not (half.origin or 0) - MAX_HELD < start < half.offset + (MAX_HELD if self._is_reset else WINDOW)
@@ -82,7 +82,7 @@ class Reassembly:
     def add(self, is_server: bool, time: float, sequence: int, acked: int, flags: int, data: bytes, size: int) -> None:
         half, other = self._halves[is_server], self._halves[not is_server]
         if flags & RST:  # a peer accepts a reset only at the next sequence number, and data in flight may still follow
-            self._is_reset |= half.first is None or 0 <= half.place(sequence) - half.offset <= half.has_ended
+            self._is_reset |= half.first is None or 0 <= half.offset_of(sequence) - half.offset <= half.has_ended
             return
         if half.first is None and size == 1 and not flags & (SYN | FIN | PUSH):  # a keepalive
             return
@@ -90,7 +90,7 @@ class Reassembly:
         if flags & SYN or (half.first is None and (size or flags & FIN)):
             sequence = self._open(half, sequence, bool(flags & SYN))
         acknowledged = self._note_acknowledged(other, acked) if flags & ACK else None
-        start = half.place(sequence)
+        start = half.offset_of(sequence)
         is_in_turn = start == half.offset and half.origin is not None and not (self.is_waiting or flags & FIN)
         if is_in_turn and size == len(data) and (acknowledged is None or acknowledged <= other.offset):
             if size:
@@ -99,7 +99,7 @@ class Reassembly:
         elif size or flags & FIN:
             heapq.heappush(half.held, _Held(start, next(_serials), time, data, size, acknowledged, bool(flags & FIN)))
             half.held_size += len(data) + OVERHEAD
-            self._settle(half if len(half.held) > MAX_OPENING else other)
+            self._fix_origin(half if len(half.held) > MAX_OPENING else other)
             self.advance(time)
         elif self.is_waiting:
             self.advance(time)
@@ -107,16 +107,16 @@ class Reassembly:
     def pause(self) -> None:
         """The capture is live, and nothing more has come."""
         for half in self._halves:
-            self._settle(half)
+            self._fix_origin(half)
         self.advance(-inf)
 
     def advance(self, now: float) -> None:
         """Deliver the segments that are in order, and those that have waited long enough."""
         while halves := sorted((half for half in self._halves if half.held), key=lambda half: half.held[0].serial):
             if ready := next(filter(self._is_ready, halves), None):
-                self._hand_on(ready)
+                self._deliver(ready)
             elif overdue := next((half for half in halves if self._has_waited(half, now)), None):
-                self._force(overdue)
+                self._stop_waiting(overdue)
             else:
                 break
         self.is_waiting = bool(halves)
@@ -133,7 +133,7 @@ class Reassembly:
         sequence += is_syn
         half.first = sequence if half.first is None else half.first
         if is_syn and half.origin is None:
-            half.origin = half.offset = half.place(sequence)
+            half.origin = half.offset = half.offset_of(sequence)
             half.has_syn = True
             self.conversation.begins_here(half.is_server)
         return sequence
@@ -145,16 +145,16 @@ class Reassembly:
         """
         if half.first is None:
             return None
-        place = half.place(number)
+        place = half.offset_of(number)
         if half.origin is None and half.held and place > half.held[0].start:
-            self._settle(half)
-        self._has_true_acks |= place == half.offset
-        if not self._has_true_acks or place > half.offset + WINDOW:
+            self._fix_origin(half)
+        self._trusts_acks |= place == half.offset
+        if not self._trusts_acks or place > half.offset + WINDOW:
             return None
         half.acknowledged = max(half.acknowledged, place)
         return place
 
-    def _settle(self, half: _Half) -> None:
+    def _fix_origin(self, half: _Half) -> None:
         """Stop waiting for an earlier segment: reading begins at the first one held."""
         if half.origin is None and half.held:
             half.origin = half.offset = half.held[0].start
@@ -168,22 +168,22 @@ class Reassembly:
     def _has_waited(self, half: _Half, now: float) -> bool:
         head = half.held[0]
         may_be_resent = half.origin is not None and head.start > max(half.offset, half.acknowledged)
-        return half.held_size > MAX_HELD or now - head.time > (RESEND_TIME if may_be_resent else PATIENCE)
+        return half.held_size > MAX_HELD or now - head.time > (RETRANSMIT_TIMEOUT if may_be_resent else REORDER_TIMEOUT)
 
-    def _force(self, half: _Half) -> None:
+    def _stop_waiting(self, half: _Half) -> None:
         """Stop waiting, and skip what the first held segment lacks: it is not in the capture."""
         other, acknowledged = self._halves[not half.is_server], half.held[0].acknowledged
-        self._settle(half)
-        self._settle(other)
+        self._fix_origin(half)
+        self._fix_origin(other)
         if acknowledged is not None and acknowledged > other.offset + 1 and not other.has_ended:  # 1 may be a FIN
             if other.held and other.held[0].start < acknowledged and half.held[0].start <= half.offset:
-                return self._hand_on(other)
+                return self._deliver(other)
             self._skip_to(other, min([acknowledged, *(held.start for held in other.held[:1])]))
             if half.held[0].start > half.offset:
                 return self._skip_to(half, half.held[0].start)
-        return self._hand_on(half)
+        return self._deliver(half)
 
-    def _hand_on(self, half: _Half) -> None:
+    def _deliver(self, half: _Half) -> None:
         start, _, time, data, length, _, is_last = heapq.heappop(half.held)
         half.held_size -= len(data) + OVERHEAD
         half.time = max(time, half.time)

@@ -49,7 +49,7 @@ class Transcript:
         self.channel = channel
         self.decoder = (channel if from_start else channel.at(channel.phases.midstream)).decoder()
         self.decoder.position = position
-        self.is_lost = False
+        self.is_out_of_sync = False
         self._spans = self.decoder.record()
         self._opposite: Transcript | None = None
         self._first_span: Span
@@ -74,10 +74,10 @@ class Transcript:
 
     def feed(self, data: bytes) -> list[Entry]:
         self._silences = 0
-        return [] if self.is_lost else self._account(self.decoder.feed(data))
+        return [] if self.is_out_of_sync else self._take_entries(self.decoder.feed(data))
 
     def flush(self) -> list[Entry]:
-        return self._account(self.decoder.flush())
+        return self._take_entries(self.decoder.flush())
 
     @property
     def silence_timeout(self) -> float | None:
@@ -97,10 +97,10 @@ class Transcript:
     def fall_silent(self) -> list[Entry]:
         is_short = not self._silences and self.decoder.patience
         self._silences = 1 if is_short else 2
-        return self._account(self.decoder.flush() if is_short else self.decoder.restart())
+        return self._take_entries(self.decoder.flush() if is_short else self.decoder.restart())
 
     def finish(self) -> list[Entry]:
-        return [*self._account(self.decoder.finish()), *self._garbage()]
+        return [*self._take_entries(self.decoder.finish()), *self._garbage()]
 
     def cut_off(self) -> list[Entry]:
         """As `finish`, for a capture that ends before its stream does: an unended line is then an error."""
@@ -109,7 +109,7 @@ class Transcript:
             error.reason = "the capture ends inside a frame"
         return [*self._garbage(), *errors]
 
-    def _account(self, items: list[Any]) -> list[Entry]:
+    def _take_entries(self, items: list[Any]) -> list[Entry]:
         if self._opposite and self._opposite.decoder.course:
             for item in items:
                 if isinstance(item, Message):
@@ -126,7 +126,7 @@ class Transcript:
                 self._skipped, self._skipped_until = self._skipped + len(span.data), span.start + len(span.data)
             return []
         if isinstance(error := span.items[0], DecodeError):
-            self.is_lost = error.fatal
+            self.is_out_of_sync = error.fatal
             self._is_explained = True
             self._skipped = 0
             return [error]

@@ -22,17 +22,17 @@ from ..schema.describe import describe
 from ..schema.message import Message, Unknown, header_of, is_wildcard
 from ..schema.reads import Steps
 from ..schema.values import freeze
-from .base import Repertoire, choose
+from .base import MessageSet, choose
 from .envelope import READ_PAYLOAD, Envelope
 from .frame_source import always_fits, by_tag, generate_decode
 
 
-class Opener:
+class FrameCodec:
     """Reads a frame through the interpreter, which gives the errors, and encodes frames by either path."""
 
-    def __init__(self, envelope: Envelope, repertoire: Repertoire) -> None:
-        self.envelope, self.repertoire = envelope, repertoire
-        self.tagged, self.wildcards = by_tag(envelope, repertoire)
+    def __init__(self, envelope: Envelope, message_set: MessageSet) -> None:
+        self.envelope, self.message_set = envelope, message_set
+        self.tagged, self.wildcards = by_tag(envelope, message_set)
 
     def knows(self, tag: Any) -> bool:
         return tag in self.tagged or bool(self.wildcards)
@@ -46,7 +46,7 @@ class Opener:
         fields = {name: reduce(operator.getitem, path, parsed) for name, path in self.envelope.paths.items()}
         return fields | {"type": freeze(fields["type"])} if "type" in fields else fields
 
-    def open(self, frame: bytes, fields: dict[str, Any]) -> Message | DecodeError:
+    def read_message(self, frame: bytes, fields: dict[str, Any]) -> Message | DecodeError:
         """The message in a frame that `parse` has accepted, or the error in its payload."""
         tag, payload = fields.get("type"), fields["payload"]
         try:
@@ -66,24 +66,24 @@ class Opener:
         return error
 
     def decoding(self, otherwise: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        return generate_decode(self.envelope, self.repertoire, otherwise)  # type: ignore[no-any-return]
+        return generate_decode(self.envelope, self.message_set, otherwise)  # type: ignore[no-any-return]
 
     def _message(self, tag: Any, payload: bytes, fields: dict[str, Any]) -> Message:
         def read(cls: type[Message], exactly: bool = True) -> Any:
             data = payload.ljust(n.min_size(describe(Nested(cls))), b"\0") if self.envelope.trim_zeros else payload
             return interpreter_for(cls, exactly).decode(data, {name: fields[name] for name in cls.__layout__.header})
 
-        own, rivals = self.tagged.get(tag, []), self.repertoire.rivals
+        own, ambiguous = self.tagged.get(tag, []), self.message_set.ambiguous
         try:
             if own or self.wildcards:
-                return choose(own + self.wildcards, rivals, read)  # type: ignore[no-any-return]
+                return choose(own + self.wildcards, ambiguous, read)  # type: ignore[no-any-return]
         except DecodeError:
-            if own and self.repertoire.extensible:
+            if own and self.message_set.extensible:
                 longest_first = sorted(own, key=lambda cls: -n.min_size(describe(Nested(cls))))
-                return choose(longest_first, rivals, partial(read, exactly=False))  # type: ignore[no-any-return]
+                return choose(longest_first, ambiguous, partial(read, exactly=False))  # type: ignore[no-any-return]
             if own:
                 raise
-        if self.repertoire.delivers_unknown:
+        if self.message_set.delivers_unknown:
             return Unknown(tag, payload)
         raise unknown_type(tag)
 
@@ -126,7 +126,7 @@ class Opener:
         own_tag = message.tag if isinstance(message, Unknown) else header.get("type", message.__tag__)
         if envelope.trim_zeros:
             payload = _trimmed(payload)
-        if envelope.can_state and not envelope.can_state(len(payload)):
+        if envelope.length_can_express and not envelope.length_can_express(len(payload)):
             raise EncodeError(f"the frame's length cannot say {len(payload)} bytes", message, "", type(message))
         if tag is None and (size := envelope.size_needed(type(message))) not in (None, len(payload)):
             reason = f"it does not show where it ends, so it must fill the frame's {size} bytes, not {len(payload)}"
@@ -151,8 +151,8 @@ class Opener:
             source.reject_if(f"{size} > {envelope.max_size}")
         if (needed := envelope.size_needed(cls)) is not None:
             source.reject_if(f"{size} != {needed}")
-        if can_state := envelope.can_state:
-            source.reject_if(f"not {source.bind(can_state, 'can_state')}({size})")
+        if length_can_express := envelope.length_can_express:
+            source.reject_if(f"not {source.bind(length_can_express, 'length_can_express')}({size})")
         tag = {} if is_wildcard(cls) else {"type": Value(source.bind(cls.__tag__, "tag"))}
         given = envelope.nest({**tag, "payload": Value(f"({output.joined()})", length=size), **header})
         writer = _FrameWriter(source, None if envelope.is_transformed else output, size)

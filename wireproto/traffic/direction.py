@@ -9,7 +9,7 @@ from .account import counted
 from .transcript import Entry, Transcript, message_in
 
 MAX_CANDIDATES, MAX_PATCH = 8, 1 << 20
-CONVINCING = 4  # messages that confirm a candidate, if no segment ends where a frame does
+ENOUGH_MESSAGES = 4  # messages that confirm a candidate, if no segment ends where a frame does
 
 
 class _Candidate:
@@ -38,15 +38,15 @@ class _Candidate:
 
     @property
     def is_refuted(self) -> bool:
-        return self.transcript.is_lost or self.bad > self.good
+        return self.transcript.is_out_of_sync or self.bad > self.good
 
     @property
-    def is_proved(self) -> bool:
-        is_at_an_end = not self.transcript.decoder.missing and (self.good > 0 or self.ends >= CONVINCING)
-        return is_at_an_end or self.good >= CONVINCING * (1 + self.bad)
+    def is_confirmed(self) -> bool:
+        is_at_an_end = not self.transcript.decoder.missing and (self.good > 0 or self.ends >= ENOUGH_MESSAGES)
+        return is_at_an_end or self.good >= ENOUGH_MESSAGES * (1 + self.bad)
 
 
-class Reading:
+class DirectionReader:
     """Decodes one direction. Its methods give entries, mixed with strings that say what the capture lacks."""
 
     def __init__(self, channel: Channel[Any]) -> None:
@@ -73,12 +73,12 @@ class Reading:
         """`is_whole` says that `data` is all of its segment."""
         position, self._position = self._position, self._position + len(data)
         if (transcript := self.transcript) is None:
-            return self._seek(data, position, is_whole)
+            return self._resync(data, position, is_whole)
         entries = transcript.feed(data)
         if transcript.decoder.missing:
             self._splits_frames |= is_whole
-        if transcript.is_lost:
-            self._lose(self._position)
+        if transcript.is_out_of_sync:
+            self._lose_sync(self._position)
         return entries
 
     def fall_silent(self, now: float) -> list[Any]:
@@ -87,7 +87,7 @@ class Reading:
         return []
 
     def gap(self, size: int) -> list[Any]:
-        found = self._settle()
+        found = self._adopt_best()
         start = self._position
         decoder = self.transcript.decoder if self.transcript else None
         self._to_skip = max(0, (decoder.certainly_missing if decoder else self._to_skip) - size)
@@ -96,7 +96,7 @@ class Reading:
             found += [entry for entry in self.transcript.finish() if not isinstance(entry, DecodeError)]
         transcript = self.transcript
         self._position += size
-        self._lose(self._position)
+        self._lose_sync(self._position)
         if transcript and self._to_skip and size <= MAX_PATCH and not self._framer.recovers:
             transcript.feed(bytes(size))
             transcript.unpair()
@@ -106,19 +106,19 @@ class Reading:
 
     def end(self, is_closed: bool) -> list[Any]:
         """The stream ends. Unless its sender closed it, the capture may have cut a last line short."""
-        found, transcript = self._settle(), self.transcript
-        self._lose(self._position)
+        found, transcript = self._adopt_best(), self.transcript
+        self._lose_sync(self._position)
         if transcript is None:
             return found
         return found + (transcript.finish() if is_closed or self._framer.is_checked else transcript.cut_off())
 
-    def _lose(self, position: int) -> None:
+    def _lose_sync(self, position: int) -> None:
         self.transcript = None
         self._lost_at = position
         self._segments = 0
         self._candidates = []
 
-    def _seek(self, data: bytes, position: int, is_whole: bool) -> list[Any]:
+    def _resync(self, data: bytes, position: int, is_whole: bool) -> list[Any]:
         """With no known frame start: try the start of each segment as one, until a candidate is confirmed."""
         skip = min(self._to_skip, len(data)) or self._tail_in(data, is_whole)
         self._to_skip = max(0, self._to_skip - skip)
@@ -134,8 +134,8 @@ class Reading:
             if len(self._candidates) > MAX_CANDIDATES:
                 del self._candidates[1]  # keep the oldest, which has lasted longest
         self._candidates = [each for each in self._candidates if not each.is_refuted]
-        proved = next((each for each in self._candidates if each.is_proved), None)
-        return self._adopt(proved) if proved else []
+        confirmed = next((each for each in self._candidates if each.is_confirmed), None)
+        return self._adopt(confirmed) if confirmed else []
 
     def _tail_in(self, data: bytes, is_whole: bool) -> int:
         """How many bytes to skip, as they may be the end of a line whose start is not in the capture.
@@ -146,11 +146,11 @@ class Reading:
         if not end or self._framer.is_checked or self.channel.framing.start:
             return 0
         self._splits_frames |= is_whole and end in data and not data.endswith(end)
-        if not (self._splits_frames or self._framer.opening):
+        if not (self._splits_frames or self._framer.leading_delimiter):
             return 0
         return data.index(end) + len(end) if end in data else len(data)
 
-    def _settle(self) -> list[Any]:
+    def _adopt_best(self) -> list[Any]:
         """No more bytes will come to confirm a candidate, so take the first that has messages and no errors."""
         if self.transcript:
             return []
