@@ -3,14 +3,17 @@
 import json
 import subprocess
 from random import Random
+from typing import Annotated
 
 import pytest
+from construct import Byte
 
-from wireproto import Unknown, Wire
+from wireproto import Message, Protocol, Unknown, Wire
 from wireproto.games.tictactoe import Move, TicTacToe
 from wireproto.testing.inventor import Dice
 from wireproto.testing.samples import invent_message
 from wireproto.traffic.json_lines import from_line, to_lines
+from wireproto.traffic.recordings import client_messages_in
 from wireproto.traffic.transcript import Heard, Transcript
 
 from ..codec.test_every_message import CHANNELS, midstream
@@ -88,3 +91,26 @@ def test_a_quiet_exit_under_head(tmp_path):
         process.stdout.readline()
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_a_servers_line_in_a_recording_is_not_taken_for_a_clients(tmp_path):
+    class Ask(Message, tag=1):
+        register: Annotated[int, Byte]
+
+    class Answer(Message, tag=1):
+        value: Annotated[int, Byte]
+
+    class Echo(Message, tag=2):
+        number: Annotated[int, Byte]
+
+    class Registers(Protocol[Ask | Echo, Answer | Echo]):
+        pass
+
+    lines = [
+        {"message": "Ask", "fields": {"register": 1}},
+        {"message": "Answer", "fields": {"value": 2}},
+        {"from": "client", "message": "Echo", "fields": {"number": 3}},
+        {"from": "server", "message": "Echo", "fields": {"number": 4}},
+    ]
+    (path := tmp_path / "session.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    assert client_messages_in(path, Wire(Registers)) == [Ask(1), Echo(3)]

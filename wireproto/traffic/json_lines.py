@@ -72,7 +72,12 @@ def _encodes_alike(message: Message, fields: Any, encode: Any) -> bool:
 
 
 def from_line(text: str, protocol: AnyProtocol, is_text: bool, sender: Side | None) -> bytes:
-    """Raises `ValueError` or `EncodeError`. With no `sender`, the message's name decides, the client's first."""
+    """The frame for a JSON line. Raises `ValueError` or `EncodeError`."""
+    return read_line(text, protocol, is_text, sender)[1]
+
+
+def read_line(text: str, protocol: AnyProtocol, is_text: bool, sender: Side | None) -> tuple[Side, bytes]:
+    """Who sends a line's message, and its frame. If neither the line nor `sender` says, the client is tried first."""
     line, wire = _decode_line(text), Wire(protocol, text=is_text)
     sender = line.sender or sender
     channels = [channel for channel in (wire.from_client, wire.from_server) if sender in (None, channel.side)]
@@ -88,9 +93,9 @@ def from_line(text: str, protocol: AnyProtocol, is_text: bool, sender: Side | No
         with suppress(DecodeError):  # then the line has been edited, and its fields are what counts
             original = reader.decode(raw := bytes.fromhex(line.raw))
             if type(original) is cls and to_json(original) == fields:
-                return raw
+                return channel.side, raw
     data = channel.encode(message := build(cls, fields, like=original))
     if may_lose(cls):
         with suppress(DecodeError):
             refuse_changes(message, reader.decode(data))
-    return data
+    return channel.side, data
