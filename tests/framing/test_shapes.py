@@ -1,5 +1,7 @@
 """Frames that are stuffed, have no length, are whole datagrams, or are transformed; and lines with more to them."""
 
+from contextlib import nullcontext
+from itertools import product
 from typing import Annotated, Any, Literal
 
 import pytest
@@ -38,6 +40,7 @@ from wireproto import (
     Delimited,
     EncodeError,
     Escaped,
+    Escaping,
     Frames,
     Lines,
     Message,
@@ -50,6 +53,7 @@ from wireproto import (
 from wireproto.testing import assert_round_trips
 
 from ..helpers import bytewise, decode_all
+from ..net.echo import Echo, Echoing
 from .samples import BARE, Blob, Reading, channel, checked
 
 hex = bytes.fromhex
@@ -262,3 +266,26 @@ def test_only_a_line_that_could_announce_a_body_is_fatal():
 def test_a_body_may_hold_the_start_of_a_frame():
     sender = channel(Mixed(Frames(checked(Fixed(b"~"))), Lines()), Blob | Put)
     assert both_ways(sender, sender.encode(Put("a", b"~b"))) == [Put("a", b"~b")]
+
+
+def test_a_frame_over_the_limit_costs_no_other_in_its_datagram():
+    class Small(Echoing):
+        framing = Frames(max_size=10)
+
+    sent, decoder = [Echo(b"a"), Echo(bytes(20)), Echo(b"b")], Wire(Small).from_client.decoder()
+    decoder.suit(is_datagram=True)
+    first, error, last = decoder.feed(b"".join(map(Wire(Echoing).from_client.encode, sent)))
+    assert (first, error.is_oversized, last) == (sent[0], True, sent[2])
+
+
+@pytest.mark.parametrize("stuffing", [SLIP, HDLC, Escaping(1, 2, {3: 3, 4: 0x24}, xor=0x20)])
+def test_escapes_in_any_order(stuffing):
+    pairs = stuffing.dissection()
+    special = bytes([pairs["escape"], *pairs["delimiter"], 3, 0])
+    alphabet = set(special + stuffing.stuff(special))
+    for data in map(bytes, product(alphabet, repeat=4)):
+        assert stuffing.unstuff(stuffed := stuffing.stuff(data)) == data and stuffing.delimiter not in stuffed
+        rest = iter(data)
+        read = [pairs["codes"].get(next(rest, None)) if byte == pairs["escape"] else byte for byte in rest]
+        with pytest.raises(ValueError) if None in read else nullcontext():
+            assert list(stuffing.unstuff(data)) == read

@@ -120,6 +120,8 @@ def test_replies_are_paired_in_order_only_while_that_is_sure(run):
     packets = [*flow.handshake(), flow.packet("client", ping * 2), flow.packet("server", b"+a\r\n+b\r\n")]
     assert [line.get("exchange") for line in run(packets, "examples/resp.py").lines] == [1, 2, 1, 2]
     assert [line.get("exchange") for line in run(packets[3:], "examples/resp.py").lines][2] is None
+    late = [flow.packet("client", ping), flow.packet("server", b"+a\r\n")]
+    assert run(late, "examples/resp.py").stderr == "Read 2 of 2 packets: 2 messages, 1 assumed pair.\n"
 
 
 @pytest.mark.parametrize("lost", range(6))

@@ -31,7 +31,7 @@ class Output:
         """The one that sends the chosen message."""
         self._sender = sender
         self._format: Callable[[list[Heard]], bytes] | None = None if is_csv else to_lines
-        self.counts = {"message": 0, "bad frame": 0, "gap": 0}
+        self.counts = {"message": 0, "bad frame": 0, "gap": 0, "assumed pair": 0}
         self.left_out = 0
         self.has_failed = False
 
@@ -70,6 +70,7 @@ class Output:
             sys.stdout.buffer.write(rows.heading())
             self._format = rows.rows
         self.counts["message"] += len(messages)
+        self.counts["assumed pair"] += sum([heard.is_assumed for heard in messages])
         sys.stdout.buffer.write(self._format(messages))
 
     def _explain(self, heard: Heard) -> None:

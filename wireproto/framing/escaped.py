@@ -64,7 +64,8 @@ class _EscapedFramer(Framer):
         first = start + len(self._start)
         next_start = data.find(self._start, first, first + self._reach)
         stuffed = data[first : next_start if next_start >= 0 else first + self._reach]
-        frame, is_all = self._unstuffed(stuffed)
+        frame, size = self._unstuffed(stuffed)
+        is_all = size >= len(stuffed) - 1  # a last escape byte may yet get its code
         step = self._inner.step(frame, 0, None) if frame else Step(None, 0, needed=1)
         if step.needed and next_start < 0 and is_all and not ending:
             return Step(None, start, len(data) + step.needed - len(frame))
@@ -72,17 +73,18 @@ class _EscapedFramer(Framer):
             return out_of_sync(DecodeError("the frame is cut short", frame[: 16 * EXCERPT_SIZE], len(frame)), start)
         if step.is_out_of_sync:
             return step._replace(stop=start + 1)
-        size = step.stop  # grows to the frame's size with its escapes
-        while (short := step.stop - len(self._unstuffed(stuffed[:size])[0])) > 0:
-            size += short
+        if step.stop < len(frame):
+            size = step.stop  # grows to the frame's size with its escapes
+            while (short := step.stop - len(self._unstuffed(stuffed[:size])[0])) > 0:
+                size += short
         return Step(step.item, first + size)
 
-    def _unstuffed(self, stuffed: bytes) -> tuple[bytes, bool]:
-        """The longest prefix that can be unstuffed, and whether it leaves out no more than a final escape byte."""
+    def _unstuffed(self, stuffed: bytes) -> tuple[bytes, int]:
+        """The longest prefix that can be unstuffed, and how many bytes of `stuffed` that takes."""
         size = len(stuffed)
         while True:
             try:
-                return self._stuffing.unstuff(stuffed[:size]), size >= len(stuffed) - 1
+                return self._stuffing.unstuff(stuffed[:size]), size
             except ValueError as error:
                 size = min(getattr(error, "offset", size - 1), size - 1)
 

@@ -54,7 +54,7 @@ class PlainFramer(Framer):
         if not self.envelope.sync.startswith(found := data[start : start + len(self.envelope.sync)]):
             reason = f"a frame begins with {self.envelope.sync.hex(' ')}, not {found.hex(' ')}"
             return out_of_sync(DecodeError(reason, found), start)
-        if why == TOO_LARGE:
+        if why == TOO_LARGE and ending is not Ending.DATAGRAM:
             return out_of_sync(self.frame_codec.too_large(data[start : start + self.envelope.lead]), start)
         if self.measure and (needed := self._measured(data, start)) > min(len(data), start + self.max_frame_size):
             return self._incomplete(data, start, needed, ending)
@@ -70,7 +70,8 @@ class PlainFramer(Framer):
             return out_of_sync(error, start)
         frame = data[start : start + stream.tell()]
         if len(fields["payload"]) > self.max_size and not self.envelope.is_transformed:
-            return out_of_sync(self.frame_codec.too_large(frame[:EXCERPT_SIZE]), start)
+            error = self.frame_codec.too_large(frame[:EXCERPT_SIZE])
+            return Step(error, start + len(frame)) if ending is Ending.DATAGRAM else out_of_sync(error, start)
         return Step(self.frame_codec.read_message(frame, fields), start + len(frame))
 
     def _measured(self, data: bytes, start: int) -> int:

@@ -48,29 +48,33 @@ class Escaping(Stuffing):
 
     The special bytes are `delimiter`, `escape` and the keys of `codes`, which maps a byte to its code. Unless `codes`
     says otherwise, the code of the first two is the byte XOR `xor`. With `xor`, any other byte is accepted escaped in
-    that way too. Raises `DeclarationError` if two codes are equal, or if one is the delimiter or the escape.
+    that way too. Raises `DeclarationError` if two codes are equal, or if one is another special byte.
     """
 
     def __init__(self, delimiter: int, escape: int, codes: Mapping[int, int] | None = None, *, xor: int = 0) -> None:
         self.delimiter, self._escape = bytes([delimiter]), bytes([escape])
         sent = {escape: escape ^ xor, delimiter: delimiter ^ xor, **(codes or {})}
-        if {delimiter, escape} & set(sent.values()) or len(set(sent.values())) < len(sent):
-            raise DeclarationError(
-                "give the delimiter and the escape each a code, or give `xor`; no two bytes may be alike"
-            )
+        is_special = any(code in sent and (code != byte or byte in (delimiter, escape)) for byte, code in sent.items())
+        if is_special or len(set(sent.values())) < len(sent):
+            raise DeclarationError("give the delimiter and the escape each a code, or `xor`; no two bytes may be alike")
         self._pairs = {bytes([byte]): bytes([escape, code]) for byte, code in sent.items()}
-        read = {byte: byte ^ xor for byte in range(256) if xor} | sent
-        self._bytes = {bytes([escape, code]): bytes([byte]) for byte, code in read.items()}
+        read = [*((byte, byte ^ xor) for byte in range(256) if xor), *sent.items()]  # those sent take precedence
+        self._bytes = {bytes([escape, code]): bytes([byte]) for byte, code in read}
         self._escaped = re.compile(re.escape(self._escape) + b".?", re.DOTALL)
-        self._special = re.compile(b"[%s]" % re.escape(b"".join(self._pairs)))
 
     def stuff(self, frame: bytes) -> bytes:
-        return self._special.sub(lambda match: self._pairs[match[0]], frame)
+        for byte, pair in self._pairs.items():  # the escape comes first
+            frame = frame.replace(byte, pair)
+        return frame
 
     def unstuff(self, data: bytes) -> bytes:
         if self._escape not in data:
             return data
-        return self._escaped.sub(self._read_pair, data)
+        frame, escapes = data, data.count(self._escape)
+        for byte, pair in reversed(self._pairs.items()):  # the escape comes last
+            frame = frame.replace(pair, byte)
+        is_plain = len(data) - len(frame) == escapes and self._escape * 2 not in data
+        return frame if is_plain else self._escaped.sub(self._read_pair, data)
 
     def dissection(self) -> dict[str, Any]:
         codes = {pair[1]: byte[0] for pair, byte in self._bytes.items()}

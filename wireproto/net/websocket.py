@@ -56,7 +56,8 @@ class WebSocketLink(Layer):
         theirs = wire.from_server if url else wire.from_client
         limit = max(SMALLEST_LIMIT, *(framing.max_size + FRAME_OVERHEAD for framing in theirs.phases.carried))
         ours = wire.from_client if url else wire.from_server
-        self.may_join = ours.phases.is_plain and type(ours.framing) is Frames
+        has_lengths = type(framing := ours.framing) is Frames and not (framing.envelope.is_inline or framing.recovers)
+        self.may_join = ours.phases.is_plain and has_lengths  # so that a bad frame costs no other
         name: Any = re.sub(r"[^\w.-]", "_", wire.protocol.name, flags=re.ASCII)
         self._reception, self._claim, self._name, self._offered = reception, claim, name, list[str]()
         self._protocol: Any

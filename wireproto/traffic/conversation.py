@@ -98,6 +98,7 @@ class Conversation:
                 heard.exchange = request.number
                 if is_server and time and request.time:
                     heard.elapsed = round(time - request.time, 6)
+                heard.is_assumed = is_server and not (request.exchange.id or pairing.is_in_sync)
 
     def _confirm_protocol(self, entries: list[Any]) -> bool:
         if self.is_ours is None and (found := [entry for entry in entries if not isinstance(entry, str)]):

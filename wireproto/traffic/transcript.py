@@ -38,6 +38,8 @@ class Heard(msgspec.Struct, gc=False):
     """The same number on a request and on its reply."""
     elapsed: float | None = None
     """For a reply, the seconds since its request."""
+    is_assumed: bool = False
+    """Whether the reply may be to an earlier request, which the capture lacks."""
 
 
 def message_in(entry: Entry) -> Any:
