@@ -70,11 +70,7 @@ class Escaping(Stuffing):
     def unstuff(self, data: bytes) -> bytes:
         if self._escape not in data:
             return data
-        frame, escapes = data, data.count(self._escape)
-        for byte, pair in reversed(self._pairs.items()):  # the escape comes last
-            frame = frame.replace(pair, byte)
-        is_plain = len(data) - len(frame) == escapes and self._escape * 2 not in data
-        return frame if is_plain else self._escaped.sub(self._read_pair, data)
+        return self._escaped.sub(self._read_pair, data)
 
     def dissection(self) -> dict[str, Any]:
         codes = {pair[1]: byte[0] for pair, byte in self._bytes.items()}
