@@ -1,4 +1,4 @@
-"""The fuzzer: explore, judge, shrink and report."""
+"""The fuzzer. It exports what a referee is written with; `wireproto.testing` and the command line run it."""
 
 from .referee import Foul, Referee, Undecidable
 

@@ -42,10 +42,20 @@ def assert_no_findings(
     tls: ssl.SSLContext | bool = False,
     timeout: float = TIMEOUT,
 ) -> None:
-    """Fuzz a handler in memory, on each wire; or a protocol's server at `address`, which `run` may start.
+    """Fuzz a server, and raise `AssertionError` for a new finding or an incomplete run.
 
-    It fails for a finding that is not in the folder `accept`, and for a run that is incomplete. Give `shared` as a
-    function, so that each restart gets a new one.
+    `subject` is a handler, to run in memory on each of its wires; or a protocol, whose server is at `address`. In
+    memory, give `shared` as a function or a class, so that each restart gets a new one. For an address, `run` is a
+    shell command that starts the server, `text` chooses the plain wire, and `tls` is as for `Client`.
+
+    It runs `cases` cases from `seed`, or up to ten times as many while some message has never been validly sent and
+    accepted. `referee` defaults to the one in `subject`'s module, or else the registered one. `supply` lists values by
+    field name, and the classes in `skip` are never sent. `accept` is a saved finding, or a folder of them, whose faults
+    do not fail the test. `timeout` is the most seconds that a reply may take.
+
+    Raises `TypeError` for a protocol or `run` with no address; `OSError` if the server cannot be reached;
+    `CannotInvent` for a field that needs `supply`; and `WireError` if `run` does not start the server or `supply` is
+    wrong.
     """
     known = [load_finding(path) for path in finding_files([Path(accept)] if accept else [])]
     for is_text in [text] if address else _protocol_of(subject).wires():
@@ -76,7 +86,12 @@ def assert_fixed(
     tls: ssl.SSLContext | bool = False,
     timeout: float = TIMEOUT,
 ) -> None:
-    """Replay a saved finding, or a folder of them, and fail if any still reproduces."""
+    """Replay a saved finding, or a folder of them, and raise `AssertionError` if any still reproduces.
+
+    The other arguments are those of `assert_no_findings`; each finding says which wire to use. Raises
+    `FileNotFoundError` if there are no findings. Raises `WireError` if a file is not a finding, if it is a finding in a
+    client, or if the replay proves nothing, as when its login is now refused.
+    """
     failures = []
     if not (paths := finding_files([Path(findings)])):
         raise FileNotFoundError(f"there are no findings in {findings}")

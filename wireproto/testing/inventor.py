@@ -33,7 +33,7 @@ ALPHABETS = (LETTERS, LETTERS, LETTERS + "ABCXYZ0123456789 _-.çãé日\U0001f60
 
 
 class CannotInvent(WireError):
-    """No valid value was found for a field. Supply some with `supply={"field": [...]}`."""
+    """No valid value was found for a field, which the text names. List some with `supply={"field": [...]}`."""
 
 
 class Dice:

@@ -33,9 +33,14 @@ def traits_for(wire: Wire[Any, Any]) -> Traits:
 
 
 class MemoryServer(Generic[ClientMessage, ServerMessage]):
-    """Runs a handler with no sockets and no waiting. Use it with `with` if `shared` is a context manager."""
+    """Runs `handler` with no sockets, on a fake clock that starts at 0.
+
+    `shared`, `limits` and `seed` are as for `Server`. Use it in `with` or `async with` to shut it down at the end; that
+    is required if `shared` is a context manager or a coroutine.
+    """
 
     pipe: Callable[[FakeClock, Receiver], Pipe] = Pipe
+    """Makes each end of a connection. The library's own tests replace it, to delay and split writes."""
 
     def __init__(
         self,
@@ -47,6 +52,7 @@ class MemoryServer(Generic[ClientMessage, ServerMessage]):
     ) -> None:
         self._methods = Methods(handler)
         self.shared = make_shared(handler, shared)
+        """The object that the handlers share."""
         self.clock = FakeClock()
         self.service = Service(handler.protocol, self.shared, limits or Limits(), seed, self.clock)
         if any(map(iscoroutinefunction, (getattr(handler, name, None) for name in dir(handler)))):
@@ -57,10 +63,17 @@ class MemoryServer(Generic[ClientMessage, ServerMessage]):
     def connect(
         self, *, text: bool = False, host: str = "127.0.0.1", max_unread: int = MAX_UNREAD
     ) -> "MemoryClient[ClientMessage, ServerMessage]":
+        """Connect a new client and return it. The handler has seen it connect by then.
+
+        `text` chooses the plain wire, `host` is the address that the server sees, and `max_unread` is as for `Client`.
+        """
         return MemoryClient(self, Wire(self.service.protocol, text=text), host, max_unread)
 
     def advance(self, seconds: float, until: Callable[[], object] = lambda: False) -> None:
-        """Let time pass."""
+        """Move the clock on by `seconds`, running the timers, timeouts and `asyncio.sleep`s that fall due.
+
+        The clock stops early once `until()` is true. Work in a thread is waited for, and takes no time on this clock.
+        """
         self.service.events.thread = get_ident()  # a test may drive it from any one thread at a time
         self.clock.advance(seconds, until)
 
@@ -107,7 +120,7 @@ class _MemoryPoller(Poller):
         self.catch_up()
 
     def _with_limits(self, waiting: Waiting) -> Waiting:
-        """Nothing in memory may wait for ever."""
+        """Pass on the waits, but raise `TimeoutError` where one would last for ever."""
         clock = self._server.clock
         limit = clock.now + LONGEST_WAIT
         for signal, deadline in waiting:
@@ -126,7 +139,7 @@ class _MemoryPoller(Poller):
                 waiting.throw(TimeoutError("nothing came"))
 
     def keep_beating(self) -> None:
-        """On the server's clock, whoever moves it."""
+        """Send heartbeats from a timer on the server's clock, so that they go on while this client is not waiting."""
         if (pulse := self.connection.pulse) and self.connection.ending is None:
             self.connection.expire(self.time())
             self._server.clock.call_later(min(pulse.due - self.time(), 0.5), self.keep_beating)
@@ -143,10 +156,10 @@ class _MemoryPoller(Poller):
 
 
 class MemoryClient(BlockingClient[ClientMessage, ServerMessage]):
-    """As `Client`, except that a timeout passes on the server's clock, at once.
+    """A client of a `MemoryServer`, made by its `connect`.
 
-    With no timeout, `request` lets time pass only for async methods that sleep, and `receive` does so for
-    less than a second after a `send`.
+    It works as `Client` does, except that a timeout passes on the server's clock, in no real time. With no timeout,
+    `request` lets time pass only for async methods that sleep, and then raises `TimeoutError`.
     """
 
     def __init__(self, server: MemoryServer[Any, Any], wire: Wire[Any, Any], host: str, max_unread: int) -> None:
@@ -156,42 +169,48 @@ class MemoryClient(BlockingClient[ClientMessage, ServerMessage]):
         self._connect(0)
 
     def send(self, *messages: ClientMessage) -> None:
+        """Send `messages` in one write, and let the server handle them before returning."""
         self._sent_at = self._server.clock.now
         super().send(*messages)
         self._server.advance(0)
 
     def send_bytes(self, data: bytes) -> None:
-        """Send anything at all, as one read of the server's."""
+        """Send raw bytes, valid or not, as one read of the server's. A closed connection raises nothing."""
         self._sent_at = self._server.clock.now
         with suppress(ConnectionClosed):
             self._poller.wait(self._connection.sending_bytes(data, self._ready(None)))
 
     def receive(self, timeout: float | None = None) -> ServerMessage:
+        """Return the next message. Raises `TimeoutError` if none comes, and `ConnectionClosed` after the last.
+
+        With no `timeout`, time passes only for async methods whose sleep ends within a second of the last send.
+        """
         if timeout is None:
             self._collect()
         return super().receive(timeout or 0)
 
     def __iter__(self) -> Iterator[ServerMessage]:
-        """All that has arrived so far."""
+        """Yield the messages that `receive` would give with no timeout, and then stop."""
         while self._collect():
             yield self.receive(0)
 
     @property
     def closed(self) -> bool:
-        """Whether the server has closed the connection."""
+        """Whether the connection has ended. Messages that came before that may still be unread."""
         self._server.advance(0)
         return self._connection.ending is not None
 
     def pause_reading(self) -> None:
-        """Read nothing, so that what the server sends backs up."""
+        """Stop reading, so that what the server sends backs up as it does for a slow client."""
         self._connection.link.pause_reading()
 
     def resume_reading(self) -> None:
+        """Undo `pause_reading`, and take in what was held back."""
         self._connection.link.resume_reading()
         self._server.advance(0)
 
     def reset(self) -> None:
-        """Vanish, with no goodbye."""
+        """Drop the connection as a TCP reset does, without sending the protocol's goodbye."""
         self._connection.abandon(ConnectionResetError("the client was reset"))
         self._server.advance(0)
 

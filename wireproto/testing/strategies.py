@@ -17,7 +17,7 @@ MAX_DRAWN, MAX_CHOICES = 64, 400  # bytes of a field, and choices for a value: H
 
 
 class _DrawnDice(Dice):
-    """Its choices are Hypothesis's, so they shrink. When a value is refused, a seed chooses the next ones."""
+    """Draws its choices from Hypothesis, so that they shrink. After a refused value, it uses a drawn seed instead."""
 
     def __init__(self, draw: st.DrawFn) -> None:
         self._draw: st.DrawFn | None = draw
@@ -45,7 +45,11 @@ class _DrawnDice(Dice):
 
 
 def values(schema: Any, *, supply: Supplied | None = None) -> st.SearchStrategy[Any]:
-    """Valid values of a construct, a `Record` or a `Message`. `supply` lists values for the fields it names."""
+    """A Hypothesis strategy for valid values of a construct, or of a `Record` or `Message` class.
+
+    Lengths, switches and checksums agree with the other fields. `supply` lists values by field name, as in `{"token":
+    [b"abc"]}`. Drawing raises `CannotInvent` if no valid value is found for a field.
+    """
     make = value_maker(schema, supply)
     return st.composite(lambda draw: make(_DrawnDice(draw)))()
 
@@ -53,7 +57,10 @@ def values(schema: Any, *, supply: Supplied | None = None) -> st.SearchStrategy[
 def messages(
     protocol: AnyProtocol, side: Side, *, text: bool = False, supply: Supplied | None = None
 ) -> st.SearchStrategy[Any]:
-    """Valid messages that `side`, "client" or "server", can send on one wire."""
+    """A Hypothesis strategy for the messages that `side`, "client" or "server", can send, in any state.
+
+    With `text`, they are for the plain wire. `supply` and `CannotInvent` are as for `values`.
+    """
     sender = channel(protocol, side, text)
     classes: list[type[Message]] = [cls for cls in sender.messages if cls is not Unknown]
 
@@ -65,7 +72,12 @@ def messages(
 
 
 def assert_round_trips(schema: Any, *, supply: Supplied | None = None, examples: int = 100) -> None:
-    """Check that what is encoded decodes to itself: for a protocol, on each wire and a byte at a time too."""
+    """Encode and decode up to `examples` invented values, and raise `AssertionError` if one comes back changed.
+
+    `schema` is a construct, a `Record` or `Message` class, or a protocol. A protocol's messages are tried for both
+    sides on each wire, and are also fed to a decoder a byte at a time, unless frames are datagrams. The values are the
+    same on every run. `supply` and `CannotInvent` are as for `values`.
+    """
     quick = settings(
         max_examples=examples, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
     )
