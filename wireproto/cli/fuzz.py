@@ -69,14 +69,15 @@ def fuzz(
     The exit status is 1 for a new finding, and 2 if some message could never be validly sent.
     """
     corpus = corpus or (CORPUS if seed is None else None)
-    seed, wire = random.randrange(1_000_000) if seed is None else seed, Wire(found.protocol, text=text)
+    seed = random.randrange(1_000_000) if seed is None else seed
+    wire = Wire(found.protocol, text=text)
     known = [load_finding(path) for path in finding_files(accept)]
     common: Any = {"reference": found.reference, "seconds": seconds, "seed": seed, "timeout": timeout}
     campaign: Campaign | ClientCampaign
     if client and (address or command or tls or restart or words or skip or connections):
         raise options.Failure("--client makes the fuzzer the server, so it takes no address, nor options for a server")
     if client:
-        campaign, corpus = ClientCampaign(wire, client, understudy_for(found, wire, supplied, values), **common), None
+        campaign = ClientCampaign(wire, client, understudy_for(found, wire, supplied, values), **common)
     else:
         with options.plain_errors():
             skipped = [
@@ -95,7 +96,7 @@ def fuzz(
         for path in words:
             _learn_words(campaign, path, wire)
     progress = _Progress(campaign)
-    _run(campaign, progress, corpus and corpus / f"{printable(found.protocol.name)}{'-text' * text}.jsonl")
+    _run(campaign, progress, corpus and corpus / f"{printable(found.protocol.name)}{'-text' if text else ''}.jsonl")
     findings, gaps = campaign.findings, campaign.gaps
     known = campaign.still_standing(known) if isinstance(campaign, Campaign) else known
     new = [finding for finding in findings if not finding.is_among(known)]
@@ -156,8 +157,9 @@ class _Progress:
         return time.monotonic() - self.began
 
     def summary(self, count: int, is_incomplete: bool = False, known: int = 0) -> str:
-        verdict = f"{count or 'No'}{' new' * bool(known)} finding{'s' * (count != 1)}"
-        verdict = verdict if not is_incomplete else f"{verdict}, and incomplete," if count else "Incomplete"
+        verdict = f"{count or 'No'}{' new' if known else ''} finding{'' if count == 1 else 's'}"
+        if is_incomplete:
+            verdict = f"{verdict}, and incomplete," if count else "Incomplete"
         return (
             f"{verdict} in {self.elapsed:.1f} s: {self.campaign.cases:,} cases and {self.campaign.messages:,} messages"
         )
@@ -168,4 +170,5 @@ class _Progress:
             click.echo(f"\r\x1b[K{self.summary(len(self.campaign.findings))}", nl=False, err=True)
 
     def clear(self) -> None:
-        click.echo("\r\x1b[K" * self.is_live, nl=False, err=True)
+        if self.is_live:
+            click.echo("\r\x1b[K", nl=False, err=True)

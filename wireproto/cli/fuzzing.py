@@ -79,7 +79,9 @@ def parse_supply(supplied: tuple[str, ...], wire: Wire[Any, Any], side: Side) ->
 def replay_command(path: object, found: Found, is_registered: bool, own_options: Any) -> str:
     """The whole command that runs a saved finding again, as this one was run."""
     context = click.get_current_context()
-    names = [*_REPEATED, *own_options, *["supplied"] * bool(context.params["client"])]
+    names = [*_REPEATED, *own_options]
+    if context.params["client"]:  # a server's finding holds the supplied values, but a client's holds only a seed
+        names.append("supplied")
     words = ["wireproto", "replay", str(path), *filter(None, [context.params["address"]])]
     given = [
         option

@@ -49,9 +49,8 @@ def replay(
     found = find(protocol or saved.protocol)
     wire = Wire(found.protocol, text=saved.text)
     if client:
-        finding = ClientCampaign(wire, client, understudy_for(found, wire, supplied, values), timeout=timeout).replay(
-            saved
-        )
+        understudy = understudy_for(found, wire, supplied, values)
+        finding = ClientCampaign(wire, client, understudy, timeout=timeout).replay(saved)
     else:
         target, referee = target_for(found, wire, address, command, tls, values), found.companion(Referee, "referees")
         campaign = Campaign(wire, target, referee=referee, seconds=inf, timeout=timeout, restarts_always=restart)

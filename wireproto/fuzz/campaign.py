@@ -1,4 +1,4 @@
-"""A run against a server: explore until something fails, look into that, and go on."""
+"""A run against a server: explore until something fails, investigate that, and go on."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
@@ -32,9 +32,11 @@ from .violations import GRAVE, KEEPS_RUNNING, KEEPS_SERVING, LASTING, LEAKS, NO_
 
 TIMEOUT = 1.0
 WIDTH = 8  # cases at once
-ROUND, ALONE = 1.0, 0.1  # seconds between looks at the process, and how much of that has one case at a time
+ROUND = 1.0  # seconds between health checks
+ALONE = 0.1  # seconds at the start of a round in which cases run one at a time
 ROUND_IN_CASES = 200  # in memory, where time must not change the cases
-FEW_CASES, OVERTIME = 60, 3.0  # a run with fewer goes on for these seconds, before it is called incomplete
+FEW_CASES = 60
+OVERTIME = 3.0  # extra seconds for an incomplete run that has had under FEW_CASES
 
 
 class Campaign:
@@ -53,12 +55,14 @@ class Campaign:
         connections: int | None = None,
         restarts_always: bool = False,
     ) -> None:
-        self.protocol, self.reference, self.seconds = wire.protocol, reference or wire.protocol.name, seconds
-        self.arena, self.target = Arena(Rulebook(wire, referee, target.traits), target, Pace(timeout)), target
+        self.protocol, self.target, self.seconds = wire.protocol, target, seconds
+        self.reference = reference or wire.protocol.name
+        self.arena = Arena(Rulebook(wire, referee, target.traits), target, Pace(timeout))
         self._supply = {**(referee.supply if referee else {}), **(supply or {})}
         check_names(self._supply, wire.protocol)
         self.explorer = Explorer(self.arena, seed, self._supply, {*skip, *(referee.skip if referee else ())})
-        self.tally, self.triage = self.explorer.tally, Triage(self.arena, seconds)
+        self.tally = self.explorer.tally
+        self.triage = Triage(self.arena, seconds)
         self._watch = Watch(target, self.triage) if isinstance(target, ProcessTarget) else None
         self.cases = 0
         self._notes: list[str] = []
@@ -100,7 +104,7 @@ class Campaign:
 
     @property
     def rules(self) -> dict[str, int]:
-        """How often each was checked."""
+        """How often each rule was checked."""
         server = self.protocol.messages["server"]
         replies = sum(count for (_, cls), count in self.tally.reached.items() if cls in server)
         general = {KEEPS_RUNNING: self.cases, WELL_FORMED: replies}
@@ -113,7 +117,10 @@ class Campaign:
 
         def is_over() -> bool:
             late = monotonic() - self.triage.deadline
-            return bool(should_stop()) or late > (OVERTIME if late > 0 and self.cases < FEW_CASES and self.gaps else 0)
+            if should_stop():
+                return True
+            needs_overtime = late > 0 and self.cases < FEW_CASES and self.gaps
+            return late > (OVERTIME if needs_overtime else 0)
 
         try:
             self.target.start()
@@ -130,7 +137,7 @@ class Campaign:
             self.target.stop()
 
     def replay(self, finding: Finding) -> Finding | None:
-        """What `finding`'s steps show now. Raises `CannotFuzz` if they no longer get far enough to tell."""
+        """Run `finding`'s steps, and return how they fail now, or None. Raises `CannotFuzz` if that cannot be told."""
         if finding.script:
             raise CannotFuzz("this finding is in a client: replay it with --client")
         kind = next((kind for kind in LEAKS if kind == finding.kind), None)
@@ -156,7 +163,7 @@ class Campaign:
         return None
 
     def still_standing(self, known: Iterable[Finding]) -> list[Finding]:
-        """Without those that have been fixed: a fault that looks like one of them is then a new one."""
+        """The `known` findings, less those found to be fixed, so that a fixed one cannot hide a similar new fault."""
         found = self.findings
 
         def stands(finding: Finding) -> bool:
@@ -170,7 +177,9 @@ class Campaign:
             self.target.stop()
 
     def _play_round(self, is_over: Callable[[], bool]) -> None:
-        began, self._round, self._has_gone_quiet = monotonic(), [], False
+        began = monotonic()
+        self._round = []
+        self._has_gone_quiet = False
         self.explorer.composer.variations.add(self.target.words() if not self.cases or not self._watch else ())
         if self._watch:
             self._watch.begin()
@@ -187,7 +196,7 @@ class Campaign:
         self._check_health(is_last=is_over())
 
     def _explore(self, width: int, until: float, is_due: Callable[[], bool]) -> None:
-        """Until the first failure, which is then looked into."""
+        """Run new cases, `concurrency` at a time, until one fails or the time is up. Then investigate any failure."""
         triage, failures = self.triage, list[Outcome]()
         triage.recover()
         is_calm = not self._has_health_check and self.cases % 2 == 0 and not triage.trials.restarts_always
@@ -209,31 +218,35 @@ class Campaign:
             if outcome := triage.trials.outcome_of(conversation):
                 failures.append(outcome)
             self._has_gone_quiet |= conversation.has_gone_quiet
-        if is_calm and not (failures and not self._is_single_use(failures[0])):
-            failures = failures if failures else self._adopt_health_check(conversation)
+        if is_calm and (not failures or self._is_single_use(failures[0])):
+            failures = failures or self._adopt_health_check(conversation)
             failures = [failure for failure in failures if not self._is_single_use(failure)]
         if failures and not triage.look_into(min(failures, key=lambda f: f.kind not in GRAVE), was_alone=width == 1):
             self._width = max(1, self._width // 2) if width > 1 else self._width  # the cases may disturb each other
         triage.follow_up()
         while self.explorer.doubts and self._doubts_tried < 4 + self.cases // 25:
             self._doubts_tried += 1
-            self._guarded(triage.test_doubt, self.explorer.doubts.pop())
+            try:
+                triage.test_doubt(self.explorer.doubts.pop())
+            except Unwell:
+                triage.recover()
 
     def _adopt_health_check(self, calm: Conversation) -> list[Outcome]:
-        """Take a case that has just passed, if it passes again. Gives any death that this shows."""
+        """Make a case that has just passed the health check, if it passes again. Returns any crash on that replay."""
         trials, steps = self.triage.trials, calm.steps
         again = trials.play(steps, Care.THOROUGH)
         if outcome := trials.outcome_of(again):
-            return [outcome] * (outcome.kind in GRAVE)
+            return [outcome] if outcome.kind in GRAVE else []
         served = {sent.part.label for sent in again.oracle.sent if sent.reply is not None and not sent.is_refused}
         is_heard = any(isinstance(event, Message) for _, event in again.oracle.events)
         if again.oracle.is_decidable and (is_heard or self.cases > 10):
-            trials.health_check, self._has_health_check = [_needing(step, served) for step in steps], True
+            trials.health_check = [_needing(step, served) for step in steps]
+            self._has_health_check = True
             self._try_company()
         return []
 
     def _try_company(self) -> None:
-        """Nothing in a declaration says that a server talks to several clients at once."""
+        """Find out whether the server serves several clients at once, since no declaration says so."""
         trials, explorer = self.triage.trials, self.explorer
         if self.target.takes_many and not self.arena.rulebook.referee and explorer.most_at_once > 1:
             crowded = [Connect(99), *trials.health_check]
@@ -242,7 +255,7 @@ class Campaign:
                 self._limit_connections(1)
 
     def _is_single_use(self, failure: Outcome) -> bool:
-        """Whether the server has ended in good order after its first conversation. If so, allow for that."""
+        """Whether the server needs a restart for each case. A clean exit after the first case turns that on."""
         program = getattr(self.target, "program", None)
         if not self.triage.trials.restarts_always and self.cases == 1 and program and program.status() == 0:
             self._notes.append("The server exits after one conversation, so it was started afresh for each case.")
@@ -255,12 +268,15 @@ class Campaign:
         if not isinstance(self.target, ProcessTarget):
             raise CannotFuzz("--restart needs --run")
         self.triage.trials.restarts_always = self.target.may_exit = True
-        referee, self._watch = self.arena.rulebook.referee, None
-        self._limit_connections(count := min(self.explorer.most_at_once, referee.players if referee else 1))
+        self._watch = None
+        referee = self.arena.rulebook.referee
+        count = min(self.explorer.most_at_once, referee.players if referee else 1)
+        self._limit_connections(count)
         self.explorer.most_in_all = count
 
     def _limit_connections(self, count: int) -> None:
-        self.explorer.most_at_once, self._width = min(count, self.explorer.most_at_once), 1
+        self.explorer.most_at_once = min(count, self.explorer.most_at_once)
+        self._width = 1
 
     def _check_health(self, is_last: bool) -> None:
         triage, trials = self.triage, self.triage.trials
@@ -279,12 +295,6 @@ class Campaign:
             self._watch.look(self._round)
         if not is_last and self.target.can_restart and self.explorer.is_clogged():
             trials.recover(fresh=True)
-
-    def _guarded(self, action: Callable[[Case], None], case: Case) -> None:
-        try:
-            action(case)
-        except Unwell:
-            self.triage.recover()
 
     def _finding(self, outcome: Outcome, is_replayed: bool) -> Finding:
         kind, violation = outcome.kind, outcome.violation
@@ -306,6 +316,7 @@ class Campaign:
 
 
 def _needing(step: Any, labels: Collection[int]) -> Any:
+    """`step`, with the parts that have these labels marked as needing an answer."""
     if not isinstance(step, Send):
         return step
     return replace(

@@ -1,4 +1,4 @@
-"""Fit recorded steps to the server as it is now: the tokens and handles that it chose, and the names that are free."""
+"""Adapt recorded steps to the server as it is now: put in its current tokens and handles, and unused names."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -20,7 +20,11 @@ _random = Random()
 
 
 def carry_into(part: Part, replies: Replies, channel: Channel[Any]) -> Part:
-    """Where a reply has not come, the value is blank, since the recorded one may still work here and nowhere else."""
+    """`part`, with its carried fields taken from `replies`.
+
+    If a reply has not come, the field is blanked: the recorded value might still work on this server, but would not on
+    a fresh one.
+    """
     frame = part.original or part.data
     try:
         message = recorded = channel.decode(frame)
@@ -37,6 +41,7 @@ def carry_into(part: Part, replies: Replies, channel: Channel[Any]) -> Part:
         return replace(part, data=fresh)
     if len(fresh) != len(frame):
         return part
+    # A mutated frame: take the new bytes, except where the mutation changed them.
     patched = bytes(new if bad == old else bad for bad, old, new in zip(part.data, frame, fresh, strict=False))
     return replace(part, data=patched + part.data[len(patched) :], original=fresh)
 
@@ -54,7 +59,7 @@ def names_in(messages: Iterable[Any]) -> set[str | bytes]:
 
 
 def renamed(case: Case, old_names: Iterable[str | bytes], channel: Channel[Any]) -> Case:
-    """With new names in place of those, so that it does not meet what an earlier run of it has stored."""
+    """`case` with random names in place of `old_names`, so that it does not meet what an earlier run of it stored."""
     names = {name: name_like(name, _random) for name in old_names}
 
     def rename(part: Part) -> Part:

@@ -1,4 +1,4 @@
-"""A run against a client: a plain conversation, and then the same one with each twist."""
+"""A run against a client: a plain conversation, and then the same one in each scenario."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -55,9 +55,9 @@ class ClientCampaign:
 
     @property
     def notes(self) -> list[str]:
-        return [f"Runs that ended in a traceback after bad input or a refusal: {self._tracebacks:,}."] * bool(
-            self._tracebacks
-        )
+        if not self._tracebacks:
+            return []
+        return [f"Runs that ended in a traceback after bad input or a refusal: {self._tracebacks:,}."]
 
     @property
     def gaps(self) -> list[str]:
@@ -97,12 +97,16 @@ class ClientCampaign:
         if not run.connections:
             why = "it timed out" if run.status is None else ending(run.status)
             raise CannotFuzz(f"the client did not connect: {why}. {run.last_output.rpartition(chr(10))[2]}")
-        self.cases, self.messages = self.cases + 1, self.messages + run.sent + run.heard
+        self.cases += 1
+        self.messages += run.sent + run.heard
         return run
 
     def _judge(self, run: ClientRun, plain: ClientRun) -> None:
-        self.rules.update([NO_SIGNAL, EXITS, *[NO_CRASH] * run.is_valid])
-        self.rules.update([GOES_ON, SAME_RESULT] * (run is not plain and run.script.twist in VALID))
+        self.rules.update([NO_SIGNAL, EXITS])
+        if run.is_valid:
+            self.rules[NO_CRASH] += 1
+        if run is not plain and run.script.twist in VALID:
+            self.rules.update([GOES_ON, SAME_RESULT])
         self.rules.update(dict.fromkeys(CONFORMS, run.heard))
         if (fault := self._fault(run, plain)) is None:
             self._tracebacks += run.report is not None
@@ -156,7 +160,7 @@ class ClientCampaign:
 
 
 def _twists_of(plain: ClientRun, is_first: bool) -> Iterator[Script]:
-    """The valid ones first; then the others in turn, each at ever other places."""
+    """The scripts to try after `plain`: the valid scenarios first, then the others at random messages."""
     seed, random = plain.script.seed, Random(plain.script.seed)
     yield from (Script(seed, twist) for twist in (Twist.SPLIT, Twist.JOIN, Twist.PUSH, Twist.LATE))
     yield from (Script(seed, Twist.SPLIT, choice=choice) for choice in range(1, 5))
@@ -164,4 +168,5 @@ def _twists_of(plain: ClientRun, is_first: bool) -> Iterator[Script]:
     bad = [Twist.CLOSE, Twist.CUT, Twist.SPOIL, Twist.RESET, Twist.SPOIL, Twist.WITHHOLD, Twist.SPOIL, Twist.REFUSE]
     rounds = ((twist, at) for at in random.sample(places, len(places)) for twist in (*bad, Twist.SPOIL, Twist.LATE))
     for number, (twist, at) in enumerate(islice(rounds, 60 if is_first else 20)):
+        # The last digit of `choice` picks the mutation, so it is stepped to cover them all.
         yield Script(seed, twist, at, random.randrange(1000) * 10 + (number * 7 // 2 + seed) % 10)

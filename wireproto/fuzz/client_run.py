@@ -21,9 +21,11 @@ from .scripts import VALID, Script, Twist
 from .understudies import Inventive, Understudy
 
 START_TIMEOUT = 20.0
-GAP, GATHERING, QUIET = 0.004, 0.04, 0.05  # seconds between writes; that a joined write waits; of a silent client
+GAP = 0.004  # seconds between writes
+GATHERING = 0.04  # seconds for which replies are held, to be joined in one write
+QUIET = 0.05  # seconds of silence from the client, after which the server may speak unasked
 MAX_MESSAGES, MAX_SECONDS = 300, 5.0  # after which a conversation is taken to be endless
-MAX_RETURNS = 2  # of a client that connects again whenever it is closed on
+MAX_RETURNS = 2  # reconnections, after which a client that always reconnects is let go
 
 
 class _Seat:
@@ -34,7 +36,7 @@ class _Seat:
         self.held: list[tuple[bytes, str]] = []
         self.is_closing = self.is_muted = self.may_reorder = False
         self.states = [self.endpoint.state.name]
-        """All that it has been in since the client last spoke, since the client may not have heard of them."""
+        """Every state since the client's last message. It may not yet have read what led to the later ones."""
         self.request: Any = None
 
 
@@ -55,17 +57,17 @@ class ClientRun:
         self.report: Report | None = None
         self.output, self.last_output = b"", ""
 
-    def play(self, command: str, patience: float) -> "ClientRun":
-        """A client is closed on after `patience` seconds of silence, and must then exit within three timeouts."""
+    def play(self, command: str, patience: float) -> None:
+        """Run the client. It is disconnected after `idle_timeout` seconds of silence, and must then exit."""
         with ExitStack() as stack:
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             stack.callback(self._understudy.close)
-            stack.callback((program := Program(command.replace("{port}", str(listener.getsockname()[1])))).stop)
+            program = Program(command.replace("{port}", str(listener.getsockname()[1])))
+            stack.callback(program.stop)
             self._sockets = stack
             self._serve(listener, program, patience)
             self.status, self.report = program.status(), program.report()
             self.last_output, self.output = program.last_output(), program.whole_output()
-        return self
 
     def _serve(self, listener: socket.socket, program: Program, patience: float) -> None:
         began = self._active_at = time.monotonic()
@@ -73,7 +75,10 @@ class ClientRun:
         while program.status() is None or self._seats:
             for ready in select.select([listener, *self._seats], (), (), GAP)[0]:
                 if ready is listener:
-                    began, returns = began if self.connections else time.monotonic(), returns + (not self.is_valid)
+                    if not self.connections:
+                        began = time.monotonic()
+                    if not self.is_valid:
+                        returns += 1
                     self._accept(listener.accept()[0])
                 else:
                     self._read(self._seats[ready])
@@ -87,7 +92,7 @@ class ClientRun:
                 self.was_idle |= self.is_valid and not is_endless
                 self.was_cut_off, self.is_valid = True, False
                 for seat in list(self._seats.values()):
-                    self._close(seat, "the server closes" + ", as the client has gone silent" * (not is_endless))
+                    self._close(seat, "the server closes" + ("" if is_endless else ", as the client has gone silent"))
             elif not self._seats and now > self._active_at + (3 * self._timeout if self.connections else START_TIMEOUT):
                 self.has_hung = program.status() is None
                 return
@@ -99,7 +104,8 @@ class ClientRun:
         connection.settimeout(self._timeout)
         self._sockets.enter_context(connection)
         self._seats[connection] = seat = _Seat(connection, self.connections, self._wire)
-        self.connections, self._active_at = self.connections + 1, time.monotonic()
+        self.connections += 1
+        self._active_at = time.monotonic()
         self.lines.append("client connects")
         if self._is_turn_of(Twist.CLOSE, Twist.RESET) and self.script.choice % 2:
             self._queue(seat, [None])
@@ -110,7 +116,8 @@ class ClientRun:
         data, decoder = b"", seat.endpoint.decoder
         with suppress(OSError):
             data = seat.socket.recv(1 << 16)
-        items, self._active_at = decoder.feed(data) if data else decoder.finish(), time.monotonic()
+        items = decoder.feed(data) if data else decoder.finish()
+        self._active_at = time.monotonic()
         while items:
             for item in items:
                 self._hear(seat, item)
@@ -141,23 +148,25 @@ class ClientRun:
             seat.is_closing |= endpoint.state.is_final
 
     def _note_breach(self, rule: str, detail: str) -> None:
-        self.breach, self.is_valid = self.breach or ((rule, detail) if self.is_valid else None), False
+        """Only the first counts, and only if the server has kept to the protocol so far."""
+        if self.is_valid and not self.breach:
+            self.breach = rule, detail
+        self.is_valid = False
 
     def _is_turn_of(self, *twists: Twist) -> bool:
+        """Whether the script has one of `scenarios`, and applies it to the next message."""
         return self.script.twist in twists and self.sent == self.script.at
 
     def _queue(self, seat: _Seat, messages: list[Any]) -> None:
-        endpoint, inventive = seat.endpoint, self._understudy if isinstance(self._understudy, Inventive) else None
+        endpoint = seat.endpoint
         if messages and self.script.twist is Twist.PUSH:
             messages = self._understudy.push(endpoint.state.name) + messages
         for message in messages:
             if seat.is_closing or seat.is_muted:
                 return
-            if self._is_turn_of(Twist.REFUSE) and inventive and seat.request:
-                message, self.is_valid = (
-                    next(iter(inventive.refusal(seat.request, endpoint.state.name)), message),
-                    False,
-                )
+            if self._is_turn_of(Twist.REFUSE) and isinstance(self._understudy, Inventive) and seat.request:
+                message = next(iter(self._understudy.refusal(seat.request, endpoint.state.name)), message)
+                self.is_valid = False
             if message is None or self._is_turn_of(Twist.CLOSE, Twist.RESET):
                 seat.is_closing = True
                 self.is_valid &= self.script.twist in VALID and endpoint.state.is_final
@@ -177,9 +186,11 @@ class ClientRun:
             text = f"{show(frame, 400)}  (a bad {type(message).__name__})"
         elif self._is_turn_of(Twist.CUT):
             size = min(self._random.choice([1, 2, len(frame) // 2, len(frame) - 1]), len(frame) - 1)
-            frame, text, seat.is_closing = frame[:size], f"the first {size} of the {len(frame)} bytes of {text}", True
+            frame, text = frame[:size], f"the first {size} of the {len(frame)} bytes of {text}"
+            seat.is_closing = True
         elif self._is_turn_of(Twist.WITHHOLD):
-            frame, text, seat.is_muted = b"", f"nothing, in place of {text}", True
+            frame, text = b"", f"nothing, in place of {text}"
+            seat.is_muted = True
         self.is_valid &= not self._is_turn_of(Twist.SPOIL, Twist.CUT, Twist.WITHHOLD)
         is_late = twist is Twist.LATE and 0 <= self.sent - self.script.at <= 1
         if not seat.held and (is_late or twist is Twist.JOIN):
@@ -188,9 +199,11 @@ class ClientRun:
             (seat.may_reorder or not seat.held) and twist is Twist.LATE and self._may_overtake(seat, message)
         )
         seat.held.insert(0 if seat.may_reorder else len(seat.held), (frame, text))
-        self.sent, self._active_at = self.sent + 1, now
+        self.sent += 1
+        self._active_at = now
 
     def _may_overtake(self, seat: _Seat, reply: Any) -> bool:
+        """Whether `reply` may go ahead of earlier ones: it has an id, is not one of several, and keeps the state."""
         protocol, state = self._wire.protocol, seat.endpoint.state
         is_whole = seat.request is not None and protocol.exchanges[type(seat.request)].parts is None
         return is_whole and protocol.request_id in reply.__struct_fields__ and state.sends[type(reply)] is state
@@ -203,11 +216,13 @@ class ClientRun:
             held = [(b"".join(frame for frame, _ in held), f"{' + '.join(text for _, text in held)}  (in one write)")]
         for frame, text in held:
             cuts = self._cuts(len(frame)) if self.script.twist is Twist.SPLIT else []
-            self.lines.append(f"client <- {text}" + f"  (split after byte {', '.join(map(str, cuts))})" * bool(cuts))
+            note = f"  (split after byte {', '.join(map(str, cuts))})" if cuts else ""
+            self.lines.append(f"client <- {text}{note}")
+            pause = 3 * GAP if cuts else GAP if len(held) > 1 else 0
             for start, stop in zip([0, *cuts], [*cuts, len(frame)], strict=True):
                 with suppress(OSError):
                     seat.socket.sendall(frame[start:stop])
-                time.sleep(GAP * (3 if cuts else len(held) > 1))
+                time.sleep(pause)
             self._active_at = time.monotonic()
         if seat.is_closing and seat.socket in self._seats:
             self._close(seat, "the server resets" if self.script.twist is Twist.RESET else "the server closes")

@@ -22,12 +22,14 @@ from .recipes import FRESH, Catalogue, Memory, Recipe, Source, numbers_in
 from .steps import Carried, Part
 from .variations import Variations, compared_with, name_like
 
-POOL = 48  # of each kind that is kept: inventing a message takes longer than sending it
+POOL = 48  # messages kept of each class, since inventing one takes longer than sending it
 MAX_LEADS = 200
-LARGE = 300  # bytes, from which a message is seldom kept
+LARGE = 300  # bytes; a longer message is seldom kept
 
 
 class Draft(NamedTuple):
+    """An encoded message, and the recipe that it was made from."""
+
     part: Part
     recipe: Recipe
 
@@ -53,8 +55,10 @@ class Composer:
 
     def keep(self, draft: Draft, is_accepted: bool, is_novel: bool) -> None:
         recipe, random = draft.recipe, self._random
-        shelves = [self._novel] * is_novel + [self.accepted] * is_accepted
-        for kept in (shelf[type(recipe.message)] for shelf in shelves):
+        for pools, belongs in (self._novel, is_novel), (self.accepted, is_accepted):
+            if not belongs:
+                continue
+            kept = pools[type(recipe.message)]
             if len(draft.part.data) >= LARGE and kept and not is_novel and random.random() < 0.97:
                 continue
             if len(kept) < POOL:
@@ -67,7 +71,7 @@ class Composer:
                 self.catalogue.prove(recipe)
 
     def note(self, message: Any, is_reply: bool) -> None:
-        """Its values may be used in later messages; but not a password, nor the id that ties a reply to its request."""
+        """Offer `message`'s values to later messages, except supplied values and request ids."""
         cls = type(message)
         is_tied = cls in self._replies if is_reply else self._is_answered(cls)
         self.catalogue.note(
@@ -87,12 +91,14 @@ class Composer:
         self._leads.extend(self._random.sample(leads, min(len(leads), MAX_LEADS)))
 
     def next_lead(self, allowed: list[type[Message]]) -> Recipe | None:
+        """Half of the time, a recipe that `follow` has queued, if its class is `allowed`."""
         if not self._leads or self._random.randrange(2):
             return None
         self._leads.rotate(0 if type(self._leads[-1].message) in allowed else 1)
         return self._leads.pop() if type(self._leads[-1].message) in allowed else None
 
     def recipe_for(self, cls: type[Message], is_proven: bool = False, is_large: bool = False) -> Recipe:
+        """A kept recipe or a new one. `is_proven` asks for one that was accepted, and `is_large` for long fields."""
         random, accepted, novel = self._random, self.accepted[cls], self._novel[cls]
         roll = random.random()
         if accepted and not is_large and (is_proven or roll < 0.65):
@@ -124,7 +130,7 @@ class Composer:
         return message
 
     def compose(self, recipe: Recipe, memory: Memory, player: int, state: str, changes: int) -> Draft:
-        """With `changes` fields varied. It is valid, as far as a few tries can make it."""
+        """Fill in `recipe`, with `changes` fields varied. The result is valid, if a few tries can make it so."""
         cls = type(recipe.message)
         for attempt in range(8):
             base = self.recipe_for(cls) if attempt > 2 else recipe
@@ -137,7 +143,7 @@ class Composer:
         return Draft(Part(self._channel.suiting(cls).encode(message), next(self.labels)), Recipe(message, {}))
 
     def again(self, draft: Draft, memory: Memory, state: str) -> Draft | None:
-        """The same message, about the same things, with a field or two varied."""
+        """`draft` with a field or two varied, keeping its tokens and handles."""
         recipe, changes = draft.recipe, 1 + (self._random.random() < 0.2)
         for path in (path for path, source in recipe.sources.items() if source is FRESH):
             if type(name := value_at(recipe.message, path)) in (str, bytes) and self._random.randrange(2):
@@ -145,7 +151,7 @@ class Composer:
         return self._changed(recipe, draft.part.carried, memory, state, changes)
 
     def stretchable(self, draft: Draft) -> list[tuple[Path, int, int]]:
-        """Its free numbers and texts, each with its present size and the greatest that it can have."""
+        """The numbers and texts in `draft` that may be varied: each one's path, present size and greatest size."""
         message, cls = draft.recipe.message, type(draft.recipe.message)
         return [
             (path, value if type(value) is int else len(value), self.variations.limits(value, (cls, path), fits)[1])
@@ -162,7 +168,7 @@ class Composer:
         return self._changed(recipe, draft.part.carried, Memory(), state, 0)
 
     def copies(self, draft: Draft, count: int, state: str) -> tuple[Part, ...]:
-        """Each with an id of its own."""
+        """`count` copies of `draft`, each with a request id of its own."""
         drafts = (self._draft(draft.recipe, list(draft.part.carried), state) or draft for _ in range(count))
         return tuple(each.part for each in drafts)
 
@@ -192,21 +198,22 @@ class Composer:
         return draft if draft and self._demands.is_valid(message) else None
 
     def _self_contained(self, recipe: Recipe) -> Recipe:
+        """`recipe`, with some of its fixed names made new or taken from this case, so that it needs no earlier case."""
         cls, random, found = type(recipe.message), self._random, dict[Path, Source]()
         for path, value in recipe.fields:
             is_loose = path not in recipe.sources and type(value) in (str, bytes) and not self._is_supplied(cls, path)
             if is_loose and (origin := self.catalogue.origin_of(cls, path, random)):
                 is_named_by_others = origin is not FRESH and origin.cls is not cls
-                found |= {path: origin} if random.random() < (0.9 if is_named_by_others else 0.4) else {}
+                if random.random() < (0.9 if is_named_by_others else 0.4):
+                    found[path] = origin
         return Recipe(recipe.message, recipe.sources | found) if found else recipe
 
     def _draft(self, recipe: Recipe, carried: list[Carried], state: str) -> Draft | None:
         message, label = recipe.message, next(self.labels)
         field = self._demands.protocol.exchanges[type(message)].id
         if field and not any(each.field == (self._id,) for each in carried):
-            spread = (
-                label * 2_654_435_761 if label & 8 else label % 60_000
-            )  # some ids are small, and some use every bit
+            # Half of the ids are small. The others are hashed, so that they use every bit.
+            spread = label * 2_654_435_761 if label & 8 else label % 60_000
             key = field.first + spread % field.count
             if getattr(message, self._id or "") is not None or self._demands.answer_to(type(message), state):
                 message = replace(message, **{self._id or "": field.spell(key) if field.spell else key})
@@ -234,7 +241,7 @@ class Composer:
         return message, carried
 
     def _rewired(self, recipe: Recipe) -> dict[Path, Source]:
-        """With one field's value taken from somewhere else."""
+        """`recipe`'s sources, with one field's value taken from somewhere else."""
         if (field := self._field_of(recipe)) is None:
             return recipe.sources
         (path, value), random = field, self._random
@@ -263,7 +270,7 @@ class Composer:
         return with_value(message, path, value), [path]
 
     def _field_of(self, recipe: Recipe) -> tuple[Path, Any] | None:
-        """Less often one that a request seems to need as it is."""
+        """A random field to vary. One that is supplied, or taken from another message, is picked less often."""
         cls, random = type(recipe.message), self._random
         for _ in range(4 if recipe.fields else 0):
             path, _ = field = random.choice(recipe.fields)
@@ -273,13 +280,14 @@ class Composer:
         return None
 
     def _is_free(self, cls: type[Any], path: Path) -> bool:
+        """Whether the field may be varied: it is neither derived nor a request id."""
         return path[0] not in cls.__layout__.derived and (path[0] != self._id or not self._is_answered(cls))
 
     def _is_answered(self, cls: type[Any]) -> bool:
         return bool(self._demands.protocol.exchanges[cls].listed)
 
     def _is_supplied(self, cls: type[Any], path: Path) -> Any:
-        """The values for it, if any."""
+        """The values that the user supplied for the field, or None."""
         if (cls, path) not in self._supplied:
             dotted = ".".join(["", cls.__name__, *(step for step in path if isinstance(step, str))])
             self._supplied[cls, path] = next((v for key, v in self._supply.items() if dotted.endswith(f".{key}")), None)
@@ -292,7 +300,7 @@ class Composer:
         return message
 
     def _plainer(self, message: Any) -> Any:
-        """With small numbers, short names and defaults, as most real messages have."""
+        """`message` with small numbers, short names and defaults, as most real messages have."""
         cls, random = type(message), self._random
         defaults = {field.name: field.default for field in msgspec.structs.fields(cls)}
         for path, value in Recipe(message, {}).fields:

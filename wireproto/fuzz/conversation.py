@@ -1,21 +1,20 @@
-"""Carry out a case's steps, each to the end of what it demands of the server. The runner does the waiting."""
+"""Take a case's steps, waiting after each for what the server owes. The runner does the actual waiting."""
 
 from collections.abc import Callable, Generator, Hashable, Iterable
 from itertools import accumulate, count, pairwise
 from math import inf
 from time import monotonic
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from msgspec.structs import replace
 
-from ..errors import DecodeError
 from ..protocol.decoder import GAP
 from .carrying import carry_into
 from .oracle import Oracle, Rulebook, Sequel
 from .pace import Care, Pace
 from .peer import Peer
 from .sizes import MODEST_SIZE
-from .steps import Case, Connect, Leave, Part, Send, Step
+from .steps import Case, Connect, Leave, Part, Send, Step, message_in
 from .tally import Tally
 from .targets import Dialed, Target
 from .violations import KEEPS_SERVING, Kind, Violation, died
@@ -38,15 +37,16 @@ class Conversation:
     def __init__(self, arena: Arena, care: Care, tally: Tally | None = None) -> None:
         self._arena, self._target, self._pace, self._care = arena, arena.target, arena.pace, care
         self._reply_care = care
+        """For replies that are owed. It stays as it is while a repeated step shortens the other waits."""
         self._channel, self._traits = arena.wire.from_client, arena.target.traits
         self.oracle = Oracle(arena.rulebook, tally or Tally())
         self.timeout = arena.pace.timeout
         self.stop_at = inf
         """When to take no more steps."""
         self.steps: Case = []
-        """Those that were taken, as they were taken."""
+        """The steps taken so far, with their carried values filled in."""
         self.moments: list[int] = []
-        """For each, its place among those of all conversations."""
+        """For each step, its place in the order of all conversations' steps."""
         self.violation: Violation | None = None
         self.links: dict[Peer, Dialed] = {}
         self._unjudged: list[tuple[Peer, tuple[Part, ...]]] = []
@@ -85,13 +85,14 @@ class Conversation:
         self.links.clear()
 
     def take(self, step: Step) -> Waits:
-        """A step that no longer makes sense, as shrinking leaves many, is skipped."""
+        """Take one step. It is skipped if its player is not connected, as often happens after shrinking."""
         oracle = self.oracle
         if self._unjudged and (type(step) is not Send or any(peer.number == step.player for peer, _ in self._unjudged)):
             yield from self._judge_writes()
         peer = oracle.peers.get(step.player)
         if isinstance(step, Connect):
-            yield from () if peer else self._connect(step)
+            if not peer:
+                yield from self._connect(step)
         elif peer is None or not peer.is_present:
             return
         elif isinstance(step, Leave):
@@ -109,7 +110,7 @@ class Conversation:
         oracle.judge_unasked()
 
     def _must_stop(self) -> bool:
-        """A replay goes on through silences: they may be refusals, which the case needs."""
+        """Only a new case stops for unanswered requests. A replay goes on, since they may be refusals that it needs."""
         return self._target.has_failed or monotonic() > self.stop_at or (self.has_gone_quiet and self.stop_at < inf)
 
     def _record(self, step: Step) -> None:
@@ -156,7 +157,8 @@ class Conversation:
                 yield from self._send(peer, filled)
                 self.oracle.judge_unasked()
         finally:
-            self._care, self.steps[-1] = self._reply_care, replace(filled, times=max(done, 1))
+            self._care = self._reply_care
+            self.steps[-1] = replace(filled, times=max(done, 1))
             events[place - 1] = step.player, self.steps[-1]
 
     def _send(self, peer: Peer, step: Send) -> Waits:
@@ -169,7 +171,8 @@ class Conversation:
                 link.send(data[start:stop][: self._traits.max_write])
         elif link:
             for start, stop in pairwise((0, *step.cuts, len(data))):
-                yield from self._rest(self._pace.pause(self._care)) if start else ()
+                if start:
+                    yield from self._rest(self._pace.pause(self._care))
                 link.send(data[start:stop])
         self._unjudged.append((peer, parts))
         if step.waits:
@@ -181,7 +184,7 @@ class Conversation:
         writes, self._unjudged, self._unwritten = self._unjudged, [], []
         for peer, parts in writes:
             if len(parts) > 1:
-                peer.ahead.extend(map(self._message_in, parts[1:]))
+                peer.ahead.extend(message_in(part.data, self._channel) for part in parts[1:])
             for index, part in enumerate(parts, 1):
                 peer.is_large_ahead = bool(peer.ahead) and any(len(p.data) > MODEST_SIZE for p in parts[index:])
                 if not (peer.is_present and self.oracle.is_decidable):
@@ -194,12 +197,6 @@ class Conversation:
             peer.ahead.clear()
             peer.inbox.extendleft(reversed(peer.early))
             peer.early.clear()
-
-    def _message_in(self, part: Part) -> Any:
-        try:
-            return self._channel.decode(part.data)
-        except DecodeError:
-            return None
 
     def _judge_part(self, peer: Peer, part: Part) -> Waits:
         oracle, reader = self.oracle, peer.server.decoder
@@ -219,7 +216,8 @@ class Conversation:
             if sequel is Sequel.ENDING:
                 yield from self._leave(peer, "half-close")
             elif sequel is not Sequel.UNKNOWN:
-                yield from self._allow_error(peer, event) if sequel is Sequel.OPTIONAL else ()
+                if sequel is Sequel.OPTIONAL:
+                    yield from self._allow_error(peer, event)
                 yield from self._settle()
                 if peer.may_be_dropped or peer.inbox or peer.server.state.name in self._arena.demands.servers_turn:
                     yield from self._after_reply(peer, event)
@@ -250,9 +248,8 @@ class Conversation:
         if self.oracle.referee is None or not self._pace.never_happens(("answers", event), self._care):
             peer.optional_errors += 1
         if self.oracle.referee or not peer.ahead:
-            yield from self._hope(
-                ("answers", event), lambda: bool(peer.inbox), self._pace.pause(self._care) * is_crowded
-            )
+            at_least = self._pace.pause(self._care) if is_crowded else 0
+            yield from self._hope(("answers", event), lambda: bool(peer.inbox), at_least)
         self.oracle.judge_optional_errors(peer)
 
     def _after_reply(self, peer: Peer, event: Hashable) -> Waits:
@@ -272,7 +269,7 @@ class Conversation:
             yield from self._hope(("moves on from", peer.state), has_moved_on)
 
     def _is_explained(self, violation: Violation) -> Generator[float, None, bool]:
-        """Whether the server has used its right to drop someone, and we only had not seen that yet."""
+        """Whether `violation` comes from the server dropping a player that it may drop, which we had not yet seen."""
         droppable = [peer for peer in self.oracle.present if peer.may_be_dropped]
         if not droppable or violation.kind not in (Kind.DROPPED, Kind.NO_REPLY, Kind.FOUL):
             return False
@@ -282,7 +279,7 @@ class Conversation:
     # Waiting
 
     def _settle(self) -> Waits:
-        """Judge arrivals until nothing is owed, leaving the rest for the next message of a joined write."""
+        """Check arrivals until nothing is owed, leaving the rest for the next message of a joined write."""
         oracle, now = self.oracle, self._target.now
         if not (owed := oracle.judge_owed()):
             return
@@ -340,7 +337,7 @@ class Conversation:
                 return
 
     def _hope(self, event: Hashable, has_happened: Callable[[], bool], at_least: float = 0) -> Waits:
-        """Wait for something that is not demanded, for as long as it has been worth waiting for."""
+        """Wait for something that the server may do but need not. `Timing` learns how long `event` is worth waiting."""
         if not (seconds := max(at_least, self._pace.for_optional(event, self._care))):
             return
         end = self._target.now() + seconds

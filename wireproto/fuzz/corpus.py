@@ -36,7 +36,7 @@ class Corpus:
         return True
 
     def is_new_order(self, earlier: tuple[type[Any], ...], sent: Sent) -> bool:
-        """Whether it has not had this class of reply after those messages."""
+        """Whether this is the first time that `sent` got this class of reply after the `earlier` classes of request."""
         return self._is_new((earlier, type(sent.message), type(sent.reply)))
 
     def add(self, case: Case) -> None:
@@ -45,7 +45,7 @@ class Corpus:
             self.cases.append(case)
 
     def pick(self, random: Random) -> Case:
-        """More often a late one, since that was harder to reach."""
+        """A random case, more often a recent one, since that was harder to reach."""
         return self.cases[max(random.randrange(len(self.cases)) for _ in range(2))]
 
     def load(self, path: Path) -> None:

@@ -30,7 +30,7 @@ _LIBRARY = re.compile(r"[/\\](lib[/\\]python[\d.]+|site-packages|wireproto[/\\](
 class Report(NamedTuple):
     summary: str
     site: str
-    """Where it failed, in words that outlast an edit elsewhere in the file."""
+    """Where it failed, with no line numbers, so that it stays the same after an edit elsewhere in the file."""
     text: str
     is_whole: bool
 
@@ -60,6 +60,7 @@ def ending(status: int) -> str:
 
 
 def _python(lines: list[str]) -> tuple[str, str, bool]:
+    """The summary and the site of a Python traceback, and whether all of it has been printed."""
     indent = re.match(r"[ |]*", lines[1])[0] if lines[1:] else ""  # type: ignore[index]
     body = list(takewhile(lambda line: line.startswith(indent), lines[1:]))
     exception = "".join(lines[1 + len(body) :][:1]).strip(" |\r")
@@ -73,6 +74,7 @@ def _python(lines: list[str]) -> tuple[str, str, bool]:
 
 
 def _other(lines: list[str]) -> tuple[str, str, bool]:
+    """As `_python`, for a panic or a sanitizer's report."""
     summary = next((line.removeprefix("SUMMARY: ") for line in lines if line.startswith("SUMMARY: ")), None)
     first = (summary or lines[0]).strip()
     frame = next((line.strip() for line in lines[1:] if re.match(r"\s+at |\s+#[0-9] .* \S+:\d+|\t\S+\.go:", line)), "")

@@ -33,7 +33,7 @@ class Demands:
         self.maybe_allowed = self._sendable_after(from_server)
         """What might be allowed by the time the server reads it, since the server may have moved on."""
         self.hoped_for = self._sendable_after([cls for cls in from_server if cls not in self.errors])
-        """What a client may send ahead of its replies. It may count on a yes, but not on a refusal."""
+        """What a client may send before its replies have come. It may count on success, but not on an error."""
         self.servers_turn = {
             state: tuple(row) for state, row in table.rows.items() if row and not any(c in from_client for c in row)
         }
@@ -64,7 +64,7 @@ class Demands:
         }
 
     def _answer_to(self, cls: type[Message], state: str) -> Answer | None:
-        """For a message that led to `state`. With no `replies` declared, the table decides."""
+        """The reply owed for a `cls` that led to `state`. With no `replies` declared, the state table decides."""
         protocol = self.protocol
         types = protocol.exchanges[cls].listed if protocol.replies else self._prompt_in(state)
         if not types:
@@ -75,7 +75,9 @@ class Demands:
         return Answer(f"{either(types)} in reply to {cls.__name__}", types, tuple(filter(None, names)), is_optional)
 
     def _prompt_in(self, state: str) -> tuple[type[Message], ...]:
-        """A state that the server can never leave is a subscription, where nothing is ever due."""
+        """The messages of which the server owes one in `state`. If none leads onward, it is a subscription: none is
+        due.
+        """
         options, moves = self.servers_turn.get(state, ()), self.protocol.table.moves[state]
         return options if any(moves[cls] not in (state, CLOSED) for cls in options) else ()
 

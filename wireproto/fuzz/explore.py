@@ -25,13 +25,24 @@ from .steps import Case, Connect, Leave, Part, Send, Step
 from .tally import Tally
 from .words import words_of_declaration
 
-TWISTS = ("spoil", "misplace", "wander", "split", "join", "leave", "large", "crowd", "stall")
+TWISTS = (
+    "mutate",  # send a malformed or invalid message
+    "misplace",  # send a message of any class, whatever the state
+    "unguided",  # ignore the referee's suggestion
+    "split",  # send one message in several writes
+    "join",  # send several messages in one write
+    "leave",
+    "large",  # fill fields to their limits
+    "crowd",  # connect more clients than a game needs
+    "stall",  # send only the start of a frame
+)
+# How many requests each long connection sends, in turn.
 LONG_RUNS = (1200, 4400, 11_000, *[4400] * 6, 17_000, *[4400] * 6, 11_000, 66_000)
 BURST = 20  # requests in one write, on a long connection
 
 
 class Explorer:
-    """What is learnt from case to case."""
+    """Starts each case, and holds what is learnt from one to the next."""
 
     def __init__(self, arena: Arena, seed: int, supply: Supplied, skip: Collection[type[Message]]) -> None:
         self.arena, self.random, self.tally, self.corpus = arena, Random(seed), Tally(), Corpus()
@@ -49,7 +60,7 @@ class Explorer:
         self.most_at_once = 1 if arena.target.traits.is_permanent else 8
         self.most_in_all = 100
         self.doubts: list[Case] = []
-        """Cases in which a message may have been refused only for how it was written."""
+        """Cases in which a message may have been refused only because of how it was split or joined."""
         self.spoiled: defaultdict[Any, list[Part]] = defaultdict(list)
         self._long_runs, self._long_messages = cycle(LONG_RUNS), 0
         self._counted = Counter[type[Any]](), Counter[type[Any]]()
@@ -95,7 +106,8 @@ class Explorer:
     def is_clogged(self) -> bool:
         """Whether a request that used to be accepted now hardly is, as when the server's store is full."""
         accepted, refused = self.tally.accepted - self._counted[0], self.tally.refused - self._counted[1]
-        self._counted, is_clogged = (self.tally.accepted.copy(), self.tally.refused.copy()), False
+        self._counted = self.tally.accepted.copy(), self.tally.refused.copy()
+        is_clogged = False
         for cls in (cls for cls in self.classes if accepted[cls] + refused[cls] >= 30):
             share = accepted[cls] / (accepted[cls] + refused[cls])
             self._best_shares[cls] = max(share, self._best_shares.get(cls, 0))
@@ -103,7 +115,7 @@ class Explorer:
         return is_clogged
 
     def _long_run(self) -> tuple[type[Message], int] | None:
-        """A class and a count, when long connections are due their share."""
+        """The class and the number of requests for a long connection, or None if those have had their share."""
         if self.tally.messages < 1000 + 1.45 * self._long_messages or self.random.random() < 0.8:
             return None
         self._long_classes = self._long_classes or [cls for cls in self._repeatable if self.composer.accepted[cls]]
@@ -123,7 +135,7 @@ class _Walk:
         self._favourites = self._random.sample(explorer.classes, min(len(explorer.classes), 3))
         self._boldness = self._random.choice((0.15, 0.4, 0.7))
         self._needed = referee.players if (referee := self._arena.rulebook.referee) else 1
-        self._events_seen = self.repeated = 0
+        self.repeated = 0
         self._has_stalled = False
         self._accepted: Draft | None = None
         """What the last step sent, if it was accepted."""
@@ -131,16 +143,16 @@ class _Walk:
     # Kinds of case
 
     def calm(self) -> Iterator[Step]:
-        """Short, and valid throughout."""
+        """A short case that is valid throughout, which may become the health check."""
         self._boldness = 0
-        return self._wander(2 * self._needed + 1 + 2 * (not self._arena.rulebook.referee), (), 0)
+        return self._wander(2 * self._needed + (1 if self._arena.rulebook.referee else 3), (), 0)
 
     def twisted(self, is_early: bool) -> Iterator[Step]:
-        """With a few twists of its own, at its own rate."""
+        """The usual case: a random walk that uses a few of the tactics, at a random rate."""
         random = self._random
         twists = random.sample(TWISTS, random.choice([1, 1, 2, 3, 4, len(TWISTS)]))
         if random.random() < 0.15:  # most bad messages are only refused, so it takes many
-            return self._wander(40, ["spoil"], 0.7)
+            return self._wander(40, ["mutate"], 0.7)
         if self._arena.rulebook.referee:
             return self._wander(random.choice([12, 40, 100]), twists, random.choice([0.03, 0.1, 0.25, 0.5]))
         if is_early or random.random() < 0.5:  # much goes wrong only as a connection begins or ends
@@ -148,12 +160,15 @@ class _Walk:
         return self._wander(random.choice([12, 25, 60]), twists, random.choice([0, 0, 0.03, 0.1]))
 
     def retracing(self, case: Case, goes_on: bool) -> Iterator[Step]:
+        """Repeat a case from the corpus. With `goes_on`, vary some of its messages, and then walk further."""
         labels: dict[int, int] = defaultdict(self._composer.labels.__next__)
         for index, step in enumerate(case):
             if not self._oracle.is_decidable:
                 return
             if isinstance(step, Connect):
-                yield from [replace(step, label=labels[step.label or -index - 1])] * self._has_room()
+                connect = replace(step, label=labels[step.label or -index - 1])
+                if self._has_room():
+                    yield connect
             elif isinstance(step, Send) and (peer := self._oracle.peers.get(step.player)) and peer.is_present:
                 is_varied = goes_on and self._random.random() < (0.5 if step is case[-1] else 0.1)
                 yield replace(step, parts=tuple(self._retraced(part, peer, labels, is_varied) for part in step.parts))
@@ -167,7 +182,9 @@ class _Walk:
         random, oracle, moves = self._random, self._oracle, self._explorer.moves
         self._boldness = 0.05
         for _ in range(random.randint(2, min(4, self._explorer.most_at_once))):
-            yield from [self._connect()] * self._has_room()
+            connect = self._connect()
+            if self._has_room():
+                yield connect
         for _ in range(random.choice([4, 8])):
             if not (oracle.is_decidable and (peers := [peer for peer in oracle.present if moves[peer.state]])):
                 return
@@ -189,7 +206,8 @@ class _Walk:
 
     def long(self, cls: type[Message], count: int) -> Iterator[Step]:
         """One connection, with thousands of requests: of `cls` alone, or now and then of a few classes."""
-        oracle, explorer, self._boldness = self._oracle, self._explorer, 0
+        oracle, explorer = self._oracle, self._explorer
+        self._boldness = 0
         self._favourites = [cls, *self._favourites[:2]]
         yield from self._wander(4, (), 0)
         peer, before = next(iter(oracle.present), None), explorer.tally.messages
@@ -224,7 +242,7 @@ class _Walk:
                 refusals = 0 if self._accepted else refusals + 1
 
     def _stretching(self, draft: Draft, peer: Peer) -> Iterator[Step]:
-        """Bisect for the most that the server accepts in each field, and keep that: a buffer ends at all its limits."""
+        """Bisect for the most that the server accepts in each field. Keep each, since an overflow may need them all."""
         cls, fields = type(draft.recipe.message), self._composer.stretchable(draft)
         for path, accepted, most in self._random.sample(fields, min(len(fields), 3)):
             refused, size = most + 1, most
@@ -242,19 +260,23 @@ class _Walk:
 
     def _preparing(self, recipe: Recipe, peer: Peer, depth: int = 3) -> Iterator[Step]:
         """The requests that give the values which `recipe` needs."""
-        for _ in range(3 * bool(depth)):
+        for _ in range(3 if depth else 0):
             if not (peer.is_present and (producer := self._producer_for(recipe, peer, peer.state))):
                 return
             yield from self._preparing(earlier := self._composer.recipe_for(producer, is_proven=True), peer, depth - 1)
             yield Send(peer.number, (self._draft(earlier, peer, 0).part,))
 
     def _wander(self, count: int, twists: Collection[str], rate: float) -> Iterator[Step]:
+        """Take about `count` random steps, of which a share `rate` use one of `tactics`."""
         random, oracle, needed, twists = self._random, self._oracle, self._needed, list(twists)
-        wanted = min(self._explorer.most_at_once, needed + ("crowd" in twists) * random.randint(1, needed + 1))
-        spoilers, start = random.sample(MUTATIONS, random.randint(1, 4)), self._arena.protocol.table.start
+        extra = random.randint(1, needed + 1)
+        wanted = min(self._explorer.most_at_once, needed + extra if "crowd" in twists else needed)
+        spoilers = random.sample(MUTATIONS, random.randint(1, 4))
+        start = self._arena.protocol.table.start
         last_twist = None
         for _ in range(count):
-            present, twist = oracle.present, random.choice(twists) if rate and random.random() < rate else None
+            present = oracle.present
+            twist = random.choice(twists) if rate and random.random() < rate else None
             is_first_seat = len(oracle.peers) < needed
             may_return = bool(rate) and not oracle.referee and len(oracle.peers) < 3
             if not oracle.is_decidable or not (present or is_first_seat or may_return):
@@ -266,9 +288,9 @@ class _Walk:
             if not present:
                 return
             peer = random.choice(present) if len(present) > 1 else present[0]
-            if rate and peer.state == start and random.random() < max(rate / 2, 0.25 * bool(oracle.referee)):
+            if rate and peer.state == start and random.random() < max(rate / 2, 0.25 if oracle.referee else 0):
                 twist = random.choice(twists)  # a connection is new only once, so that state needs more than its share
-            if last_twist == "spoil" and random.random() < 0.3:  # a refused message may have moved the state on
+            if last_twist == "mutate" and random.random() < 0.3:  # a refused message may have moved the state on
                 twist = "misplace"
             last_twist = twist
             if (
@@ -286,8 +308,8 @@ class _Walk:
                 yield from filter(None, [self._valid(random.choice([p for p in present if p is not peer]), None)])
             elif twist == "leave" or (peer.is_in_frame and random.random() < 0.6):
                 yield self._leaving(peer)
-            elif twist in ("spoil", "misplace") and self._explorer.classes:
-                yield Send(peer.number, (self._bad(peer, random.choice(spoilers) if twist == "spoil" else None),))
+            elif twist in ("mutate", "misplace") and self._explorer.classes:
+                yield Send(peer.number, (self._bad(peer, random.choice(spoilers) if twist == "mutate" else None),))
             elif step := self._valid(peer, twist):
                 yield step
                 if self._accepted and not oracle.referee and random.random() < self._boldness / 3:
@@ -307,12 +329,8 @@ class _Walk:
 
     def _valid(self, peer: Peer, twist: str | None) -> Step | None:
         random, oracle, explorer = self._random, self._oracle, self._explorer
-        is_guided = oracle.referee and twist not in ("wander", "large")
-        if (
-            is_guided
-            and oracle.referee
-            and (move := oracle.referee.suggest(random, [p.number for p in oracle.present]))
-        ):
+        guide = None if twist in ("unguided", "large") else oracle.referee
+        if guide and (move := guide.suggest(random, [p.number for p in oracle.present])):
             peer, message = oracle.peers[move[0]], move[1]
             parts = [Part(self._arena.wire.from_client.in_state(peer.state).encode(message))]
         elif explorer.moves[peer.state]:
@@ -338,7 +356,7 @@ class _Walk:
         return Send(peer.number, tuple(parts), tuple(sorted(set(cuts))))
 
     def _recipe(self, peer: Peer, is_proven: bool = False, is_large: bool = False, state: str = "") -> Recipe:
-        """Of a class that the state allows: one of this case's favourites, or a less tried one, or what that needs."""
+        """A recipe that the state allows, favouring untried classes. If it lacks a value, one that gets that value."""
         state = state or peer.state
         random, options, reached = self._random, self._explorer.moves[state], self._explorer.tally.reached
         cls, other = random.choice(options), random.choice(options)
@@ -396,7 +414,7 @@ class _Walk:
         return Leave(peer.number, "reset" if self._random.random() < 0.5 else "half-close")
 
     def _bad(self, peer: Peer, spoil: Any) -> Part:
-        """With no `spoil`, a message of any class."""
+        """A message damaged by `mutation`, or with an invalid value. With no `mutation`, a valid one of any class."""
         random, explorer, channel = self._random, self._explorer, self._arena.wire.from_client
         is_allowed = spoil and explorer.moves[peer.state] and random.random() < 0.8
         cls = random.choice(explorer.moves[peer.state] if is_allowed else explorer.classes)
@@ -411,7 +429,8 @@ class _Walk:
             with suppress(DecodeError, EncodeError):
                 data = spoil(Specimen(channel, channel.suiting(cls).decode(part.data), random))
                 part = Part(data, 0, part.carried, part.data if part.carried else b"")
-                pool[:] = pool if part.carried else [*pool[1 - POOL :], part]
+                if not part.carried:
+                    pool[:] = [*pool[1 - POOL :], part]
         return part
 
     # Feedback
@@ -420,7 +439,8 @@ class _Walk:
         oracle, explorer = self._oracle, self._explorer
         constants = self._arena.target.new_code()
         is_new = constants is not None
-        is_long, self._accepted = isinstance(step, Send) and step.times > 1, None
+        is_long = isinstance(step, Send) and step.times > 1
+        self._accepted = None
         for sent in oracle.sent:
             explorer.tally.add(sent)
             is_new |= not is_long and self._learn_from(sent, constants)

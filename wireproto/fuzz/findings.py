@@ -33,14 +33,17 @@ class Finding(msgspec.Struct, kw_only=True):
     script: Script | None = None
     """In place of `steps`, for a finding in a client."""
     seen: list[str] = []
-    """The names of the messages that were sent, and of the replies that were no refusals."""
+    """The names of the messages that were sent, and of the replies that were not refusals."""
     conversation: list[str] = []
     output: str = ""
     replayed: bool = True
 
     def __str__(self) -> str:
         lines = [*self.conversation, "", f"expected: {self.expected}"]
-        lines += [f"happened: {self.happened}"] * bool(self.happened) + [UNREPLAYED] * (not self.replayed)
+        if self.happened:
+            lines.append(f"happened: {self.happened}")
+        if not self.replayed:
+            lines.append(UNREPLAYED)
         if self.output:
             lines += ["", "its output:", *(f"  {line}" for line in self.output.split("\n"))]
         return "\n".join([printable(self.kind), *(f"  {printable(line)}".rstrip() for line in lines)])
@@ -83,7 +86,7 @@ def finding_files(paths: Iterable[Path]) -> list[Path]:
 
 
 def _from_format_1(text: str) -> bytes:
-    """There, a part is only its bytes."""
+    """Convert a finding from format 1, in which a part is only its bytes."""
     finding = msgspec.json.decode(text, type=dict[str, Any])
     for name in ("steps", "check"):
         finding[name] = steps = msgspec.convert(finding.get(name, []), list[dict[str, Any]])

@@ -14,6 +14,7 @@ def gaps(demands: Demands, classes: Collection[type[Message]], tally: Tally) -> 
     table, exchanges = demands.protocol.table, demands.protocol.exchanges
     unsent = [cls for cls in classes if not any(tally.reached[state, cls] for state in table.moves)]
     unsent = [cls for cls in unsent if cls not in tally.latest]
+    # `reached` also counts what the server sent, so it proves nothing for a class that both sides send.
     unsent += [
         cls for cls in classes if cls not in (*tally.latest, *unsent) and cls in demands.protocol.messages["server"]
     ]
@@ -39,7 +40,9 @@ def gaps(demands: Demands, classes: Collection[type[Message]], tally: Tally) -> 
     gates = [gate for gate in gates if gate[1] in refused] or [gate for gate in gates if gate[1] in tally.latest][-1:]
     lines = [f"Never validly sent: {names}. No conversation reached the state {' or '.join(map(repr, homes))}."]
     for state, cls in gates:
-        lines += [f"They were stopped in {state!r}, at {cls.__name__}.", *[_advice(cls, tally)] * (cls not in refused)]
+        lines += [f"They were stopped in {state!r}, at {cls.__name__}."]
+        if cls not in refused:
+            lines.append(_advice(cls, tally))
     return [*found, "\n".join([*lines, "If this server is not meant to get there, --skip them."])]
 
 

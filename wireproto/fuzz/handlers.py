@@ -18,7 +18,7 @@ from .targets import Dialed, Target
 from .violations import NO_EXCEPTION, Kind, Violation
 from .words import words_of_file
 
-AFTERMATH = 2.0  # seconds for which timers and tasks run on, before a case is called sound
+AFTERMATH = 2.0  # seconds for which timers and tasks run on, before a case is taken to have passed
 _LIBRARY, _PYTHON = Path(__file__).parents[1], Path(traceback.__file__).parent
 
 
@@ -28,7 +28,7 @@ class _Branches:
     def __init__(self, home: Path) -> None:
         self.seen: dict[tuple[CodeType, int, int], None] = {}
         self.files: dict[str, bool] = {}
-        """Whether each is the user's."""
+        """For each file name, whether it is the user's code."""
         self._home = home
 
     def enter(self, frame: FrameType, event: str, argument: Any) -> Any:
@@ -87,7 +87,8 @@ class MemoryTarget(Target):
         self._running.callback(setattr, log, "disabled", log.disabled)
         log.disabled = True  # a crash becomes a finding, not a thousand log lines
         self._server = self._running.enter_context(MemoryServer(self._handler, shared=self._shared))
-        self._server.service.on_crash, self._failure, self.has_failed = self._crashed, None, False
+        self._server.service.on_crash = self._crashed
+        self._failure, self.has_failed = None, False
 
     def stop(self) -> None:
         self._running.close()
@@ -108,7 +109,7 @@ class MemoryTarget(Target):
         return self._failure
 
     def words(self) -> list[bytes | int]:
-        """Those of the files that have run since the last call."""
+        """The words in the user's files that have first run since the last call."""
         files = {str(self._file), *(name for name, is_users in self._branches.files.items() if is_users)}
         fresh, self._words_read = sorted(files - self._words_read), files
         return [word for name in fresh if Path(name).is_file() for word in words_of_file(Path(name))]

@@ -20,15 +20,19 @@ RULES = {
     Kind.SPIN: "an idle server uses no CPU",
 }
 MIB = 1 << 20
-ENOUGH = {Kind.DESCRIPTORS: 150, Kind.MEMORY: 256 * MIB}  # a pool or a cache would have stopped short of this
-LEAST = {Kind.DESCRIPTORS: 60, Kind.MEMORY: 12 * MIB}  # if the time runs out first
+ENOUGH = {Kind.DESCRIPTORS: 150, Kind.MEMORY: 256 * MIB}  # growth that proves a leak: a pool or a cache stops sooner
+LEAST = {Kind.DESCRIPTORS: 60, Kind.MEMORY: 12 * MIB}  # growth that will do, if PROOF_SECONDS run out first
 NOISE = {Kind.DESCRIPTORS: 0, Kind.MEMORY: MIB // 2}
-PROOF_SECONDS, SETTLING = 2.4, 1.5
-GLANCE, STARE, BUSY = 0.04, 1.5, 0.35  # seconds for which the CPU is watched, and the share that is a spin
-ALLOWANCE_FACTOR, ALLOWANCE_EACH = 4, 1024  # memory that a server may keep for an accepted message
+PROOF_SECONDS = 2.4
+SETTLING = 1.5  # seconds that an idle server gets to free what it holds
+GLANCE, STARE = 0.04, 1.5  # seconds for which the CPU is measured, to suspect a spin and to confirm it
+BUSY = 0.35  # the share of a core that counts as a spin
+ALLOWANCE_FACTOR, ALLOWANCE_EACH = 4, 1024  # a server may keep 4 times an accepted message's size, plus 1 KiB
 SPINS = f"it was still busy {STARE:g} s after its last client had gone"
-SUSPECTS, BATCH, WIDTH = 64, 8, 4
-HUNTING_SHARE = 0.15
+SUSPECTS = 64  # the most cases that are searched for a memory leak
+BATCH = 8  # cases that are tried together
+WIDTH = 4
+HUNTING_SHARE = 0.15  # of the run's time, for each kind of leak
 
 
 class Watch:
@@ -38,10 +42,10 @@ class Watch:
         self._levels: dict[Kind, float] = {}
         self._restarts = -1
         self._resting_until = dict.fromkeys(RULES, 0.0)
-        """So that false leads take only a share of the time."""
+        """When each kind may next be searched for, so that false alarms take only a share of the time."""
 
     def look(self, cases: list[Case]) -> None:
-        """`cases` are those since the last look. No client is connected."""
+        """Record any leak caused by `cases`, which have run since the last call. No client may be connected."""
         before = self._levels if self._restarts == self._trials.restarts else {}
         found = {outcome.kind for outcome, _ in self._triage.outcomes}
         is_spinning, levels = self._spins(GLANCE), {kind: self._level(kind) for kind in ENOUGH}
@@ -51,7 +55,8 @@ class Watch:
                 if outcome := self._find_spin(cases) if kind is Kind.SPIN else self._find_leak(kind, cases):
                     self._triage.record(outcome)
                 self._resting_until[kind] = began + (time.monotonic() - began) / HUNTING_SHARE
-        if found & {*ENOUGH, *[Kind.SPIN] * is_spinning} or levels[Kind.MEMORY] > 2 * ENOUGH[Kind.MEMORY]:
+        has_known_leak = not found.isdisjoint(ENOUGH) or (is_spinning and Kind.SPIN in found)
+        if has_known_leak or levels[Kind.MEMORY] > 2 * ENOUGH[Kind.MEMORY]:
             self._trials.recover(fresh=True)
         self.begin()
 
@@ -59,10 +64,10 @@ class Watch:
         self._levels, self._restarts = {kind: self._level(kind) for kind in ENOUGH}, self._trials.restarts
 
     def shows(self, kind: Kind, case: Case) -> Outcome | None:
-        """On a fresh server, and beyond doubt."""
+        """The failure, if `case` causes this kind of leak on a fresh server, measured in full."""
         self._trials.recover(fresh=True)
         (conversation,) = self._trials.play_all([case], 1)
-        detail = SPINS * self._keeps_spinning() if kind is Kind.SPIN else self._proof_of_growth(kind, case)
+        detail = self._proof_of_spin() if kind is Kind.SPIN else self._proof_of_growth(kind, case)
         if not detail:
             return None
         return Outcome(Violation(kind, RULES[kind], detail), conversation.steps, conversation.oracle.events)
@@ -70,7 +75,7 @@ class Watch:
     def _find_leak(self, kind: Kind, cases: list[Case]) -> Outcome | None:
         cases = list(filter(_is_light, cases))[-SUSPECTS:] if kind is Kind.MEMORY else cases
         cases = sorted(cases, key=lambda case: (not _is_light(case), len(case)))  # the quick ones are tried first
-        if kind is Kind.MEMORY:  # what a server has freed, a leak can fill unseen
+        if kind is Kind.MEMORY:  # restart, since a leak can reuse freed memory without growing the process
             self._trials.recover(fresh=True)
             self._trials.play_all(cases[:BATCH], WIDTH)
         while len(cases) > 1:
@@ -83,7 +88,7 @@ class Watch:
         if not cases or not all(self._growth(kind, cases) > NOISE[kind] / 4 for _ in range(3)):
             return None
         return self._minimal(
-            kind, cases[0], lambda case: all(self._growth(kind, [case]) > NOISE[kind] / 4 for _ in "12")
+            kind, cases[0], lambda case: all(self._growth(kind, [case]) > NOISE[kind] / 4 for _ in range(2))
         )
 
     def _find_spin(self, cases: list[Case]) -> Outcome | None:
@@ -114,7 +119,8 @@ class Watch:
 
     def _minimal(self, kind: Kind, case: Case, still_shows: Callable[[Case], bool]) -> Outcome | None:
         channel, deadline = self._trials.arena.wire.from_client, self._triage.time_to_shrink()
-        deadline += (deadline - time.monotonic()) * (len(case) > 20)
+        if len(case) > 20:  # twice the time
+            deadline += deadline - time.monotonic()
         shrunk = shrink(case, channel, lambda case: case if case and still_shows(case) else None, deadline)
         return self.shows(kind, shrunk) or (self.shows(kind, case) if shrunk != case else None)
 
@@ -130,10 +136,12 @@ class Watch:
         if growth > 0 and kind is Kind.DESCRIPTORS:  # the server may not have seen the last client go
             time.sleep(0.005)
             growth = self._level(kind) - before
-        return (growth - allowance * (kind is Kind.MEMORY)) * (restarts == self._trials.restarts)
+        if restarts != self._trials.restarts:
+            return 0
+        return growth - allowance if kind is Kind.MEMORY else growth
 
     def _proof_of_growth(self, kind: Kind, case: Case) -> str:
-        """It must grow to the last, and not fall back once the server is left alone."""
+        """Repeat `case` and describe the growth. Gives "" if that levels off, or falls back once the server is idle."""
         start, began, runs, size, growths = self._level(kind), time.monotonic(), 0, 4, list[float]()
         while sum(growths) < ENOUGH[kind] and time.monotonic() < began + PROOF_SECONDS:
             growths.append(self._growth(kind, [case], size))
@@ -153,6 +161,9 @@ class Watch:
             else f"it had grown by {peak / MIB:,.0f} MiB"
         )
         return f"after {runs:,} runs of these steps, {amount}, and it was still growing"
+
+    def _proof_of_spin(self) -> str:
+        return SPINS if self._keeps_spinning() else ""
 
     def _keeps_spinning(self) -> bool:
         return all(self._spins(STARE / 6) for _ in range(6))
@@ -178,6 +189,6 @@ class Watch:
 
 
 def _is_light(case: Case) -> bool:
-    """Whether what it may rightly store is too little to hide a leak."""
+    """Whether `case` sends so little that what the server may rightly store cannot hide a leak."""
     is_long = any(getattr(step, "times", 1) > 1 for step in case) or len(case) > 70
     return not is_long and sum(len(part.data) for part in parts_of(case)) < 16_000

@@ -1,4 +1,4 @@
-"""Ways to spoil a valid message. The oracle reads the result afresh, so none needs to be sure that it is bad."""
+"""Ways to damage a valid message. The oracle decodes the result, so it does no harm if that is still valid."""
 
 from collections.abc import Callable
 from contextlib import suppress

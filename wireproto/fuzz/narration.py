@@ -39,7 +39,7 @@ def describe_part(part: Part, channel: Channel[Any], limit: int) -> str:
     try:
         message = channel.decode(part.data)
         is_plain = channel.suiting(type(message)).encode(message) == part.data
-        return show(message if is_plain else part.data, limit) + f"  ({sources})" * bool(sources)
+        return show(message if is_plain else part.data, limit) + (f"  ({sources})" if sources else "")
     except DecodeError as error:
         return f"{show(part.data, min(limit, 400))}  ({brief(str(error), 100)})"
 
@@ -52,14 +52,18 @@ def _told(event: Any, channel: Channel[Any], limit: int) -> str:
             return "resets its connection" if event.how == "reset" else "closes its side"
         case Send(parts=parts, cuts=cuts):
             shown = [describe_part(part, channel, limit) for part in parts[: 1 if event.times > 1 else SHOWN_PARTS]]
-            notes = [
-                *[f"split after byte {', '.join(map(str, cuts))}"] * bool(cuts),
-                *[f"{len(parts)} in one write"] * (len(parts) > 1 and not cuts),
-                *[f"{event.times:,} times"] * (event.times > 1),
-                *["at the same moment as the next"] * (not event.waits),
-            ]
-            more = " + ..." * (len(shown) < len(parts))
-            return f"-> {' + '.join(shown)}{more}" + f"  ({', '.join(notes)})" * bool(notes)
+            if len(shown) < len(parts):
+                shown.append("...")
+            notes = []
+            if cuts:
+                notes.append(f"split after byte {', '.join(map(str, cuts))}")
+            elif len(parts) > 1:
+                notes.append(f"{len(parts)} in one write")
+            if event.times > 1:
+                notes.append(f"{event.times:,} times")
+            if not event.waits:
+                notes.append("at the same moment as the next")
+            return f"-> {' + '.join(shown)}" + (f"  ({', '.join(notes)})" if notes else "")
         case DecodeError():
             return f"<- {show(event.data, min(limit, 400))}"
         case Message():

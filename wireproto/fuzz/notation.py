@@ -1,4 +1,4 @@
-"""Messages in a report: whole, with what repeats written as a product."""
+"""Values as a report shows them. A long repetition is written as a product, such as `b'a' * 300`."""
 
 import enum
 from typing import Any
@@ -30,14 +30,14 @@ def contrast(got: Any, expected: Any) -> str:
     if type(got) is not type(expected) or not isinstance(got, Frozen):
         return f"got {show(got)}" + ("" if callable(expected) else f", not {show(expected, USUAL)}")
     differences = _differences(got, expected, ())
-    more = f", and {len(differences) - MAX_DIFFERENCES} more" * (len(differences) > MAX_DIFFERENCES)
+    more = f", and {len(differences) - MAX_DIFFERENCES} more" if len(differences) > MAX_DIFFERENCES else ""
     return f"got {type(got).__name__} whose {'; '.join(differences[:MAX_DIFFERENCES])}{more}"
 
 
 def _items(items: tuple[Any, ...], limit: int) -> str:
     if items and all(isinstance(item, enum.StrEnum) and len(item) == 1 for item in items):  # a row of a grid
         return repr("".join(items))
-    return f"({', '.join(show(item, limit) for item in items)}{',' * (len(items) == 1)})"
+    return f"({', '.join(show(item, limit) for item in items)}{',' if len(items) == 1 else ''})"
 
 
 def _differences(got: Any, expected: Any, path: Path) -> list[str]:

@@ -18,7 +18,7 @@ from .steps import Part
 from .tally import Tally
 from .violations import Kind, Violation
 
-MAX_UNASKED = 1000  # messages judged in one step, from a server that never stops talking
+MAX_UNASKED = 1000  # messages checked in one step, from a server that never stops talking
 WELL_FORMED, IN_STATE = "each reply is well-formed", "each reply is allowed in its state"
 STAYS_OPEN = "the connection stays open"
 
@@ -33,10 +33,11 @@ class Sequel(Enum):
     ENDING = auto()
     """The sender must leave."""
     UNKNOWN = auto()
+    """The oracle can no longer tell."""
 
 
 class Rulebook:
-    """What all the cases of a run are judged by."""
+    """What the oracles of all a run's cases share."""
 
     def __init__(self, wire: Wire[Any, Any], referee: type[Referee[Any]] | None, traits: Traits) -> None:
         self.wire, self.traits, self.demands = wire, traits, Demands(wire.protocol)
@@ -62,7 +63,7 @@ class Oracle:
         """Each step taken and each message received, with its player. None is a close by the server."""
         self.sent: list[Sent] = []
         self.heard: list[tuple[int, int, Any]] = []
-        """Each message that is no refusal, after its label and its player. The explorer empties these two."""
+        """The label, player and message of each arrival that is not an error. The explorer empties this and `sent`."""
         self.replies: dict[tuple[int, str], Any] = {}
         self.is_decidable = True
         self.silences = 0
@@ -74,7 +75,8 @@ class Oracle:
         if self._rulebook.traits.is_permanent and self.peers:  # it meets whatever the last one left on the line
             self.abstain()
         elif not self.present:  # a new game, in a case that may be several in a row
-            self.is_decidable, self.referee = True, self._rulebook.referee() if self._rulebook.referee else None
+            self.is_decidable = True
+            self.referee = self._rulebook.referee() if self._rulebook.referee else None
             if self.referee:
                 self.referee.checked = self._tally.rules
         self.peers[number] = peer = Peer(number, label, self._rulebook.wire, self._rulebook.traits)
@@ -128,8 +130,9 @@ class Oracle:
         return Sequel.OWED
 
     def sent_scrap(self, peer: Peer) -> None:
-        """Bytes that make no whole message."""
-        peer.may_be_dropped, peer.is_tainted = True, peer.is_tainted or not self._is_whole
+        """`peer` has sent bytes that the server may refuse, ignore or close for."""
+        peer.may_be_dropped = True
+        peer.is_tainted |= not self._is_whole
 
     def leave(self, peer: Peer) -> None:
         if peer.is_in_frame and any(not isinstance(item, DecodeError) for item in peer.server.decoder.finish()):
@@ -139,14 +142,14 @@ class Oracle:
     # What the server does
 
     def receive(self, peer: Peer, data: bytes) -> None:
-        """It is judged later, in its turn. Empty bytes are the end of the stream."""
+        """Decode `data` into `peer`'s inbox, to be checked later. Empty bytes are the end of the stream."""
         if not data:
             peer.inbox += [*peer.client.decoder.finish(), None]
         elif peer.is_present:
             peer.inbox += peer.client.decoder.feed(data)
 
     def judge_owed(self) -> list[Peer]:
-        """Judge arrivals for as long as something is owed. Gives those who are still waiting."""
+        """Check arrivals for as long as something is owed. Returns the peers that are still waiting."""
         while owed := [p for p in self.present if p.due or (self.referee and self.referee.expected[p.number])]:
             for peer in owed:
                 if peer.inbox:
@@ -160,7 +163,7 @@ class Oracle:
         for _ in range(MAX_UNASKED):
             if not (waiting := [peer for peer in self.present if peer.inbox]):
                 return
-            # Who the server has dropped explains what it then tells the others.
+            # Take a dropped peer first, since its leaving explains what the server then tells the others.
             self.judge_next(next((p for p in waiting if p.inbox[-1] is None and p.may_be_dropped), waiting[0]))
 
     def judge_optional_errors(self, peer: Peer) -> None:
@@ -168,7 +171,7 @@ class Oracle:
             self.judge_next(peer)
 
     def reconsider(self, peer: Peer) -> bool:
-        """Nothing has come for `peer`. Say whether a second look at what did come has changed anything."""
+        """`peer`'s wait has timed out. Look again at what did arrive, and say whether its reply may be in that."""
         for other in self.present:
             other.inbox += other.client.decoder.flush()
         if peer.excused and not peer.inbox:  # we took its reply for an optional refusal of something earlier
@@ -182,6 +185,7 @@ class Oracle:
         return not (peer.is_tainted or (peer.due and peer.due.is_optional))
 
     def give_up(self, peer: Peer, seconds: float) -> None:
+        """Stop waiting for `peer`. That is a violation, unless the server was free to stay silent."""
         self.judge_unasked()  # a close that nobody was waiting for may explain it
         due, expected = peer.due, self.referee.expected[peer.number] if self.referee else None
         nothing = f"got nothing in {seconds:.2g} s"
@@ -195,7 +199,8 @@ class Oracle:
             detail = f"{got}, whose {name} is {strays[0][name]!r}, not {due.sent.message[name]!r}"
             self._fail(peer, Kind.WRONG_ID, f"each reply repeats its request's {name}", detail)
         elif due.sent and due.is_optional:
-            self._tally.unanswered, self.silences = self._tally.unanswered + 1, self.silences + 1
+            self._tally.unanswered += 1
+            self.silences += 1
             due.sent.is_refused = peer.is_tainted = True  # the reply may only be late
             peer.due = None
         else:
@@ -257,7 +262,8 @@ class Oracle:
         if sent is None:
             peer.due = peer.crossed = None
             return
-        exchange, due.parts = self._protocol.exchanges[type(sent.message)], due.parts + 1
+        exchange = self._protocol.exchanges[type(sent.message)]
+        due.parts += 1
         if exchange.parts is None or exchange.ends_with(reply):
             peer.due = peer.crossed = None
         peer.is_over_size, self.silences = False, 0
@@ -304,7 +310,8 @@ class Oracle:
         self._depart(peer)
 
     def _sent_badly(self, peer: Peer, item: Any) -> Sequel:
-        is_malformed, peer.last_sent = isinstance(item, DecodeError), None
+        is_malformed = isinstance(item, DecodeError)
+        peer.last_sent = None
         if is_malformed and item.fatal:  # the server cannot even tell where it ends
             return Sequel.ENDING
         others = self._tell_referee("sent_badly", peer.number, item) or ()
@@ -321,7 +328,7 @@ class Oracle:
             return False
         if self._is_whole:
             return True
-        # A server may know more types than we do, take any bytes for text, and leave a bad note unanswered.
+        # A server may know more types than we do, take any bytes for text, and ignore a bad one-way message.
         cls = error.message_type if error else type(item)
         is_answered = cls is not None and (not self._protocol.replies or bool(self._protocol.exchanges[cls].listed))
         return is_answered and not (error and "codec can't decode" in error.reason)
@@ -366,9 +373,11 @@ class Oracle:
         return read_late.sends[cls] if read_late else None
 
     def _may_lose(self, peer: Peer) -> bool:
+        """Whether the server has cause to end `peer`'s game: another player has left, or `peer` sent bad input."""
         return len(self.peers) > len(self.present) or peer.optional_errors > 0
 
     def _fail(self, peer: Peer, kind: Kind, rule: str, detail: str) -> None:
+        """Raise a violation; but if `peer` is tainted, only stop checking this case."""
         if not peer.is_tainted:
             raise Violation(kind, rule, detail)
         if peer.due and peer.due.sent:
@@ -376,7 +385,7 @@ class Oracle:
         self.abstain()
 
     def abstain(self) -> Sequel:
-        """Nothing more can be said of this case."""
+        """Stop checking this case, since whatever the server does next may be right."""
         self.is_decidable, self.referee = False, None
         for peer in self.present:
             peer.due = None
@@ -401,6 +410,6 @@ class Oracle:
         if self.referee:
             self.referee.expected.pop(peer.number, None)
             self._tell_referee("left", peer.number)
-        if not self.referee:  # who knows whose opponent that was
+        if not self.referee:  # any of the others may have been its opponent
             for other in self.present:
                 other.may_be_dropped = True

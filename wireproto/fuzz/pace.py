@@ -9,12 +9,14 @@ CAREFUL_PAUSE = 0.01
 
 
 class Care(Enum):
+    """How long a case waits for the server."""
+
     HASTY = auto()
     """Give up on a reply soon after it would usually have come."""
     THOROUGH = auto()
     """Wait several times as long as any reply has ever taken."""
     CAREFUL = auto()
-    """Wait the full timeout, and let the server finish each step. Findings are confirmed in this way."""
+    """Wait the full timeout, and pause after each step, so that a slow server is not blamed. This confirms findings."""
 
 
 class Pace:
@@ -35,7 +37,7 @@ class Pace:
         return min(self.timeout, SHORTEST_WAIT + 3 * self._slowest)
 
     def for_reply(self, rule: str, care: Care) -> float:
-        """A login, say, may take far longer than the rest."""
+        """Seconds to wait for the reply that `rule` demands. Each rule has its own, since a login, say, may be slow."""
         if care is Care.CAREFUL or rule not in self._slowest_by_rule:
             return self.usual if care is Care.HASTY else self.timeout
         if care is Care.THOROUGH:
@@ -54,7 +56,7 @@ class Pace:
         self._slowest = max(seconds, self._slowest * (0.3 if self._replies < 8 else 0.99))
 
     def for_optional(self, event: Hashable, care: Care) -> float:
-        """For something that a server may do or not, such as closing after an error."""
+        """Seconds to wait for something that a server may do or not, such as closing after an error."""
         if care is Care.CAREFUL and self._missed[event] > 20 and event not in self._happened:
             return self.pause(care)
         if care is Care.CAREFUL:
@@ -73,5 +75,5 @@ class Pace:
             self._happened.add(event)
 
     def slow_down(self) -> None:
-        """What looked like a fault was our own haste."""
+        """Lengthen the pauses, after a failure that did not replay and so may have come from sending too fast."""
         self._pause = min(self._pause * 1.5, 0.02)

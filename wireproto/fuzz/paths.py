@@ -23,7 +23,7 @@ def values_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 
 def value_at(value: Any, path: Path) -> Any:
-    """None if there is none."""
+    """The value at `path`, or None if there is none."""
     try:
         for step in path:
             value = getattr(value, step) if isinstance(step, str) else value[step]
@@ -44,7 +44,7 @@ def with_value(whole: Any, path: Path, value: Any) -> Any:
 
 
 def name_of(path: Path) -> str:
-    """The last name in it."""
+    """The last field name in `path`."""
     return next(step for step in reversed(path) if isinstance(step, str))
 
 

@@ -43,18 +43,20 @@ class Due(msgspec.Struct, eq=False):
 class Peer:
     def __init__(self, number: int, label: int, wire: Wire[Any, Any], traits: Traits) -> None:
         self.number, self.label = number, label
-        self.server, self.client = Endpoint(wire, "server"), Endpoint(wire, "client")
-        """The first reads what we send as the server should, and its state is the one that counts."""
+        self.server = Endpoint(wire, "server")
+        """Reads what we send, as the server should. Its state is taken as the connection's."""
+        self.client = Endpoint(wire, "client")
+        """Reads what the server sends."""
         for endpoint in (self.server, self.client) if traits is not STREAM else ():
             endpoint.suit(traits)
         self.inbox: deque[Any] = deque()
-        """What has arrived and is not yet judged. None is the end of the stream."""
+        """What has arrived and is not yet checked. None is the end of the stream."""
         self.due: Due | None = None
         self.last_sent: Sent | None = None
         self.ahead: deque[Any] = deque()
-        """The messages that were written with the one being judged, and follow it."""
+        """The messages that follow the one being checked, in the same write."""
         self.early: list[Any] = []
-        """Their replies, if those have overtaken its own."""
+        """Replies to messages in `ahead` that came before the reply which is due."""
         self.crossed: tuple[State, type[Any]] | None = None
         """Our last message and the state before it, until it is answered: the server may not have read it."""
         self.may_be_dropped = False
@@ -67,7 +69,7 @@ class Peer:
         self.optional_errors = 0
         """How many refusals may yet come for messages that the server was free to ignore."""
         self.excused: Any = None
-        """The last message taken for one of those."""
+        """The last message that was taken for such a refusal."""
 
     @property
     def state(self) -> str:

@@ -13,8 +13,8 @@ from .words import words_of_processes
 
 START_TIMEOUT = 30.0
 SERIAL_START = 1.0  # nothing shows when the other end of a serial line is ready
-DYING = 1.0  # seconds for which a server that refuses connections is given to exit
-UNWINDING = 0.1  # and one that has printed a report
+DYING = 1.0  # seconds to wait for the exit of a server that refuses connections
+UNWINDING = 0.1  # seconds to wait for the exit of one that has printed a crash report
 
 
 class ProcessTarget(Target):
@@ -32,7 +32,7 @@ class ProcessTarget(Target):
     def start(self) -> None:
         was_ours = self.program is not None
         self.stop()
-        deadline, place = self.now() + 2 * was_ours, self.url.name
+        deadline, place = self.now() + (2 if was_ours else 0), self.url.name
         while not self.traits.is_permanent and self._is_listening():  # the shell's children die a moment after it
             self._server.stop()
             if self.now() > deadline:
@@ -45,7 +45,8 @@ class ProcessTarget(Target):
                 last_line = self.program.last_output().rpartition("\n")[2]
                 raise CannotFuzz(f"the command did not listen on {place}: {why}. {last_line}")
             time.sleep(0.002)
-        time.sleep(SERIAL_START * self.traits.is_permanent)
+        if self.traits.is_permanent:
+            time.sleep(SERIAL_START)
 
     def stop(self) -> None:
         self._server.stop()
@@ -62,7 +63,7 @@ class ProcessTarget(Target):
     def failure(self, is_expected: bool = False) -> Violation | None:
         if self._failure or (program := self.program) is None:
             return self._failure
-        status, report = program.status(DYING * is_expected), program.report()
+        status, report = program.status(DYING if is_expected else 0), program.report()
         status = program.status(UNWINDING) if report and report.site not in self._survived else status
         if report and status is None:
             self._failure = Violation(Kind.CRASHED, NO_EXCEPTION, report.summary, report.site, report.text)

@@ -1,4 +1,4 @@
-"""`Program`: a shell command that runs under our eye."""
+"""`Program`: a shell command whose output and exit status are watched."""
 
 import os
 import signal
@@ -13,7 +13,8 @@ import psutil
 
 from .crashes import Report, first_report, tail
 
-REPORT_WAIT, QUIET = 5.0, 0.01  # a sanitizer is slow to name its frames
+REPORT_WAIT = 5.0  # seconds for a crash report to be finished: a sanitizer is slow to name its frames
+QUIET = 0.01  # seconds with no output, after which a whole report is taken to have ended
 TAIL_BYTES = 16 << 10
 
 
@@ -69,7 +70,7 @@ class Program:
 
     def stop(self) -> None:
         others = self.processes()
-        with suppress(ProcessLookupError, PermissionError):  # macOS raises the second for a group that has ended
+        with suppress(ProcessLookupError, PermissionError):  # macOS raises EPERM if only zombies are left
             if sys.platform != "win32":
                 os.killpg(self._process.pid, signal.SIGKILL)
         for process in others:  # some leave the group

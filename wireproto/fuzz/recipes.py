@@ -12,13 +12,15 @@ MAX_NEARBY = 24
 
 
 class Source(NamedTuple):
+    """Where a field's value comes from: the field at `path` of an earlier reply, or request, of class `cls`."""
+
     is_reply: bool
     cls: type[Any] | None
     path: Path
 
 
 FRESH = Source(False, None, ())
-"""A new name each time."""
+"""The source of a field that gets a new random name each time."""
 
 
 class Recipe:
@@ -53,7 +55,7 @@ class Memory:
         self._recent.append(seen.message)
 
     def has(self, source: Source, player: int) -> bool:
-        """A reply counts only for the player who got it."""
+        """Whether this case has had a message for `source`. A reply counts only for the player who got it."""
         entries = self._seen.get((source.is_reply, source.cls), ())
         return source is FRESH or any(seen.player == player or not source.is_reply for seen in reversed(entries))
 
@@ -68,7 +70,7 @@ class Memory:
         return own[-1] if own and roll < 0.75 else random.choice(own or entries)
 
     def numbers(self, random: Random) -> list[int]:
-        """Those in some recent message, with the lengths in it."""
+        """The numbers and lengths in some recent message."""
         return numbers_in(random.choice(self._recent[-6:])) if self._recent else []
 
 
@@ -92,6 +94,7 @@ class Catalogue:
                     known.append(Source(*key, path))
 
     def prove(self, recipe: Recipe) -> None:
+        """Note the sources of a recipe that the server accepted."""
         for path, source in recipe.sources.items():
             if source.is_reply:
                 self._proven[name_of(path)][source] = None
@@ -108,7 +111,7 @@ class Catalogue:
         return FRESH if Source(False, cls, path) in origins and random.randrange(2) else random.choice(origins)
 
     def suggest(self, path: Path, value: Any, random: Random, boldness: float) -> Source | None:
-        """One of the same name is the likeliest; with `boldness`, any of the same type is tried."""
+        """A source for the field, or None. One of the same name is preferred; `chance` is that of trying others."""
         name, options, roll = name_of(path), self._by_type.get(type(value), []), random.random()
         if replies := [source for source in options if source.is_reply and _is_akin(name_of(source.path), name)]:
             return random.choice(replies) if roll < 0.9 else None
@@ -130,5 +133,5 @@ def numbers_in(message: Any) -> list[int]:
 
 
 def _is_akin(one: str, other: str) -> bool:
-    """As `job` and `job_id` are."""
+    """Whether they are equal, or one is a word of the other, as with `job` and `job_id`."""
     return one == other or one in other.split("_") or other in one.split("_")

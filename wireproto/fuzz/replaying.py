@@ -9,18 +9,20 @@ from .demands import Demands
 from .findings import Finding
 from .notation import show
 from .oracle import Oracle
-from .shrink import messages_in
-from .steps import Case, Send
+from .steps import Case, Send, messages_in
 
 
 def names_seen(steps: Case, events: Iterable[tuple[int, Any]], wire: Wire[Any, Any], demands: Demands) -> list[str]:
-    """Of the valid requests, and of the replies that were no refusals."""
+    """The class names of the well-formed requests, and of the replies that were not refusals."""
     replies = [event for _, event in events if isinstance(event, Message) and not demands.refuses(event)]
     return list(dict.fromkeys(type(each).__name__ for each in [*messages_in(steps, wire.from_client), *replies]))
 
 
 def why_inconclusive(finding: Finding, replay: Oracle, demands: Demands) -> str | None:
-    """A fix may well refuse one of the steps. But if that is a login, it is more likely that the password differs."""
+    """Why a replay that passed proves nothing, or None if it does show a fix.
+
+    A fix may well refuse one of the steps. But a refused login more likely means that the password has changed.
+    """
     protocol = demands.protocol
     declared = {cls.__name__ for classes in protocol.messages.values() for cls in classes}
     if 2 * len(foreign := [name for name in finding.seen if name not in declared]) > len(finding.seen):

@@ -22,7 +22,7 @@ def coverage(protocol: AnyProtocol, tally: Tally) -> list[str]:
         seen = [state for state in states if tally.reached[state, cls]]
         unseen = [] if cls in protocol.table.anytime and seen else [state for state in states if state not in seen]
         times = sum(tally.reached[state, cls] for state in states)
-        fates = [f"{counts[cls]:,}" * (cls in tally.latest) for counts in (tally.accepted, tally.refused)]
+        fates = [f"{counts[cls]:,}" if cls in tally.latest else "" for counts in (tally.accepted, tally.refused)]
         if cls is not Unknown:
             rows.append((cls.__name__, senders, f"{times:,}", fates[0], fates[1], ", ".join(seen), ", ".join(unseen)))
     return _table(rows)

@@ -25,9 +25,9 @@ VALID = (Twist.PLAIN, Twist.SPLIT, Twist.JOIN, Twist.LATE, Twist.PUSH)
 
 class Script(msgspec.Struct, frozen=True):
     seed: int
-    """It chooses the server's messages."""
-    twist: Twist = Twist.PLAIN
+    """Chooses the server's messages."""
+    twist: Twist = msgspec.field(default=Twist.PLAIN, name="twist")  # the key in saved findings
     at: int = 0
-    """Which of those messages is twisted, from 0."""
+    """The index of the server's message that the scenario applies to."""
     choice: int = 0
-    """It chooses how."""
+    """Chooses the details, such as which mutation, or where to split."""

@@ -10,19 +10,22 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..errors import DecodeError, EncodeError
+from ..errors import EncodeError
 from ..protocol.declaration import AnyProtocol
 from ..protocol.wire import Channel
 from .carrying import blank
 from .paths import value_at, values_in, with_value
-from .steps import Case, Connect, Leave, Part, Send, Step, in_sequence, parts_of, unjoined
+from .steps import Case, Connect, Leave, Part, Send, Step, in_sequence, message_in, messages_in, parts_of, unjoined
 from .trials import Outcome
 
 MAX_FOR_PAIRS = 24  # steps; turns come in twos, but trying every two is quadratic
 
 
 def shrink(case: Case, channel: Channel[Any], attempt: Callable[[Case], Case | None], deadline: float) -> Case:
-    """Call `attempt` with ever simpler cases. It gives the steps that one took to fail alike, or None."""
+    """The simplest failing form of `case` that is found by `deadline`.
+
+    `attempt` runs a candidate. It returns the steps that were taken if that fails in the same way, and otherwise None.
+    """
     tried = {tuple(case)}
 
     def improve(candidates: Iterable[Case]) -> bool:
@@ -33,7 +36,8 @@ def shrink(case: Case, channel: Channel[Any], attempt: Callable[[Case], Case | N
             if tuple(candidate) not in tried and _has_its_sources(candidate):
                 tried.add(tuple(candidate))
                 if (failing := attempt(candidate)) is not None:
-                    tried.add(tuple(case := failing))
+                    case = failing
+                    tried.add(tuple(case))
                     return True
         return False
 
@@ -65,12 +69,8 @@ def shrink(case: Case, channel: Channel[Any], attempt: Callable[[Case], Case | N
     return case
 
 
-def messages_in(case: Case, channel: Channel[Any]) -> Iterator[Any]:
-    return filter(None, (_message_in(part.data, channel) for part in parts_of(case)))
-
-
 def tidyings(protocol: AnyProtocol, channel: Channel[Any]) -> list[Callable[[Outcome], Case]]:
-    """Sweeping cuts, each worth several tries: on a server that makes random choices, one failure proves little."""
+    """Simplifications of a whole case. Each deserves several tries, since a random server may pass one by chance."""
 
     def unsplit(outcome: Outcome) -> Case:
         return [single for step in outcome.steps for single in simply_written(step)]
@@ -80,15 +80,16 @@ def tidyings(protocol: AnyProtocol, channel: Channel[Any]) -> list[Callable[[Out
         return [step for step in outcome.steps if step.player in players]
 
     def what_took_effect(outcome: Outcome) -> Case:
-        """Without what was malformed, or answered by anything but the first of its replies; but for the last."""
+        """Drop the sends that were malformed, or got a reply other than their first listed one. Keep the last step."""
         events, kept = outcome.events, Case()
         for index, (player, step) in enumerate(events):
             if isinstance(step, Send):
-                message = _message_in(step.parts[0].data, channel)
+                message = message_in(step.parts[0].data, channel)
                 replies = protocol.exchanges[type(message)].listed if message else ()
                 later = (type(event) for other, event in islice(events, index, index + 50) if other == player)
                 answer = next((cls for cls in later if cls in replies), None)
-                kept += [step] if (message and answer in (None, *replies[:1])) or step is outcome.steps[-1] else []
+                if (message and answer in (None, *replies[:1])) or step is outcome.steps[-1]:
+                    kept.append(step)
             elif isinstance(step, Connect | Leave):
                 kept.append(step)
         return kept
@@ -101,15 +102,8 @@ def _has_its_sources(case: Case) -> bool:
     return all(carried.label in labels for part in parts_of(case) for carried in part.carried)
 
 
-def _message_in(frame: bytes, channel: Channel[Any]) -> Any:
-    try:
-        return channel.decode(frame)
-    except DecodeError:
-        return None
-
-
 def _bold_cuts(case: Case, channel: Channel[Any]) -> Iterator[Case]:
-    """An attempt that passes costs far less than one that fails, so the boldest come first."""
+    """Candidates that drop many steps. The smallest come first, since a try that passes costs less than a failure."""
     actions = [index for index, step in enumerate(case) if not isinstance(step, Connect)]
     yield [_with_fewer_links(step, channel) for step in case]
     for last in actions[-1:]:
@@ -131,10 +125,10 @@ def _bold_cuts(case: Case, channel: Channel[Any]) -> Iterator[Case]:
 
 
 def _with_fewer_links(step: Step, channel: Channel[Any]) -> Step:
-    """Only what looks like a token or a handle is carried. Any other value may do as it is."""
+    """`step`, carrying only the values that look like tokens or handles. Any other may work as recorded."""
 
     def loosened(part: Part) -> Part:
-        message = _message_in(part.original or part.data, channel)
+        message = message_in(part.original or part.data, channel)
         values = [value_at(message, each.field) for each in part.carried]
         kept = [each for each, v in zip(part.carried, values, strict=True) if type(v) is not int or v > 1 << 20]
         return replace(part, carried=tuple(each for each in kept if isinstance(each.source[-1], str)))
@@ -148,7 +142,7 @@ def _firsts(case: Case, actions: list[int]) -> Iterable[int]:
 
 
 def _sharing_values(case: Case, last: int, channel: Channel[Any]) -> set[int]:
-    """The steps that name what the last one names, or what those steps do."""
+    """The indexes of the steps that share a name or a handle with step `last`, directly or through one other."""
     values = [
         {value for message in messages_in([step], channel) for _, value in values_in(message) if _is_telling(value)}
         for step in case
@@ -174,7 +168,7 @@ def _without_pairs(case: Case) -> Iterator[Case]:
 
 
 def _with_sources(case: Case, kept: set[int]) -> Case:
-    """Those steps, with the connects, and the steps whose replies they take values from."""
+    """The steps at the indexes `kept`, with the connects, and the steps whose replies they take values from."""
     wanted, steps = set[int](), Case()
     for index, step in reversed(list(enumerate(case))):
         parts = step.parts if isinstance(step, Send) else ()
@@ -185,6 +179,7 @@ def _with_sources(case: Case, kept: set[int]) -> Case:
 
 
 def simply_written(step: Step) -> Case:
+    """`step` with no split, joined or simultaneous writes."""
     if isinstance(step, Send) and step.times > 1:
         return [replace(step, parts=step.parts[:1], times=step.times * len(step.parts))]
     return [replace(single, waits=True) if isinstance(single, Send) else single for single in unjoined(step)]
@@ -214,7 +209,7 @@ def _plainer(step: Step, channel: Channel[Any]) -> Iterator[Case]:
 def _smaller_parts(part: Part, channel: Channel[Any]) -> Iterator[Part]:
     if part.original:
         yield replace(part, carried=(), original=b"")
-    message = _message_in(part.data, channel)
+    message = message_in(part.data, channel)
     for path, value in values_in(message) if message and not part.original else ():
         others = tuple(carried for carried in part.carried if carried.field != path)
         is_carried = len(others) < len(part.carried)

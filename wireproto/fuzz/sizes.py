@@ -1,4 +1,4 @@
-"""`Sizes`: the largest that a server has accepted. It may have limits of its own above those, and close for them."""
+"""`Sizes`: the largest messages that a server has accepted. It may have a limit above those, and close for it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +12,7 @@ MODEST_SIZE = 1024  # bytes, which every server is expected to take
 class Sizes:
     def __init__(self) -> None:
         self.is_unlimited = False
-        """For a finding that has been confirmed already."""
+        """Set to replay a finding, whose sizes were known to be accepted when it was confirmed."""
         self._largest: dict[tuple[type[Any], str], int] = {}
 
     def accept(self, sent: Sent) -> None:

@@ -1,11 +1,13 @@
 """A case is a list of steps. Steps hold bytes, not messages, so that a saved case outlives its schema."""
 
 from collections.abc import Iterable, Iterator
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 from msgspec.structs import replace
 
+from ..errors import DecodeError
+from ..protocol.wire import Channel
 from .paths import Path
 
 
@@ -19,15 +21,15 @@ class Carried(msgspec.Struct, frozen=True, gc=False):
 
 
 class Part(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """A message, or a bad one."""
+    """The bytes of one message, valid or not. Later parts refer to its replies by `label`."""
 
     data: bytes
     label: int = 0
     carried: tuple[Carried, ...] = ()
     original: bytes = b""
-    """For a bad one that carries values: the frame that it was made from."""
+    """For a mutated message that carries values: the valid frame that it was made from."""
     needs: Literal["", "answer", "success"] = ""
-    """What it is known to get from a server that is well: one of its listed replies, or even no refusal."""
+    """What a healthy server is known to give it: "answer" is any listed reply, and "success" one that is no refusal."""
 
 
 class Connect(msgspec.Struct, frozen=True, tag="connect", tag_field="do", omit_defaults=True):
@@ -66,7 +68,9 @@ def in_sequence(cases: Iterable[Case]) -> Case:
         numbers: dict[int, int] = {}
         for step in case:
             if isinstance(step, Connect):
-                numbers[step.player], present[count], count = count, None, count + 1
+                numbers[step.player] = count
+                present[count] = None
+                count += 1
             if numbers.get(step.player) in present:
                 steps.append(replace(step, player=numbers[step.player]))
                 if isinstance(step, Leave):
@@ -78,14 +82,26 @@ def parts_of(case: Case) -> Iterator[Part]:
     return (part for step in case if isinstance(step, Send) for part in step.parts)
 
 
+def message_in(frame: bytes, channel: Channel[Any]) -> Any:
+    """The message in `frame`, or None if it is malformed."""
+    try:
+        return channel.decode(frame)
+    except DecodeError:
+        return None
+
+
+def messages_in(case: Case, channel: Channel[Any]) -> Iterator[Any]:
+    return filter(None, (message_in(part.data, channel) for part in parts_of(case)))
+
+
 def length(case: Case) -> int:
-    """In messages and leavings; a connection that does nothing else counts too."""
+    """The number of messages and `Leave`s, plus one for each connection that does nothing else."""
     active = {step.player for step in case if not isinstance(step, Connect)}
     return sum(len(s.parts) if isinstance(s, Send) else isinstance(s, Leave) or s.player not in active for s in case)
 
 
 def unjoined(step: Step) -> Case:
-    """A write for each part."""
+    """`step` as one unsplit write for each of its parts."""
     if not isinstance(step, Send):
         return [step]
     return [replace(step, parts=(part,), cuts=()) for part in step.parts]
@@ -108,11 +124,9 @@ def relabelled(case: Case) -> Case:
         carried = tuple(replace(each, label=numbers[each.label]) for each in part.carried)
         return replace(part, label=numbers.get(part.label, 0), carried=carried)
 
-    return [
-        replace(step, parts=tuple(map(tidy, step.parts)))
-        if isinstance(step, Send)
-        else replace(step, label=numbers.get(step.label, 0))
-        if isinstance(step, Connect)
-        else step
-        for step in case
-    ]
+    def relabel(step: Step) -> Step:
+        if isinstance(step, Send):
+            return replace(step, parts=tuple(map(tidy, step.parts)))
+        return replace(step, label=numbers.get(step.label, 0)) if isinstance(step, Connect) else step
+
+    return [relabel(step) for step in case]

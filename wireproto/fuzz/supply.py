@@ -14,7 +14,7 @@ from .targets import CannotFuzz
 
 
 def fields_named(name: str, protocol: AnyProtocol, side: Side = "client") -> dict[str, Any]:
-    """The fields whose paths end in `name`, each with the class that it is in, or else with its node."""
+    """The fields whose paths end in `name`, each with its class, or else its node. Raises `CannotFuzz` if none."""
     classes = [cls for cls in protocol.messages[side] if cls is not Unknown]
     fields = dict(field for cls in classes for field in _fields(describe(Nested(cls)), cls.__name__))
     if found := {path: owner for path, owner in fields.items() if f".{path}".endswith(f".{name}")}:

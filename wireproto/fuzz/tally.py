@@ -9,7 +9,7 @@ from .peer import Sent
 class Tally:
     def __init__(self) -> None:
         self.rules: Counter[str] = Counter()
-        """How often each was checked."""
+        """How often each rule was checked."""
         self.reached: Counter[tuple[str, type[Any]]] = Counter()
         self.accepted: Counter[type[Any]] = Counter()
         self.refused: Counter[type[Any]] = Counter()

@@ -45,7 +45,7 @@ class Target:
     takes_many = False
     """Whether anything is gained by several cases at once."""
     has_failed = False
-    """Set as soon as `failure` has something to say, where that costs nothing to know."""
+    """Whether `failure` would report something. Only a target that knows this without polling sets it."""
     traits = STREAM
 
     def start(self) -> None:
@@ -66,7 +66,7 @@ class Target:
         return time.monotonic()
 
     def failure(self, is_expected: bool = False) -> Violation | None:
-        """How the server has crashed, if that can be seen from here. With `is_expected`, it is given time to."""
+        """How the server has crashed, if that can be seen. With `is_expected`, wait a little for it to exit."""
         return None
 
     def dismiss_crash(self) -> None:
@@ -107,7 +107,7 @@ class _Remote(Dialed):
 
 
 class RemoteTarget(Target):
-    """`start` raises `OSError` unless it is listening."""
+    """A server that is already running. `start` raises `OSError` unless it is listening."""
 
     def __init__(self, url: Url, wire: Wire[Any, Any], tls: ssl.SSLContext | None = None) -> None:
         self.url, self._wire, self._tls, self.traits = url, wire, tls, url.traits
@@ -116,7 +116,7 @@ class RemoteTarget(Target):
         self._spare: _Remote | None = None
 
     def start(self) -> None:
-        """The connection that proves it ready is kept for the first case, so that it takes no seat of its own."""
+        """Connect, and keep that connection for the first case: a server might count a mere probe as a player."""
         self.stop()
         if self.url.scheme != "udp":
             self._spare = _Remote(self.url, self._tls, self._wire, CONNECT_TIMEOUT)

@@ -12,19 +12,19 @@ from .conversation import Arena, Conversation
 from .narration import last_request
 from .pace import Care
 from .paths import values_in
-from .shrink import messages_in, shrink, simply_written, tidyings
-from .steps import Case, depends_on_splitting, in_sequence, is_racy, length
+from .shrink import shrink, simply_written, tidyings
+from .steps import Case, depends_on_splitting, in_sequence, is_racy, length, messages_in
 from .trials import PING, Outcome, Trials, Unwell
 from .violations import GRAVE, LASTING, LEAKS, Kind, Violation
 
 HISTORY = 4096  # cases since the last restart that are kept, in search of the one that did the harm
-RECENT = 12
+RECENT = 12  # cases that are searched first
 SHRINKING = 2.0  # seconds for one finding, in a short run on a fast server
 TRIES = 6  # for a server that makes random choices, or has a race
-RACY_TRIES = 5
+RACY_TRIES = 5  # times as many, for a case with simultaneous sends
 READABLE = 8  # steps; a longer case is shrunk for as long again
-TRIAGES = 4  # of failures that look alike, before they are looked into ever more rarely
-REPEATS = 3  # of one that will not replay, before it is reported all the same
+TRIAGES = 4  # alike failures that are all investigated; after that, only the 8th, the 16th and so on
+REPEATS = 3  # times that a missing reply must be seen, to be reported though it does not replay
 _PLAIN = (Kind.BAD_REPLY, Kind.OUT_OF_STATE, Kind.ACCEPTED, Kind.DROPPED)  # quick to see, and no matter of timing
 
 
@@ -62,7 +62,7 @@ class Triage:
         self._history.append((conversation.steps, conversation.moments))
 
     def look_into(self, seen: Outcome, was_alone: bool) -> bool:
-        """Say whether it is explained. Raises `Unwell` if the run cannot go on."""
+        """Reproduce, shrink and record a failure, and say whether it is explained. May raise `TargetDown`."""
         trials, history, merged = self.trials, self.history, self._merged()
         self._seen[seen.signature] += 1
         self._give_up_at = give_up_at = min(
@@ -88,13 +88,13 @@ class Triage:
             self._give_up_on(seen, was_alone)
             return is_known or seen.kind in GRAVE
         except Unwell as unwell:
-            self._note_last_words(unwell.violation, seen, history)
+            self._note_last_words(unwell.violation, history)
             raise
         finally:
             trials.is_suspect = True
 
     def follow_up(self) -> None:
-        """Look into the crashes that were seen on the way to another."""
+        """Investigate the crashes that were seen while investigating something else."""
         for signature, outcome in list(self._witnessed.items()):
             if not (self._seen[signature] or self._is_known(outcome)) and monotonic() < self.deadline:
                 self.look_into(outcome, was_alone=True)
@@ -108,11 +108,11 @@ class Triage:
         try:
             self.trials.recover()
         except Unwell as unwell:
-            self._note_last_words(unwell.violation, None, self.history)
+            self._note_last_words(unwell.violation, self.history)
             raise
 
     def confirm(self, case: Case, check: Case, tries: int) -> Outcome | None:
-        """With nothing but what a saved finding holds, so that what is confirmed here also replays."""
+        """Replay `case` with full timeouts. Only what a saved finding holds is used, so that the file replays too."""
         usual, self.trials.health_check = self.trials.health_check, check or PING
         try:
             return self._attempts(case, Care.CAREFUL, fresh=True, tries=tries)
@@ -132,7 +132,7 @@ class Triage:
         return f"after {request}, {outcome.violation.ending}".removesuffix(", ")
 
     def time_to_shrink(self) -> float:
-        """Until when. A finding at the very end of a run still gets a little."""
+        """The deadline for shrinking one finding. One at the very end of a run still gets a little time."""
         enough = max(self._shrinking, 20 * self._arena.pace.usual)
         return min(monotonic() + enough, max(self.deadline, monotonic() + SHRINKING / 4))
 
@@ -143,6 +143,7 @@ class Triage:
         return outcome.signature in self._symptoms | {known.signature for known in self.confirmed.values()}
 
     def witness(self, outcome: Outcome) -> None:
+        """Report `outcome` even if no case is ever found to reproduce it."""
         known = self._witnessed.setdefault(outcome.signature, outcome)
         if known is outcome and outcome.kind in GRAVE and not self.trials.target.can_restart:
             self._witnessed[outcome.signature] = self._after_history(outcome.violation, self.history)
@@ -151,7 +152,7 @@ class Triage:
         self._witnessed.pop(outcome.signature, None)
 
     def _diagnose(self, seen: Outcome, history: list[Case]) -> None:
-        """Before a restart destroys the evidence of a hang, or in place of one."""
+        """Check whether the server hangs, before a restart destroys the evidence."""
         trials = self.trials
         if not trials.target.can_restart:
             trials.recover()
@@ -169,12 +170,12 @@ class Triage:
             self.unconfirmed += 1
             self._arena.pace.slow_down()
 
-    def _note_last_words(self, violation: Violation, seen: Outcome | None, history: list[Case]) -> None:
+    def _note_last_words(self, violation: Violation, history: list[Case]) -> None:
         if not any(outcome.kind is violation.kind for outcome, _ in self.outcomes):
             self.witness(self._after_history(violation, history))
 
     def _after_history(self, violation: Violation, history: list[Case]) -> Outcome:
-        """With the last few cases that got anywhere, since it is one of those that did it."""
+        """An outcome made of the last few cases that did more than connect, since one of those is the likely cause."""
         busy = [case for case in history[-4 * RECENT :] if len(case) > 1] or history[-1:]
         first_of_last = self._history[-1][1][0] if self._history and self._history[-1][1] else 0
         count = 2 + sum(bool(moments) and moments[-1] > first_of_last for _, moments in list(self._history)[-RECENT:])
@@ -193,27 +194,29 @@ class Triage:
         return [replace(s, player=numbers.setdefault((index, s.player), len(numbers))) for _, index, s in sorted(timed)]
 
     def _reproductions(self, seen: Outcome, history: list[Case], merged: Case) -> Iterator[Outcome]:
-        """The case alone; then another of the latest; then what it takes of all since the last restart."""
+        """Try to fail again: with the case alone, with more and more of the history, and with cases interleaved."""
         trials, is_lasting = self.trials, seen.kind in (*LASTING, Kind.CRASHED)
         outcome = self._attempts(seen.steps, Care.HASTY, fresh=False, tries=2 if is_lasting else TRIES)
-        if outcome := outcome or (
-            self._attempts(seen.steps, Care.HASTY, True, 1) if trials.target.can_restart else None
-        ):
+        if not outcome and trials.target.can_restart:
+            outcome = self._attempts(seen.steps, Care.HASTY, fresh=True, tries=1)
+        if outcome:
             yield outcome
         for count in sorted({min(count, len(history)) for count in (RECENT, 16 * RECENT, HISTORY)}):
             if count > 1 and not trials.restarts_always and (count <= RECENT or monotonic() < self._give_up_at):
                 yield from filter(None, [self._hunt(seen, history[-count:])])
-        yield from filter(None, [trials.attempt(merged, fresh=True)] if not trials.restarts_always else [])
+        if not trials.restarts_always and (outcome := trials.attempt(merged, fresh=True)):
+            yield outcome
         if seen.kind is Kind.NO_REPLY and not self._unreplayed[seen.signature]:  # it may only be slow
             yield from filter(None, [trials.attempt(seen.steps, Care.CAREFUL, fresh=True)])
 
     def _hunt(self, seen: Outcome, cases: list[Case]) -> Outcome | None:
+        """Find the fewest of `cases` that fail as `seen` did, when run in order on a fresh server."""
         if (needed := self._first_failing(seen, cases)) is None:
             return None
         for count in (1, 2):  # a death may show only in the next case
             if outcome := self._attempts(in_sequence(needed[-count:]), Care.HASTY, fresh=True, tries=1):
                 return outcome
-        names = self._names_in(needed[-1] * 2)
+        names = self._names_in(needed[-1] * 2)  # doubled, so that every short text counts as a name
         related = [case for case in needed if case is needed[-1] or names & self._names_in(case * 2)]
         for shorter in (related[:1] + related[-1:], related):
             needed = (len(shorter) < len(needed) and self._first_failing(seen, shorter)) or needed
@@ -250,7 +253,7 @@ class Triage:
         return None
 
     def _record_minimal(self, outcome: Outcome) -> bool:
-        """Shrink in haste and confirm the result; failing that, shrink only what fails on a fresh server."""
+        """Shrink with short waits and confirm the result. Failing that, shrink again with a restart for each try."""
         trials, tries = self.trials, 2 * TRIES if self._arena.rulebook.referee else 2
         hasty = self._written_simply(self._shrunk(outcome, fresh=False))
         if trials.target.can_restart and hasty.kind in _PLAIN and not self._arena.rulebook.referee:
@@ -258,7 +261,7 @@ class Triage:
             if live and live.kind is hasty.kind:
                 self.witness(live)
         confirmed = self.confirm(hasty.steps, hasty.check, tries)
-        # If it fails in haste even on a fresh server, then haste is the cause.
+        # If it fails with short waits even on a fresh server, then the short waits are the cause.
         if not confirmed and hasty.steps != outcome.steps and not trials.attempt(hasty.steps, fresh=True):
             if not (whole := self._attempts(outcome.steps, Care.HASTY, fresh=True, tries=tries)):
                 return False
@@ -271,7 +274,7 @@ class Triage:
         return bool(confirmed)
 
     def _harm_behind(self, outcome: Outcome) -> Outcome | None:
-        """A silence may be a lock that is never given back. Then steps that pass on a fresh server fail afterwards."""
+        """The lasting harm that explains a missing reply, if any: a lock that is never released, for example."""
         trials, steps = self.trials, outcome.steps
         is_testable = trials.target.can_restart and not (trials.restarts_always or self._arena.rulebook.referee)
         if outcome.kind is not Kind.NO_REPLY or not is_testable:
@@ -287,7 +290,7 @@ class Triage:
         return harm
 
     def _written_simply(self, outcome: Outcome) -> Outcome:
-        """Splits that are left in a finding are blamed for it, so try hard without them."""
+        """`outcome` with no split or joined writes, if it fails without them. Any that remain get the blame."""
         simple, deadline = [single for step in outcome.steps for single in simply_written(step)], monotonic() + 1
         for _ in range(5 * TRIES if depends_on_splitting(outcome.steps) and outcome.kind not in LASTING else 0):
             if (result := self.trials.attempt(simple)) and result.signature == outcome.signature:
@@ -327,7 +330,7 @@ class Triage:
         return renamed(case, self._names_in(case), self._arena.wire.from_client)
 
     def _names_in(self, case: Case) -> set[str | bytes]:
-        """But for those in a login, which the server must know."""
+        """The names that `case` uses, except those in a login, which the server must recognise."""
         moves, messages = self._arena.protocol.table.moves, list(messages_in(case, self._arena.wire.from_client))
         start = self._arena.protocol.table.start
         logins = [message for message in messages if moves[start].get(type(message), start) != start]

@@ -1,4 +1,4 @@
-"""Run a known case again, from a clean start, and see whether the server is still well afterwards."""
+"""Run a known case again, from a clean start, and see whether the server is still healthy afterwards."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -13,13 +13,15 @@ from .runner import run
 from .steps import Case, Connect, Leave, Send, in_sequence, parts_of, unjoined
 from .violations import GRAVE, KEEPS_SERVING, LASTING, Kind, Violation
 
-PING: Case = [Connect(0), Leave(0), Connect(1)]  # twice, since dying takes a moment
+PING: Case = [Connect(0), Leave(0), Connect(1)]  # connects twice, since a server takes a moment to die
 STALL = 2.0  # seconds of silence, at the least, after which a server is taken to hang
 LAST_CHANCE = 3  # times as long, if that would end the run
 _UNSERVED = (Kind.NO_REPLY, Kind.DROPPED, Kind.REFUSED)
 
 
 class Outcome(NamedTuple):
+    """A failure, and the conversation that led to it."""
+
     violation: Violation
     steps: Case
     """Those that were taken."""
@@ -49,7 +51,7 @@ class Trials:
         self.health_check: Case = PING
         """A case that this server has passed, and passed again."""
         self.is_suspect = False
-        """Whether something has gone wrong since the target was last seen to be well."""
+        """Whether something has gone wrong since the target was last seen to be healthy."""
         self.restarts_always = False
         self.restarts = 0
         self.first_played: Conversation | None = None
@@ -65,7 +67,7 @@ class Trials:
         return self.outcome_of(self.play(case, care, timeout))
 
     def play_all(self, cases: Iterable[Case], width: int) -> list[Conversation]:
-        """For what they do to the server, and not for a verdict."""
+        """Run `cases` for their effect on the server. Only a crash is noted."""
         jobs = ((Conversation(self.arena, Care.HASTY), case) for case in cases if not self.target.failure())
         played = list(run(self.target, jobs, width if self.target.takes_many else 1))
         for conversation in played[-1:]:
@@ -83,15 +85,14 @@ class Trials:
         return outcome
 
     def attempt(self, case: Case, care: Care = Care.HASTY, fresh: bool = False, ping: bool = False) -> Outcome | None:
-        """How `case` fails, at once or in what it leaves behind. With `ping`, only a death is looked for there."""
+        """How `case` fails, itself or in the health check after it. With `ping`, that check only connects."""
         self.recover(fresh)
         was_fresh, conversation = self._is_fresh, self.play(case, care)
         outcome = self.outcome_of(conversation)
         if not (outcome or was_fresh or self.restarts_always or self.arena.rulebook.referee):
             names = names_in(sent.message for sent in conversation.oracle.sent if sent.is_refused)
-            if (
-                other := renamed(case, names, self.arena.wire.from_client)
-            ) != case:  # an earlier run may have taken them
+            other = renamed(case, names, self.arena.wire.from_client)  # an earlier run may have taken those names
+            if other != case:
                 outcome = self.outcome_of(conversation := self.play(other, care))
         if self.restarts_always or (outcome and outcome.kind in GRAVE):
             return outcome
@@ -110,7 +111,7 @@ class Trials:
         return Outcome(after.violation, in_sequence([steps, after.steps]), events + later)
 
     def examine(self, check: Case, care: Care, patience: float = 1) -> Outcome | None:
-        """How the server fails `check`. If it is for good, the kind says so."""
+        """How the server fails the health check, if it does. If it fails twice, the kind is `HUNG` or `HARM`."""
         timeout = patience * max(STALL, 2 * self.arena.pace.timeout)
         first = self.run(check, care, timeout)
         self.is_suspect = first is not None
@@ -124,7 +125,7 @@ class Trials:
         return first._replace(violation=Violation(Kind.HUNG if is_silent else Kind.HARM, KEEPS_SERVING, detail))
 
     def recover(self, fresh: bool = False) -> None:
-        """Raises `Unwell`."""
+        """Make sure of a healthy server, and with `fresh` a new one if we can restart it. Raises `TargetDown`."""
         if self.target.can_restart:
             self.target.dismiss_crash()
             if self.is_suspect and not (fresh or self.restarts_always or self.target.failure()):
@@ -145,7 +146,7 @@ class Trials:
         self.restarts, self._is_fresh = self.restarts + 1, True
 
     def _wait_for_return(self) -> Outcome | None:
-        """Something else may restart it."""
+        """Wait for a dead server to accept again, since a supervisor may restart it."""
         deadline = time.monotonic() + STALL
         while (outcome := self.run(PING)) and outcome.kind is Kind.DIED and time.monotonic() < deadline:
             time.sleep(0.05)

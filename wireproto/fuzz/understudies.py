@@ -20,11 +20,11 @@ from .referee import Referee
 from .steps import Connect, Leave, Part, Send, Step
 from .violations import Violation
 
-TRIES = 20  # at inventing a message that is no refusal
+TRIES = 20  # at inventing a message that is not a refusal
 
 
 class Understudy:
-    """Each method gives the messages for the connection `number`, which is in `state`. None is a close."""
+    """Chooses the server's messages. Methods return those for connection `number`, in `state`; None is a close."""
 
     def greet(self, number: int, state: str) -> list[Any]:
         raise NotImplementedError
@@ -33,7 +33,7 @@ class Understudy:
         raise NotImplementedError
 
     def prompt(self, number: int, state: str) -> list[Any]:
-        """The client is silent."""
+        """What to send unasked, when the client is silent."""
         raise NotImplementedError
 
     def push(self, state: str) -> list[Any]:
@@ -48,7 +48,7 @@ class Understudy:
 
 
 class Handled(Understudy):
-    """A referee's suggestions play the other seats."""
+    """Runs the protocol's own handler in memory. The referee's suggestions play any opponents."""
 
     def __init__(
         self, wire: Wire[Any, Any], target: MemoryTarget, referee: type[Referee[Any]] | None, seed: int
@@ -102,7 +102,7 @@ class Handled(Understudy):
 
 
 class Inventive(Understudy):
-    """Its replies are valid by the declaration. Where it can, it repeats what the client has said."""
+    """Invents replies that are valid by the declaration, repeating the client's values where field names match."""
 
     def __init__(self, wire: Wire[Any, Any], supply: Supplied, seed: int) -> None:
         self._channel, self._protocol, self._demands = wire.from_server, wire.protocol, Demands(wire.protocol)

@@ -21,16 +21,19 @@ Fits = Callable[[Any], bool]
 class Variations:
     def __init__(self, random: Random) -> None:
         self._random = random
+        # Each has two ranks: 0 for the well-known values, and 1 for the program's and the user's.
         self._words: list[list[bytes]] = [[], []]
         self._numbers: list[list[int]] = [[], []]
-        """The well-known ones, and the program's or the user's."""
         self._limits: dict[Any, tuple[int, int]] = {}
         self._queues: dict[Any, list[Any]] = {}
         self.add(WELL_KNOWN, 0)
 
     def add(self, words: Iterable[bytes | int], rank: int = 1) -> None:
         for word in words:
-            self._words[rank].append(word) if isinstance(word, bytes) else self._numbers[rank].append(word)
+            if isinstance(word, bytes):
+                self._words[rank].append(word)
+            else:
+                self._numbers[rank].append(word)
 
     def vary(self, value: Any, field: Any, fits: Fits, nearby: Sequence[int]) -> Any:
         """`field` is a key for what is learnt of it. `nearby` has numbers and lengths of this conversation."""
@@ -99,7 +102,7 @@ class Variations:
                     number = whole - other + random.choice((step, random.randint(0, 8)))
                 case 9:
                     number = high + 1 - random.choice((other, other // 2, random.randint(1, 16)))
-                case 10:  # so that their product does
+                case 10:  # so that their product wraps
                     number = -(-whole // max(2, other)) + step
                 case _:
                     number = (1 << random.choice(WIDTHS)) + random.choice((step, random.randrange(20)))
@@ -191,7 +194,7 @@ def compared_with(value: Any, constants: Sequence[Any]) -> list[Any]:
 
 
 def name_like(value: str | bytes, random: Random) -> str | bytes:
-    """One that has likely not been used."""
+    """A random name of the same type as `value`, and of its length if that is usual for a name."""
     name = "".join(random.choices(LETTERS, k=len(value) if 4 <= len(value) <= 12 else 6))
     return name if isinstance(value, str) else name.encode()
 
@@ -210,7 +213,10 @@ def _lengths(value: Any, fits: Fits) -> tuple[int, int]:
     sizes = [size for size in SIZES if len(value) < size <= most]
     longest = _last_that(lambda size: fits(item * size), sizes) or len(value)
     is_fixed = longest == len(value) and not fits(value[:-1])
-    return len(value) * is_fixed, longest if is_fixed or longest != (1 << 15) + 1 else (1 << 16) - 1
+    if is_fixed:
+        return longest, longest
+    # SIZES has nothing between 32,769 and 65,535, where a 16-bit frame length puts the real limit.
+    return 0, (1 << 16) - 1 if longest == (1 << 15) + 1 else longest
 
 
 def _last_that(holds: Callable[[int], bool], options: Sequence[int]) -> int | None:

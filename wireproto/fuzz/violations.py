@@ -27,7 +27,7 @@ class Kind(StrEnum):
 
 
 GRAVE = (Kind.DIED, Kind.CRASHED)
-"""To have seen one of these is proof enough."""
+"""These are findings even if they never happen again."""
 LASTING = (Kind.DIED, Kind.HUNG, Kind.HARM)
 """These outlast their case, so they may be the work of an earlier one."""
 LEAKS = (Kind.DESCRIPTORS, Kind.MEMORY, Kind.SPIN)

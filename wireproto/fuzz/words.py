@@ -50,7 +50,7 @@ def words_of_file(path: Path) -> list[bytes | int]:
 
 
 def words_of_processes(processes: Iterable[psutil.Process]) -> list[bytes | int]:
-    """Those of the scripts that they run, or else of the programs themselves."""
+    """The words in the scripts that `processes` run, or else in their executables."""
     files: dict[Path, None] = {}
     for process in processes:
         with suppress(psutil.Error, OSError, ValueError):
@@ -58,12 +58,12 @@ def words_of_processes(processes: Iterable[psutil.Process]) -> list[bytes | int]
             names = [name for word in arguments for name in (word, f"{word.replace('.', '/')}.py") if len(word) < 200]
             scripts = [path for name in names if (path := folder / name).suffix in _SOURCES and path.is_file()]
             is_shell = Path(program).name in ("sh", "bash", "dash") or "python" in Path(program).name
-            files.update(dict.fromkeys(scripts or [Path(process.exe())] * (not is_shell)))
+            files.update(dict.fromkeys(scripts or ([] if is_shell else [Path(process.exe())])))
     return [word for path in files if path.stat().st_size <= SMALL_PROGRAM for word in words_of_file(path)]
 
 
 def words_of_declaration(protocol: AnyProtocol) -> list[bytes | int]:
-    """Those in its example, and in the constants of its module."""
+    """The words in the protocol's example, and in the constants of its module."""
     constants = [value for name, value in vars(sys.modules[protocol.__module__]).items() if name.isupper()]
     listed = [sorted(value, key=repr) for value in constants if isinstance(value, list | tuple | set | frozenset)]
     return words_of_messages([*protocol.example, *constants, *(item for items in listed for item in items)])

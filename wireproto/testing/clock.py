@@ -71,7 +71,7 @@ class FakeClock:
             self._run_until(end, until)
 
     def next_sleeper(self) -> float:
-        """When async code is next to be woken."""
+        """The time of the next asyncio timer, or infinity."""
         return self._loop.next_timer() if self._loop else inf
 
     def _run_until(self, end: float, until: Callable[[], object]) -> None:

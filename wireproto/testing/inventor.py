@@ -28,7 +28,7 @@ Supplied: TypeAlias = Mapping[str, Sequence[Any]]
 ATTEMPTS = 60
 MAX_NESTING = 2  # tagged fields inside each other
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
-# Apart, so that a server that refuses control characters still meets the punctuation.
+# Separate alphabets, so that a server that refuses control characters still meets the punctuation.
 ALPHABETS = (LETTERS, LETTERS, LETTERS + "ABCXYZ0123456789 _-.çãé日\U0001f600", "s%%{}$'\"\\/;<& ", "ab \t\x1b\r\n\0")
 
 
@@ -90,12 +90,13 @@ class Inventor:
     def __init__(self, dice: Dice, supplied: Supplied | None = None) -> None:
         self.dice = dice
         self.supplied = supplied or {}
-        self.path, self._nesting = "", 0
+        self.path = ""
+        self._nesting = 0
         self._lengths: Collection[str] = ()
         self._keys: Mapping[str, Sequence[Any]] = {}
 
     def invent(self, node: n.Node, accept: Callable[[Any], T], parameters: Callable[[], Any], name: str) -> T:
-        """What `accept` makes of a value for `node`. It raises to ask for another."""
+        """Invent a value for `node`, and return `accept(value)`. If that raises `WireError`, try another."""
         self._lengths, self._keys = _dependencies(node)
         for _ in range(ATTEMPTS):
             self.path = name
@@ -247,12 +248,15 @@ class Inventor:
         leaves = [member for member in members if not any(isinstance(part, n.Variant) for part in n.walk(member))]
         if self._nesting >= MAX_NESTING and not leaves:
             raise _Retry
-        member, outer = self.dice.pick(members if self._nesting < MAX_NESTING else leaves), (self._lengths, self._keys)
-        self._nesting, (self._lengths, self._keys) = self._nesting + 1, _dependencies(member)
+        member = self.dice.pick(members if self._nesting < MAX_NESTING else leaves)
+        outer = self._lengths, self._keys
+        self._lengths, self._keys = _dependencies(member)
+        self._nesting += 1
         try:
             return self.value(member, context._params)
         finally:
-            self._nesting, (self._lengths, self._keys) = self._nesting - 1, outer
+            self._nesting -= 1
+            self._lengths, self._keys = outer
 
     def _keyed(self, node: n.Node, context: Any, choices: Sequence[Any]) -> Any:
         choice = self.dice.pick(choices)
@@ -275,9 +279,11 @@ class Inventor:
         return value  # even if it is not valid, since it may yet be varied into one
 
     def supplied_here(self) -> Sequence[Any] | None:
+        """The values that were supplied for the field at `path`, if any."""
         return next((v for key, v in self.supplied.items() if f".{self.path}".endswith(f".{key}")), None)
 
     def _parsed_noise(self, node: n.Node, context: Any) -> Any:
+        """For a construct that no node describes: parse random bytes until it accepts some."""
         for _ in range(ATTEMPTS):
             shift = self.dice.pick([7, 4, 0])  # 7 gives the ones and zeros that bit fields read
             noise = bytes(byte >> shift for byte in self.dice.bytes(16)) + bytes(240)
@@ -342,6 +348,7 @@ def _dependencies(schema: n.Node) -> tuple[set[str], dict[str, list[Any]]]:
 
 
 def _enter(parent: Any) -> Any:
+    """The context that construct would make for a nested struct."""
     scope = Container(_=parent, _params=parent._params, _parsing=True, _building=False, _sizing=False)
     scope._index = parent.get("_index")
     scope._root = parent.get("_root", scope)

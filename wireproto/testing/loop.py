@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from math import inf
 from typing import Any
 
-# Real seconds to wait for a future before time goes on without it. Its method resumes whenever it is done.
-THREAD_WAIT = 30.0  # one that stands for a thread's work
-UNKNOWN_WAIT = 1.0  # one that a socket may complete, or another client of the test
+# Real seconds to wait for a future before the fake clock moves on. Whatever awaits it still resumes once it is done.
+THREAD_WAIT = 30.0  # for a future that stands for a thread's work
+UNKNOWN_WAIT = 1.0  # for one that a socket may complete, or another client of the test
 _ON_OUR_CLOCK = ("asyncio.tasks", "asyncio.locks", "asyncio.queues", "asyncio.taskgroups", "wireproto.")
 
 
@@ -45,7 +45,7 @@ class FakeLoop(asyncio.SelectorEventLoop):
 
     @contextmanager
     def made_current(self) -> Iterator[None]:
-        """Be the running loop, as a server's plain methods expect. That of an async test is set aside."""
+        """Become the running loop, so that sync handler methods can use asyncio. An async test's loop is set aside."""
         outer = asyncio._get_running_loop()
         task = asyncio.current_task(outer) if outer else None
         if outer and task:
@@ -85,6 +85,7 @@ class FakeLoop(asyncio.SelectorEventLoop):
         return handle
 
     def create_future(self) -> asyncio.Future[Any]:
+        """Note the futures that something real may complete, going by which module asks for one."""
         future, maker = super().create_future(), sys._getframe(1).f_globals.get("__name__", "")
         if not maker.startswith(_ON_OUR_CLOCK):
             self._real[future] = time.monotonic() + (THREAD_WAIT if maker == "asyncio.futures" else UNKNOWN_WAIT)

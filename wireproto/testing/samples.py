@@ -1,4 +1,4 @@
-"""Valid values and messages: invented, then proved by a trip through the codec."""
+"""Valid values and messages: invented, then checked by encoding and decoding them."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -47,7 +47,11 @@ def invent_message(channel: Channel[Any], cls: type[Message], dice: Dice, suppli
 
 
 def _trip(codec: Codec[Any] | Channel[Any], derives: bool) -> Callable[[Any], Any]:
-    """Proves a value sendable. It is kept as invented, so that a test can see an adapter lose something."""
+    """A check that a value encodes and decodes.
+
+    It returns the value as invented, so that a test can see an adapter lose something; or as decoded, if the codec
+    `derives` some fields.
+    """
 
     def check(value: Any) -> Any:
         decoded = codec.decode(codec.encode(value))

@@ -82,7 +82,7 @@ class ShotReferee(Referee[Any]):
             self.require(is_due, "one answer for each shot in turn", f"got another {type(message).__name__}")
 
     def check_final_board(self, player: int, cells: Cells, shots: Cells | None = None) -> None:
-        """If the `shots` have a board of their own, the other need only show the ships."""
+        """Check the ending's board. If `shots` are on a board of their own, `cells` need only show the ships."""
         chart, ships = self.charts[player], sum(row.count(Cell.SHIP) + row.count(Cell.HIT) for row in cells)
         shots = shots or tuple(tuple(Cell.UNKNOWN if cell is Cell.SHIP else cell for cell in row) for row in cells)
         self.require_equal(Board(shots), Board(chart.cells), "the player's own shots, on the final board")
@@ -117,7 +117,7 @@ class Duel:
         self.is_abandoned = self.is_over = False
 
     def other(self, player: int) -> int:
-        return self.seats[player == self.seats[0]]
+        return self.seats[1] if player == self.seats[0] else self.seats[0]
 
 
 class DuelReferee(ShotReferee, Referee[BattleshipDuel]):

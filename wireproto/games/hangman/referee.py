@@ -1,4 +1,4 @@
-"""Hangman's referee, for the fuzzer. It judges plain names and guesses; of others, the rules say too little."""
+"""Hangman's referee, for the fuzzer. It checks only lower-case ASCII names and guesses: the rules leave others open."""
 
 from collections.abc import Sequence
 from random import Random
@@ -56,7 +56,7 @@ class HangmanReferee(Referee[Hangman]):
         )
 
     def sent_badly(self, player: int, item: Message | DecodeError) -> tuple[type[Message], ...]:
-        if isinstance(item, Message) or item.message_type:  # the earlier server takes these as they come
+        if isinstance(item, Message) or item.message_type:  # the original server accepts these, so the rules are open
             raise Undecidable
         return ()
 
@@ -147,7 +147,6 @@ class HangmanReferee(Referee[Hangman]):
             return None
         letters = [letter for letter in BY_FREQUENCY if letter not in self.state.tried] or ["a"]
         guess = random.choice([letters[0], letters[0], random.choice(letters), random.choice(ascii_lowercase)])
-        # Now and then, a guess from whoever it may be, in turn or not.
-        return mover if random.random() < 0.95 else random.choice(present), Guess(
-            guess if random.random() < 0.97 else "nenhuma"
-        )
+        # Now and then the guess is out of turn, or is a whole word.
+        player = mover if random.random() < 0.95 else random.choice(present)
+        return player, Guess(guess if random.random() < 0.97 else "nenhuma")
