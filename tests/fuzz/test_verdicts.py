@@ -9,7 +9,7 @@ from construct import GreedyBytes, Int8ub, Int16ub, Prefixed
 
 from wireproto import SAME, Handler, Message, Protocol, Wire
 from wireproto.fuzz.client_campaign import ClientCampaign
-from wireproto.fuzz.understudies import Inventive
+from wireproto.fuzz.mock_servers import InventingMock
 from wireproto.testing import assert_no_findings
 
 
@@ -68,6 +68,6 @@ def test_a_client_may_count_on_a_yes_but_not_on_a_no(second, breaches):
     wire = Wire(Gated)
     data = wire.from_client.encode(Enter()) + wire.from_client.encode(second)
     code = f"import socket; s = socket.create_connection(('127.0.0.1', {{port}})); s.sendall({data!r}); s.recv(9)"
-    run = ClientCampaign(wire, shlex.join([sys.executable, "-Sc", code]), lambda seed: Inventive(wire, {}, seed))
+    run = ClientCampaign(wire, shlex.join([sys.executable, "-Sc", code]), lambda seed: InventingMock(wire, {}, seed))
     run.run(lambda: True)
     assert [finding.expected for finding in run.findings] == ["each message is allowed in its state"] * breaches

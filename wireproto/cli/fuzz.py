@@ -23,7 +23,7 @@ from ..registry import Found, is_registered
 from ..traffic.notation import class_named
 from ..traffic.recordings import client_messages_in
 from . import options
-from .fuzzing import SECONDS, parse_supply, replay_command, target_for, target_options, understudy_for
+from .fuzzing import SECONDS, mock_server_for, parse_supply, replay_command, target_for, target_options
 
 CORPUS = Path(".wireproto")
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -77,7 +77,7 @@ def fuzz(
     if client and (address or command or tls or restart or words or skip or connections):
         raise options.Failure("--client makes the fuzzer the server, so it takes no address, nor options for a server")
     if client:
-        campaign = ClientCampaign(wire, client, understudy_for(found, wire, supplied, values), **common)
+        campaign = ClientCampaign(wire, client, mock_server_for(found, wire, supplied, values), **common)
     else:
         with options.plain_errors():
             skipped = [
@@ -98,7 +98,7 @@ def fuzz(
     progress = _Progress(campaign)
     _run(campaign, progress, corpus and corpus / f"{printable(found.protocol.name)}{'-text' if text else ''}.jsonl")
     findings, gaps = campaign.findings, campaign.gaps
-    known = campaign.still_standing(known) if isinstance(campaign, Campaign) else known
+    known = campaign.still_reproducing(known) if isinstance(campaign, Campaign) else known
     new = [finding for finding in findings if not finding.is_among(known)]
     if junit:
         name = f"wireproto fuzz {found.protocol.name}"

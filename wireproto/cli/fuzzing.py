@@ -12,11 +12,11 @@ from click.core import ParameterSource
 from ..errors import EncodeError
 from ..fuzz.campaign import TIMEOUT
 from ..fuzz.handlers import MemoryTarget
+from ..fuzz.mock_servers import HandlerMock, InventingMock, MockServer
 from ..fuzz.process import target_at
 from ..fuzz.referee import Referee
 from ..fuzz.supply import fields_named
 from ..fuzz.targets import RemoteTarget, Target
-from ..fuzz.understudies import Handled, Inventive, Understudy
 from ..protocol.declaration import Side
 from ..protocol.wire import Wire
 from ..registry import Found
@@ -55,12 +55,12 @@ def target_for(
     return target_at(RemoteTarget(url, wire, options.tls_for(tls, url)), command)
 
 
-def understudy_for(found: Found, wire: Wire[Any, Any], supplied: Any, values: Any) -> Callable[[int], Understudy]:
+def mock_server_for(found: Found, wire: Wire[Any, Any], supplied: Any, values: Any) -> Callable[[int], MockServer]:
     """The protocol's handler plays the server, if there is one and no values are supplied for the replies."""
     if supplied or not (handler := options.handler_of(found)):
-        return partial(Inventive, wire, parse_supply(supplied, wire, "server"))
+        return partial(InventingMock, wire, parse_supply(supplied, wire, "server"))
     referee, shared = found.companion(Referee, "referees"), partial(options.make_shared, found, values)
-    return lambda seed: Handled(wire, MemoryTarget(handler, wire.from_client.is_text, shared), referee, seed)
+    return lambda seed: HandlerMock(wire, MemoryTarget(handler, wire.from_client.is_text, shared), referee, seed)
 
 
 def parse_supply(supplied: tuple[str, ...], wire: Wire[Any, Any], side: Side) -> dict[str, list[Any]]:

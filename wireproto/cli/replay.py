@@ -15,7 +15,7 @@ from ..fuzz.referee import Referee
 from ..protocol.wire import Wire
 from ..registry import find, is_registered
 from . import options
-from .fuzzing import target_for, target_options, understudy_for
+from .fuzzing import mock_server_for, target_for, target_options
 
 
 @click.command(cls=options.with_options_of(options.shared_type_of, named_by="--protocol"))
@@ -49,8 +49,8 @@ def replay(
     found = find(protocol or saved.protocol)
     wire = Wire(found.protocol, text=saved.text)
     if client:
-        understudy = understudy_for(found, wire, supplied, values)
-        finding = ClientCampaign(wire, client, understudy, timeout=timeout).replay(saved)
+        mock = mock_server_for(found, wire, supplied, values)
+        finding = ClientCampaign(wire, client, mock, timeout=timeout).replay(saved)
     else:
         target, referee = target_for(found, wire, address, command, tls, values), found.companion(Referee, "referees")
         campaign = Campaign(wire, target, referee=referee, seconds=inf, timeout=timeout, restarts_always=restart)

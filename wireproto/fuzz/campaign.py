@@ -11,14 +11,13 @@ from msgspec.structs import replace
 from ..protocol.wire import Wire
 from ..schema.message import Message
 from ..testing.inventor import Supplied
-from .conversation import Arena, Conversation
+from .conversation import Conversation, RunContext
 from .explore import Explorer
 from .findings import Finding
 from .gaps import gaps
-from .leaks import RULES, Watch
+from .leaks import RULES, LeakDetector
 from .narration import narrate
-from .oracle import IN_STATE, WELL_FORMED, Rulebook
-from .pace import Care, Pace
+from .oracle import IN_STATE, WELL_FORMED, OracleConfig
 from .process import ProcessTarget
 from .referee import Referee
 from .replaying import names_seen, why_inconclusive
@@ -26,12 +25,13 @@ from .runner import Job, run
 from .steps import Case, Connect, Send, depends_on_splitting, length, relabelled
 from .supply import check_names
 from .targets import CannotFuzz, Target
+from .timing import Timing, WaitMode
 from .triage import TRIES, Triage
-from .trials import PING, Outcome, Unwell
-from .violations import GRAVE, KEEPS_RUNNING, KEEPS_SERVING, LASTING, LEAKS, NO_EXCEPTION, Kind
+from .trials import PING, Outcome, TargetDown
+from .violations import CRASHES, KEEPS_RUNNING, KEEPS_SERVING, LASTING, LEAKS, NO_EXCEPTION, Kind
 
 TIMEOUT = 1.0
-WIDTH = 8  # cases at once
+CONCURRENCY = 8  # cases at once
 ROUND = 1.0  # seconds between health checks
 ALONE = 0.1  # seconds at the start of a round in which cases run one at a time
 ROUND_IN_CASES = 200  # in memory, where time must not change the cases
@@ -57,19 +57,19 @@ class Campaign:
     ) -> None:
         self.protocol, self.target, self.seconds = wire.protocol, target, seconds
         self.reference = reference or wire.protocol.name
-        self.arena = Arena(Rulebook(wire, referee, target.traits), target, Pace(timeout))
+        self.context = RunContext(OracleConfig(wire, referee, target.traits), target, Timing(timeout))
         self._supply = {**(referee.supply if referee else {}), **(supply or {})}
         check_names(self._supply, wire.protocol)
-        self.explorer = Explorer(self.arena, seed, self._supply, {*skip, *(referee.skip if referee else ())})
+        self.explorer = Explorer(self.context, seed, self._supply, {*skip, *(referee.skip if referee else ())})
         self.tally = self.explorer.tally
-        self.triage = Triage(self.arena, seconds)
-        self._watch = Watch(target, self.triage) if isinstance(target, ProcessTarget) else None
+        self.triage = Triage(self.context, seconds)
+        self._leaks = LeakDetector(target, self.triage) if isinstance(target, ProcessTarget) else None
         self.cases = 0
         self._notes: list[str] = []
-        self._width = WIDTH if target.takes_many and not self.arena.rulebook.referee else 1
+        self._concurrency = CONCURRENCY if target.takes_many and not self.context.config.referee else 1
         self._has_health_check = self._has_ended_early = self._has_gone_quiet = False
         self._round: list[Case] = []
-        self._doubts_tried = 0
+        self._refusals_retested = 0
         if connections:
             self._limit_connections(connections)
         if restarts_always:
@@ -100,7 +100,7 @@ class Campaign:
     @property
     def gaps(self) -> list[str]:
         """Why the run is incomplete, if it is."""
-        return [] if self._has_ended_early else gaps(self.arena.demands, self.explorer.classes, self.tally)
+        return [] if self._has_ended_early else gaps(self.context.demands, self.explorer.classes, self.tally)
 
     @property
     def rules(self) -> dict[str, int]:
@@ -127,13 +127,13 @@ class Campaign:
             self.triage.deadline = monotonic() + self.seconds
             while not is_over():
                 self._play_round(is_over)
-        except Unwell as unwell:
+        except TargetDown as down:
             self._has_ended_early = True
-            self._notes.append(f"The run ended early, since {unwell.violation.kind}. With --run, it would go on.")
+            self._notes.append(f"The run ended early, since {down.violation.kind}. With --run, it would go on.")
         finally:
             with suppress(AttributeError):  # it may never have started
                 if failure := self.target.failure():
-                    self.triage.witness(Outcome(failure, [], []))
+                    self.triage.record_observed(Outcome(failure, [], []))
             self.target.stop()
 
     def replay(self, finding: Finding) -> Finding | None:
@@ -141,33 +141,33 @@ class Campaign:
         if finding.script:
             raise CannotFuzz("this finding is in a client: replay it with --client")
         kind = next((kind for kind in LEAKS if kind == finding.kind), None)
-        if kind and not self._watch:
+        if kind and not self._leaks:
             raise CannotFuzz(f"to see whether {kind}, the server must be started by --run")
-        self.arena.rulebook.sizes.is_unlimited = True
+        self.context.config.sizes.is_unlimited = True
         try:
             self.target.start()
-            if kind and self._watch:
-                outcome = self._watch.shows(kind, finding.steps)
+            if kind and self._leaks:
+                outcome = self._leaks.confirm(kind, finding.steps)
             else:
-                tries = 2 * TRIES if self.arena.rulebook.referee and length(finding.steps) > 10 else TRIES // 2
+                tries = 2 * TRIES if self.context.config.referee and length(finding.steps) > 10 else TRIES // 2
                 outcome = self.triage.confirm(finding.steps, finding.check, tries)
-        except Unwell as unwell:
-            outcome = Outcome(unwell.violation, finding.steps, [])
+        except TargetDown as down:
+            outcome = Outcome(down.violation, finding.steps, [])
         finally:
             self.target.stop()
         if outcome := outcome or next((outcome for outcome, _ in self.triage.outcomes), None):
             return self._finding(outcome, is_replayed=True)
         first = self.triage.trials.first_played
-        if first and (reason := why_inconclusive(finding, first.oracle, self.arena.demands)):
+        if first and (reason := why_inconclusive(finding, first.oracle, self.context.demands)):
             raise CannotFuzz(f"the replay proves nothing: {reason}")
         return None
 
-    def still_standing(self, known: Iterable[Finding]) -> list[Finding]:
+    def still_reproducing(self, known: Iterable[Finding]) -> list[Finding]:
         """The `known` findings, less those found to be fixed, so that a fixed one cannot hide a similar new fault."""
         found = self.findings
 
         def stands(finding: Finding) -> bool:
-            is_in_doubt = not finding.has_a_place and any(each.is_among([finding]) for each in found)
+            is_in_doubt = not finding.has_crash_site and any(each.is_among([finding]) for each in found)
             is_testable = finding.replayed and finding.kind not in LEAKS and not self._has_ended_early
             return not (is_in_doubt and is_testable) or bool(self.triage.confirm(finding.steps, finding.check, TRIES))
 
@@ -180,10 +180,10 @@ class Campaign:
         began = monotonic()
         self._round = []
         self._has_gone_quiet = False
-        self.explorer.composer.variations.add(self.target.words() if not self.cases or not self._watch else ())
-        if self._watch:
-            self._watch.begin()
-        is_timed = self.target.takes_many or self._watch is not None
+        self.explorer.composer.variations.add(self.target.words() if not self.cases or not self._leaks else ())
+        if self._leaks:
+            self._leaks.take_baseline()
+        is_timed = self.target.takes_many or self._leaks is not None
         alone_until = began + (ALONE if self.cases > FEW_CASES else ROUND / 2)
 
         def is_due() -> bool:
@@ -191,66 +191,76 @@ class Campaign:
             return is_spent or is_over() or self._has_gone_quiet
 
         while not is_due():
-            is_alone = self._width == 1 or monotonic() < alone_until or not self._has_health_check
-            self._explore(1 if is_alone else self._width, alone_until if is_alone and self._width > 1 else inf, is_due)
+            is_alone = self._concurrency == 1 or monotonic() < alone_until or not self._has_health_check
+            self._explore(
+                1 if is_alone else self._concurrency, alone_until if is_alone and self._concurrency > 1 else inf, is_due
+            )
         self._check_health(is_last=is_over())
 
-    def _explore(self, width: int, until: float, is_due: Callable[[], bool]) -> None:
+    def _explore(self, concurrency: int, until: float, is_due: Callable[[], bool]) -> None:
         """Run new cases, `concurrency` at a time, until one fails or the time is up. Then investigate any failure."""
         triage, failures = self.triage, list[Outcome]()
         triage.recover()
-        is_calm = not self._has_health_check and self.cases % 2 == 0 and not triage.trials.restarts_always
+        is_baseline = not self._has_health_check and self.cases % 2 == 0 and not triage.trials.restarts_always
         is_single = not self._has_health_check or triage.trials.restarts_always
         is_slow_to_fail = any(outcome.kind in (Kind.NO_REPLY, Kind.HUNG) for outcome, _ in triage.outcomes)
 
         def jobs() -> Iterator[Job]:
             while True:
-                conversation = Conversation(self.arena, Care.HASTY if is_slow_to_fail else Care.THOROUGH, self.tally)
+                conversation = Conversation(
+                    self.context, WaitMode.SHORT if is_slow_to_fail else WaitMode.LONG, self.tally
+                )
                 conversation.stop_at = max(min(triage.deadline, monotonic() + 3 * ROUND), monotonic() + 0.3 * ROUND)
                 self.cases += 1
-                yield conversation, self.explorer.steps(conversation, is_calm)
+                yield conversation, self.explorer.steps(conversation, is_baseline)
                 if failures or is_single or monotonic() > until or is_due():
                     return
 
-        for conversation in run(self.target, jobs(), width):
+        for conversation in run(self.target, jobs(), concurrency):
             triage.remember(conversation)
             self._round.append(conversation.steps)
             if outcome := triage.trials.outcome_of(conversation):
                 failures.append(outcome)
             self._has_gone_quiet |= conversation.has_gone_quiet
-        if is_calm and (not failures or self._is_single_use(failures[0])):
+        if is_baseline and (not failures or self._is_single_use(failures[0])):
             failures = failures or self._adopt_health_check(conversation)
             failures = [failure for failure in failures if not self._is_single_use(failure)]
-        if failures and not triage.look_into(min(failures, key=lambda f: f.kind not in GRAVE), was_alone=width == 1):
-            self._width = max(1, self._width // 2) if width > 1 else self._width  # the cases may disturb each other
-        triage.follow_up()
-        while self.explorer.doubts and self._doubts_tried < 4 + self.cases // 25:
-            self._doubts_tried += 1
+        if failures and not triage.investigate(
+            min(failures, key=lambda f: f.kind not in CRASHES), was_alone=concurrency == 1
+        ):
+            self._concurrency = (
+                max(1, self._concurrency // 2) if concurrency > 1 else self._concurrency
+            )  # the cases may disturb each other
+        triage.investigate_pending()
+        while self.explorer.suspect_refusals and self._refusals_retested < 4 + self.cases // 25:
+            self._refusals_retested += 1
             try:
-                triage.test_doubt(self.explorer.doubts.pop())
-            except Unwell:
+                triage.retest_refusal(self.explorer.suspect_refusals.pop())
+            except TargetDown:
                 triage.recover()
 
-    def _adopt_health_check(self, calm: Conversation) -> list[Outcome]:
+    def _adopt_health_check(self, baseline: Conversation) -> list[Outcome]:
         """Make a case that has just passed the health check, if it passes again. Returns any crash on that replay."""
-        trials, steps = self.triage.trials, calm.steps
-        again = trials.play(steps, Care.THOROUGH)
+        trials, steps = self.triage.trials, baseline.steps
+        again = trials.play(steps, WaitMode.LONG)
         if outcome := trials.outcome_of(again):
-            return [outcome] if outcome.kind in GRAVE else []
+            return [outcome] if outcome.kind in CRASHES else []
         served = {sent.part.label for sent in again.oracle.sent if sent.reply is not None and not sent.is_refused}
         is_heard = any(isinstance(event, Message) for _, event in again.oracle.events)
         if again.oracle.is_decidable and (is_heard or self.cases > 10):
             trials.health_check = [_needing(step, served) for step in steps]
             self._has_health_check = True
-            self._try_company()
+            self._probe_concurrency()
         return []
 
-    def _try_company(self) -> None:
+    def _probe_concurrency(self) -> None:
         """Find out whether the server serves several clients at once, since no declaration says so."""
         trials, explorer = self.triage.trials, self.explorer
-        if self.target.takes_many and not self.arena.rulebook.referee and explorer.most_at_once > 1:
+        if self.target.takes_many and not self.context.config.referee and explorer.most_at_once > 1:
             crowded = [Connect(99), *trials.health_check]
-            if all(trials.run(crowded, care) for care in (Care.HASTY, Care.CAREFUL)) and not trials.run(crowded[1:]):
+            if all(trials.run(crowded, mode) for mode in (WaitMode.SHORT, WaitMode.FULL)) and not trials.run(
+                crowded[1:]
+            ):
                 self._notes.append("The server talks to one client at a time, so it was given no more.")
                 self._limit_connections(1)
 
@@ -268,32 +278,32 @@ class Campaign:
         if not isinstance(self.target, ProcessTarget):
             raise CannotFuzz("--restart needs --run")
         self.triage.trials.restarts_always = self.target.may_exit = True
-        self._watch = None
-        referee = self.arena.rulebook.referee
+        self._leaks = None
+        referee = self.context.config.referee
         count = min(self.explorer.most_at_once, referee.players if referee else 1)
         self._limit_connections(count)
         self.explorer.most_in_all = count
 
     def _limit_connections(self, count: int) -> None:
         self.explorer.most_at_once = min(count, self.explorer.most_at_once)
-        self._width = 1
+        self._concurrency = 1
 
     def _check_health(self, is_last: bool) -> None:
         triage, trials = self.triage, self.triage.trials
         if trials.restarts_always:
             return
         triage.recover()
-        conversation = trials.play(trials.health_check, Care.THOROUGH)
+        conversation = trials.play(trials.health_check, WaitMode.LONG)
         self.tally.rules[KEEPS_SERVING] += 1
-        outcome = trials.outcome_of(conversation) or (trials.run(PING, Care.CAREFUL) if is_last else None)
+        outcome = trials.outcome_of(conversation) or (trials.run(PING, WaitMode.FULL) if is_last else None)
         if outcome:
             triage.remember(conversation)
-            triage.look_into(outcome, was_alone=True)
+            triage.investigate(outcome, was_alone=True)
             triage.recover()
-        elif self._watch:
+        elif self._leaks:
             self.tally.rules.update(RULES.values())
-            self._watch.look(self._round)
-        if not is_last and self.target.can_restart and self.explorer.is_clogged():
+            self._leaks.check(self._round)
+        if not is_last and self.target.can_restart and self.explorer.is_saturated():
             trials.recover(fresh=True)
 
     def _finding(self, outcome: Outcome, is_replayed: bool) -> Finding:
@@ -301,15 +311,15 @@ class Campaign:
         is_about_writing = depends_on_splitting(outcome.steps) or _needs_success(outcome.steps)
         return Finding(
             protocol=self.reference,
-            text=self.arena.wire.from_client.is_text,
-            kind=Kind.SPLIT if is_replayed and is_about_writing and kind not in (*GRAVE, *LASTING, *LEAKS) else kind,
+            text=self.context.wire.from_client.is_text,
+            kind=Kind.SPLIT if is_replayed and is_about_writing and kind not in (*CRASHES, *LASTING, *LEAKS) else kind,
             expected=violation.rule,
             happened=violation.detail,
             site=self.triage.site_of(outcome) if is_replayed else violation.site,
             steps=relabelled(outcome.steps),
             check=relabelled(outcome.check),
-            seen=names_seen(outcome.steps, outcome.events, self.arena.wire, self.arena.demands),
-            conversation=narrate(outcome.events, self.arena.wire.from_client),
+            seen=names_seen(outcome.steps, outcome.events, self.context.wire, self.context.demands),
+            conversation=narrate(outcome.events, self.context.wire.from_client),
             output=violation.output,
             replayed=is_replayed,
         )

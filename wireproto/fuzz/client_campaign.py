@@ -12,12 +12,12 @@ from ..protocol.wire import Wire
 from .client_run import ClientRun
 from .crashes import ending, fatal_signal
 from .findings import Finding
-from .scripts import VALID, Script, Twist
+from .mock_servers import MockServer
+from .scripts import VALID, Scenario, Script
 from .targets import CannotFuzz
-from .understudies import Understudy
 from .violations import Kind, Violation
 
-WIDTH = 4  # clients at once
+CONCURRENCY = 4  # clients at once
 NO_CRASH, NO_SIGNAL = "no crash on a valid conversation", "no death by a signal, and no sanitizer's report"
 EXITS = "it exits, or connects again, once its connection has ended"
 GOES_ON = "it goes on once its replies have come, however they were written"
@@ -30,7 +30,7 @@ class ClientCampaign:
         self,
         wire: Wire[Any, Any],
         command: str,
-        understudy: Callable[[int], Understudy],
+        mock: Callable[[int], MockServer],
         *,
         reference: str = "",
         seconds: float = 10,
@@ -41,7 +41,7 @@ class ClientCampaign:
             raise CannotFuzz("--client needs {port} in its command, where the fuzzer's port on 127.0.0.1 is to go")
         if wire.from_client.framing.needs_datagrams:
             raise CannotFuzz(f"--client speaks TCP, and each frame of {wire.protocol.name} is a datagram")
-        self._wire, self._command, self._understudy, self._timeout = wire, command, understudy, timeout
+        self._wire, self._command, self._mock, self._timeout = wire, command, mock, timeout
         self.protocol, self.reference, self.seconds, self._seed = wire.protocol, reference, seconds, seed
         self._found: dict[Any, Finding] = {}
         self.rules: Counter[str] = Counter()
@@ -68,18 +68,18 @@ class ClientCampaign:
 
     def run(self, should_stop: Callable[[], object] = lambda: False) -> None:
         deadline = monotonic() + self.seconds
-        with ThreadPoolExecutor(WIDTH) as pool:
+        with ThreadPoolExecutor(CONCURRENCY) as pool:
             for number in count():
                 plain = self._play(Script(3 * self._seed + number))
-                self._judge(plain, plain)
-                scripts = _twists_of(plain, is_first=number == 0) if not self._fault(plain, plain) else iter(())
+                self._check_run(plain, plain)
+                scripts = _scripts_after(plain, is_first=number == 0) if not self._fault(plain, plain) else iter(())
                 if plain.status == 0 or plain.was_cut_off:
                     self._has_finished |= bool(plain.heard or plain.sent)
                 self._stopped = plain
 
                 def attempt(script: Script, plain: ClientRun = plain) -> None:
                     if monotonic() < deadline and not should_stop():
-                        self._judge(self._play(script), plain)
+                        self._check_run(self._play(script), plain)
 
                 list(pool.map(attempt, scripts))
                 if monotonic() > deadline or should_stop():
@@ -87,13 +87,13 @@ class ClientCampaign:
 
     def replay(self, finding: Finding) -> Finding | None:
         script = finding.script or Script(0)
-        self._judge(self._play(script), self._play(Script(script.seed)))
+        self._check_run(self._play(script), self._play(Script(script.seed)))
         return next(iter(self.findings), None)
 
-    def _play(self, script: Script, patience: float = 1) -> ClientRun:
-        is_brief = script.twist not in VALID
-        run = ClientRun(self._wire, self._understudy(script.seed), script, self._timeout)
-        run.play(self._command, self._timeout * patience * (0.3 if is_brief else 1))
+    def _play(self, script: Script, timeout_factor: float = 1) -> ClientRun:
+        is_brief = script.scenario not in VALID
+        run = ClientRun(self._wire, self._mock(script.seed), script, self._timeout)
+        run.play(self._command, self._timeout * timeout_factor * (0.3 if is_brief else 1))
         if not run.connections:
             why = "it timed out" if run.status is None else ending(run.status)
             raise CannotFuzz(f"the client did not connect: {why}. {run.last_output.rpartition(chr(10))[2]}")
@@ -101,11 +101,11 @@ class ClientCampaign:
         self.messages += run.sent + run.heard
         return run
 
-    def _judge(self, run: ClientRun, plain: ClientRun) -> None:
+    def _check_run(self, run: ClientRun, plain: ClientRun) -> None:
         self.rules.update([NO_SIGNAL, EXITS])
         if run.is_valid:
             self.rules[NO_CRASH] += 1
-        if run is not plain and run.script.twist in VALID:
+        if run is not plain and run.script.scenario in VALID:
             self.rules.update([GOES_ON, SAME_RESULT])
         self.rules.update(dict.fromkeys(CONFORMS, run.heard))
         if (fault := self._fault(run, plain)) is None:
@@ -130,14 +130,14 @@ class ClientCampaign:
         if fault.rule not in (GOES_ON, SAME_RESULT):
             return True
         for _ in range(1 if fault.rule == GOES_ON else 3):
-            again, twisted = self._play(plain.script), self._play(run.script, patience=2)
+            again, varied = self._play(plain.script), self._play(run.script, timeout_factor=2)
             is_steady = again.status == plain.status and (again.output == plain.output or "printed" not in fault.detail)
-            if not is_steady or getattr(self._fault(twisted, again), "rule", None) != fault.rule:
+            if not is_steady or getattr(self._fault(varied, again), "rule", None) != fault.rule:
                 return False
         return True
 
     def _fault(self, run: ClientRun, plain: ClientRun) -> Violation | None:
-        report, twist = run.report, run.script.twist
+        report, scenario = run.report, run.script.scenario
         if (run.status and fatal_signal(run.status)) or (report and "Sanitizer" in report.text):
             kind = Kind.CLIENT_KILLED if fatal_signal(run.status or 0) else Kind.CLIENT_CRASHED
             how = ending(run.status or 0)
@@ -148,25 +148,38 @@ class ClientCampaign:
             return Violation(Kind.CLIENT_CRASHED, NO_CRASH, report.summary, report.site)
         if run.has_hung:
             return Violation(Kind.CLIENT_HUNG, EXITS, f"it was still running {3 * self._timeout:g} s later")
-        if run is plain or twist not in VALID or plain.was_cut_off or plain.status != 0:
+        if run is plain or scenario not in VALID or plain.was_cut_off or plain.status != 0:
             return None
         if run.was_idle:
             return Violation(Kind.CLIENT_HUNG, GOES_ON, "it went silent, which it does not when each is written whole")
-        if run.status and run.is_valid and twist is not Twist.PUSH:
+        if run.status and run.is_valid and scenario is not Scenario.PUSH:
             return Violation(Kind.SPLIT, SAME_RESULT, f"{ending(run.status)}, and with 0 when each is written whole")
-        if run.is_valid and twist in (Twist.SPLIT, Twist.JOIN) and run.output != plain.output:
+        if run.is_valid and scenario in (Scenario.SPLIT, Scenario.JOIN) and run.output != plain.output:
             return Violation(Kind.SPLIT, SAME_RESULT, "it printed something else than when each is written whole")
         return None
 
 
-def _twists_of(plain: ClientRun, is_first: bool) -> Iterator[Script]:
+def _scripts_after(plain: ClientRun, is_first: bool) -> Iterator[Script]:
     """The scripts to try after `plain`: the valid scenarios first, then the others at random messages."""
     seed, random = plain.script.seed, Random(plain.script.seed)
-    yield from (Script(seed, twist) for twist in (Twist.SPLIT, Twist.JOIN, Twist.PUSH, Twist.LATE))
-    yield from (Script(seed, Twist.SPLIT, choice=choice) for choice in range(1, 5))
+    yield from (Script(seed, scenario) for scenario in (Scenario.SPLIT, Scenario.JOIN, Scenario.PUSH, Scenario.LATE))
+    yield from (Script(seed, Scenario.SPLIT, choice=choice) for choice in range(1, 5))
     places = list(range(max(1, plain.sent)))
-    bad = [Twist.CLOSE, Twist.CUT, Twist.SPOIL, Twist.RESET, Twist.SPOIL, Twist.WITHHOLD, Twist.SPOIL, Twist.REFUSE]
-    rounds = ((twist, at) for at in random.sample(places, len(places)) for twist in (*bad, Twist.SPOIL, Twist.LATE))
-    for number, (twist, at) in enumerate(islice(rounds, 60 if is_first else 20)):
+    bad = [
+        Scenario.CLOSE,
+        Scenario.CUT,
+        Scenario.MUTATE,
+        Scenario.RESET,
+        Scenario.MUTATE,
+        Scenario.WITHHOLD,
+        Scenario.MUTATE,
+        Scenario.REFUSE,
+    ]
+    rounds = (
+        (scenario, at)
+        for at in random.sample(places, len(places))
+        for scenario in (*bad, Scenario.MUTATE, Scenario.LATE)
+    )
+    for number, (scenario, at) in enumerate(islice(rounds, 60 if is_first else 20)):
         # The last digit of `choice` picks the mutation, so it is stepped to cover them all.
-        yield Script(seed, twist, at, random.randrange(1000) * 10 + (number * 7 // 2 + seed) % 10)
+        yield Script(seed, scenario, at, random.randrange(1000) * 10 + (number * 7 // 2 + seed) % 10)

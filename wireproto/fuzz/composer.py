@@ -18,7 +18,7 @@ from ..testing.inventor import Dice, Supplied
 from ..testing.samples import invent_message
 from .demands import Demands
 from .paths import Path, value_at, with_value
-from .recipes import FRESH, Catalogue, Memory, Recipe, Source, numbers_in
+from .recipes import FRESH, Catalogue, Recipe, Source, Transcript, numbers_in
 from .steps import Carried, Part
 from .variations import Variations, compared_with, name_like
 
@@ -77,7 +77,7 @@ class Composer:
         self.catalogue.note(
             is_reply,
             message,
-            lambda path: not (is_tied and path == (self._id,)) and (is_reply or not self._is_supplied(cls, path)),
+            lambda path: not (is_tied and path == (self._id,)) and (is_reply or not self._supplied_for(cls, path)),
         )
 
     def follow(self, recipe: Recipe, constants: list[Any]) -> None:
@@ -85,7 +85,7 @@ class Composer:
         leads = [
             Recipe(with_value(recipe.message, path, other), {p: s for p, s in recipe.sources.items() if p != path})
             for path, value in (recipe.fields if constants else ())
-            if self._is_free(type(recipe.message), path) and not self._is_supplied(type(recipe.message), path)
+            if self._is_free(type(recipe.message), path) and not self._supplied_for(type(recipe.message), path)
             for other in compared_with(value, constants)
         ]
         self._leads.extend(self._random.sample(leads, min(len(leads), MAX_LEADS)))
@@ -111,7 +111,7 @@ class Composer:
             recipe = Recipe(self.invent(cls, is_large), {})
         sources = dict(recipe.sources)
         for path, value in recipe.fields:
-            if path not in sources and self._is_free(cls, path) and not self._is_supplied(cls, path):
+            if path not in sources and self._is_free(cls, path) and not self._supplied_for(cls, path):
                 if source := self.catalogue.suggest(path, value, random, 0.1 if accepted else 0.4):
                     sources[path] = source
                 elif type(value) in (str, bytes) and not is_large and random.random() < 0.15:
@@ -129,43 +129,43 @@ class Composer:
         pool[:] = [*pool[1 - POOL :], message]
         return message
 
-    def compose(self, recipe: Recipe, memory: Memory, player: int, state: str, changes: int) -> Draft:
+    def compose(self, recipe: Recipe, transcript: Transcript, player: int, state: str, changes: int) -> Draft:
         """Fill in `recipe`, with `changes` fields varied. The result is valid, if a few tries can make it so."""
         cls = type(recipe.message)
         for attempt in range(8):
             base = self.recipe_for(cls) if attempt > 2 else recipe
             sources = self._rewired(base) if changes and self._random.random() < 0.15 else base.sources
-            message, carried = self._filled(base.message, sources, memory, player)
+            message, carried = self._filled(base.message, sources, transcript, player)
             count = changes if sources is base.sources and attempt != 2 else 0
-            if draft := self._changed(Recipe(message, sources), carried, memory, state, count):
+            if draft := self._changed(Recipe(message, sources), carried, transcript, state, count):
                 return draft
         message = next(iter(self.accepted[cls] or self._novel[cls]), Recipe(self.invent(cls), {})).message
         return Draft(Part(self._channel.suiting(cls).encode(message), next(self.labels)), Recipe(message, {}))
 
-    def again(self, draft: Draft, memory: Memory, state: str) -> Draft | None:
+    def again(self, draft: Draft, transcript: Transcript, state: str) -> Draft | None:
         """`draft` with a field or two varied, keeping its tokens and handles."""
         recipe, changes = draft.recipe, 1 + (self._random.random() < 0.2)
         for path in (path for path, source in recipe.sources.items() if source is FRESH):
             if type(name := value_at(recipe.message, path)) in (str, bytes) and self._random.randrange(2):
                 recipe = Recipe(with_value(recipe.message, path, name_like(name, self._random)), recipe.sources)
-        return self._changed(recipe, draft.part.carried, memory, state, changes)
+        return self._changed(recipe, draft.part.carried, transcript, state, changes)
 
-    def stretchable(self, draft: Draft) -> list[tuple[Path, int, int]]:
+    def resizable_fields(self, draft: Draft) -> list[tuple[Path, int, int]]:
         """The numbers and texts in `draft` that may be varied: each one's path, present size and greatest size."""
         message, cls = draft.recipe.message, type(draft.recipe.message)
         return [
             (path, value if type(value) is int else len(value), self.variations.limits(value, (cls, path), fits)[1])
             for path, value in draft.recipe.fields
             if type(value) in (int, str, bytes) and path not in draft.recipe.sources
-            if self._is_free(cls, path) and not self._is_supplied(cls, path)
+            if self._is_free(cls, path) and not self._supplied_for(cls, path)
             for fits in [partial(self._fits, message, path)]
         ]
 
-    def stretched(self, draft: Draft, path: Path, size: int, state: str) -> Draft | None:
+    def resized(self, draft: Draft, path: Path, size: int, state: str) -> Draft | None:
         value = value_at(draft.recipe.message, path)
         value = size if type(value) is int else value.ljust(size, "a" if type(value) is str else b"a")
         recipe = Recipe(with_value(draft.recipe.message, path, value), draft.recipe.sources)
-        return self._changed(recipe, draft.part.carried, Memory(), state, 0)
+        return self._changed(recipe, draft.part.carried, Transcript(), state, 0)
 
     def copies(self, draft: Draft, count: int, state: str) -> tuple[Part, ...]:
         """`count` copies of `draft`, each with a request id of its own."""
@@ -188,10 +188,10 @@ class Composer:
                 return draft.part
         return None
 
-    def _changed(self, recipe: Recipe, carried: Any, memory: Memory, state: str, changes: int) -> Draft | None:
+    def _changed(self, recipe: Recipe, carried: Any, transcript: Transcript, state: str, changes: int) -> Draft | None:
         message, sources = recipe.message, recipe.sources
         for _ in range(changes):
-            message, paths = self._varied(message, recipe, memory)
+            message, paths = self._varied(message, recipe, transcript)
             sources = {path: source for path, source in sources.items() if path not in paths}
             carried = [each for each in carried if not any(each.field[: len(path)] == path for path in paths)]
         draft = self._draft(Recipe(message, sources) if changes else recipe, carried, state)
@@ -201,7 +201,7 @@ class Composer:
         """`recipe`, with some of its fixed names made new or taken from this case, so that it needs no earlier case."""
         cls, random, found = type(recipe.message), self._random, dict[Path, Source]()
         for path, value in recipe.fields:
-            is_loose = path not in recipe.sources and type(value) in (str, bytes) and not self._is_supplied(cls, path)
+            is_loose = path not in recipe.sources and type(value) in (str, bytes) and not self._supplied_for(cls, path)
             if is_loose and (origin := self.catalogue.origin_of(cls, path, random)):
                 is_named_by_others = origin is not FRESH and origin.cls is not cls
                 if random.random() < (0.9 if is_named_by_others else 0.4):
@@ -225,12 +225,14 @@ class Composer:
                     return Draft(Part(self._channel.suiting(type(message)).encode(message), label), recipe)
         return None
 
-    def _filled(self, message: Any, sources: dict[Path, Source], memory: Memory, player: int) -> tuple[Any, Any]:
+    def _filled(
+        self, message: Any, sources: dict[Path, Source], transcript: Transcript, player: int
+    ) -> tuple[Any, Any]:
         carried = []
         for path, source in sources.items():
             if source is FRESH:
                 value = name_like(old, self._random) if type(old := value_at(message, path)) in (str, bytes) else None
-            elif seen := memory.pick(source, player, self._random):
+            elif seen := transcript.pick(source, player, self._random):
                 value = value_at(seen.message, source.path)
                 if source.is_reply and value is not None:
                     carried.append(Carried(path, seen.label, type(seen.message).__name__, source.path))
@@ -249,7 +251,7 @@ class Composer:
         source = FRESH if type(value) in (str, bytes) and random.random() < 0.4 else source
         return {**recipe.sources, path: source} if source else recipe.sources
 
-    def _varied(self, message: Any, recipe: Recipe, memory: Memory) -> tuple[Any, list[Path]]:
+    def _varied(self, message: Any, recipe: Recipe, transcript: Transcript) -> tuple[Any, list[Path]]:
         if (field := self._field_of(recipe)) is None:
             return message, []
         random, cls, path, roll = self._random, type(message), field[0], self._random.random()
@@ -260,7 +262,9 @@ class Composer:
         if roll > 0.85 or value is None:
             value = value_at(self.invent(cls), path)
         else:
-            nearby = [] if type(value) is not int and roll > 0.3 else memory.numbers(random) if roll < 0.35 else None
+            nearby = (
+                [] if type(value) is not int and roll > 0.3 else transcript.numbers(random) if roll < 0.35 else None
+            )
             value = self.variations.vary(
                 value,
                 (cls, path),
@@ -274,7 +278,7 @@ class Composer:
         cls, random = type(recipe.message), self._random
         for _ in range(4 if recipe.fields else 0):
             path, _ = field = random.choice(recipe.fields)
-            is_needed = recipe.sources.get(path, FRESH) is not FRESH or self._is_supplied(cls, path)
+            is_needed = recipe.sources.get(path, FRESH) is not FRESH or self._supplied_for(cls, path)
             if self._is_free(cls, path) and (not is_needed or random.random() < 0.25):
                 return field
         return None
@@ -286,7 +290,7 @@ class Composer:
     def _is_answered(self, cls: type[Any]) -> bool:
         return bool(self._demands.protocol.exchanges[cls].listed)
 
-    def _is_supplied(self, cls: type[Any], path: Path) -> Any:
+    def _supplied_for(self, cls: type[Any], path: Path) -> Any:
         """The values that the user supplied for the field, or None."""
         if (cls, path) not in self._supplied:
             dotted = ".".join(["", cls.__name__, *(step for step in path if isinstance(step, str))])
@@ -295,7 +299,7 @@ class Composer:
 
     def _with_supplied(self, message: Any) -> Any:
         for path, _ in Recipe(message, {}).fields:
-            if isinstance(path[-1], str) and (choices := self._is_supplied(type(message), path)):
+            if isinstance(path[-1], str) and (choices := self._supplied_for(type(message), path)):
                 message = with_value(message, path, self._random.choice(choices))
         return message
 
@@ -304,7 +308,7 @@ class Composer:
         cls, random = type(message), self._random
         defaults = {field.name: field.default for field in msgspec.structs.fields(cls)}
         for path, value in Recipe(message, {}).fields:
-            if self._is_supplied(cls, path) or not self._is_free(cls, path):
+            if self._supplied_for(cls, path) or not self._is_free(cls, path):
                 continue
             if defaults[str(path[0])] is not msgspec.NODEFAULT and random.random() < 0.8:
                 message = with_value(message, path[:1], defaults[str(path[0])])

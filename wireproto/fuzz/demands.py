@@ -32,7 +32,7 @@ class Demands:
         }
         self.maybe_allowed = self._sendable_after(from_server)
         """What might be allowed by the time the server reads it, since the server may have moved on."""
-        self.hoped_for = self._sendable_after([cls for cls in from_server if cls not in self.errors])
+        self.may_pipeline = self._sendable_after([cls for cls in from_server if cls not in self.errors])
         """What a client may send before its replies have come. It may count on success, but not on an error."""
         self.servers_turn = {
             state: tuple(row) for state, row in table.rows.items() if row and not any(c in from_client for c in row)

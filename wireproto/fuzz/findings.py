@@ -50,7 +50,9 @@ class Finding(msgspec.Struct, kw_only=True):
 
     def is_among(self, known: Iterable["Finding"]) -> bool:
         """Whether one of them is the same fault, though it may have been found by other steps."""
-        return any(other.site == self.site and (other.expected == self.expected or self.has_a_place) for other in known)
+        return any(
+            other.site == self.site and (other.expected == self.expected or self.has_crash_site) for other in known
+        )
 
     def save(self, folder: Path) -> Path:
         """Named by its content, so that no run overwrites another's finding."""
@@ -61,7 +63,7 @@ class Finding(msgspec.Struct, kw_only=True):
         return path
 
     @property
-    def has_a_place(self) -> bool:
+    def has_crash_site(self) -> bool:
         """Whether the program has said where it failed."""
         return bool(self.site) and not self.site.startswith("after ")
 

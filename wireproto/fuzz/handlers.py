@@ -14,11 +14,11 @@ from ..session.handler import Handler
 from ..session.log import log
 from ..testing.memory import MemoryServer, traits_for
 from .crashes import first_report
-from .targets import Dialed, Target
+from .targets import Target, TargetConnection
 from .violations import NO_EXCEPTION, Kind, Violation
 from .words import words_of_file
 
-AFTERMATH = 2.0  # seconds for which timers and tasks run on, before a case is taken to have passed
+DRAIN_SECONDS = 2.0  # seconds for which timers and tasks run on, before a case is taken to have passed
 _LIBRARY, _PYTHON = Path(__file__).parents[1], Path(traceback.__file__).parent
 
 
@@ -53,7 +53,7 @@ class _Branches:
         return not is_installed or (path.is_relative_to(self._home) and self._home.name != "site-packages")
 
 
-class _InMemory(Dialed):
+class _InMemory(TargetConnection):
     def __init__(self, advance: Callable[[float], None]) -> None:
         super().__init__()
         self._advance = advance
@@ -93,11 +93,11 @@ class MemoryTarget(Target):
     def stop(self) -> None:
         self._running.close()
 
-    def connect(self, timeout: float) -> Dialed:
+    def connect(self, timeout: float) -> TargetConnection:
         self._server.open_pipe(self._wire, link := _InMemory(self._advance))
         return link
 
-    def poll(self, links: Collection[Dialed], timeout: float) -> None:
+    def poll(self, links: Collection[TargetConnection], timeout: float) -> None:
         self._advance(max(timeout, 0) + 1e-9, lambda: any(link.unread for link in links))
 
     def now(self) -> float:
@@ -105,7 +105,7 @@ class MemoryTarget(Target):
 
     def failure(self, is_expected: bool = False) -> Violation | None:
         if not (self._failure or self._server.service.connections):
-            self._advance(AFTERMATH)
+            self._advance(DRAIN_SECONDS)
         return self._failure
 
     def words(self) -> list[bytes | int]:

@@ -25,45 +25,45 @@ LEAST = {Kind.DESCRIPTORS: 60, Kind.MEMORY: 12 * MIB}  # growth that will do, if
 NOISE = {Kind.DESCRIPTORS: 0, Kind.MEMORY: MIB // 2}
 PROOF_SECONDS = 2.4
 SETTLING = 1.5  # seconds that an idle server gets to free what it holds
-GLANCE, STARE = 0.04, 1.5  # seconds for which the CPU is measured, to suspect a spin and to confirm it
+SHORT_SAMPLE, LONG_SAMPLE = 0.04, 1.5  # seconds for which the CPU is measured, to suspect a spin and to confirm it
 BUSY = 0.35  # the share of a core that counts as a spin
 ALLOWANCE_FACTOR, ALLOWANCE_EACH = 4, 1024  # a server may keep 4 times an accepted message's size, plus 1 KiB
-SPINS = f"it was still busy {STARE:g} s after its last client had gone"
+SPINS = f"it was still busy {LONG_SAMPLE:g} s after its last client had gone"
 SUSPECTS = 64  # the most cases that are searched for a memory leak
 BATCH = 8  # cases that are tried together
-WIDTH = 4
-HUNTING_SHARE = 0.15  # of the run's time, for each kind of leak
+CONCURRENCY = 4
+SEARCH_SHARE = 0.15  # of the run's time, for each kind of leak
 
 
-class Watch:
+class LeakDetector:
     def __init__(self, target: ProcessTarget, triage: Triage) -> None:
         self._target, self._triage, self._trials = target, triage, triage.trials
         self._processes: list[psutil.Process] = []
         self._levels: dict[Kind, float] = {}
         self._restarts = -1
-        self._resting_until = dict.fromkeys(RULES, 0.0)
+        self._next_search_at = dict.fromkeys(RULES, 0.0)
         """When each kind may next be searched for, so that false alarms take only a share of the time."""
 
-    def look(self, cases: list[Case]) -> None:
+    def check(self, cases: list[Case]) -> None:
         """Record any leak caused by `cases`, which have run since the last call. No client may be connected."""
         before = self._levels if self._restarts == self._trials.restarts else {}
         found = {outcome.kind for outcome, _ in self._triage.outcomes}
-        is_spinning, levels = self._spins(GLANCE), {kind: self._level(kind) for kind in ENOUGH}
+        is_spinning, levels = self._spins(SHORT_SAMPLE), {kind: self._level(kind) for kind in ENOUGH}
         for kind in (Kind.SPIN, *ENOUGH):
             has_lead = is_spinning if kind is Kind.SPIN else levels[kind] > before.get(kind, levels[kind]) + NOISE[kind]
-            if has_lead and kind not in found and (began := time.monotonic()) > self._resting_until[kind]:
+            if has_lead and kind not in found and (began := time.monotonic()) > self._next_search_at[kind]:
                 if outcome := self._find_spin(cases) if kind is Kind.SPIN else self._find_leak(kind, cases):
                     self._triage.record(outcome)
-                self._resting_until[kind] = began + (time.monotonic() - began) / HUNTING_SHARE
+                self._next_search_at[kind] = began + (time.monotonic() - began) / SEARCH_SHARE
         has_known_leak = not found.isdisjoint(ENOUGH) or (is_spinning and Kind.SPIN in found)
         if has_known_leak or levels[Kind.MEMORY] > 2 * ENOUGH[Kind.MEMORY]:
             self._trials.recover(fresh=True)
-        self.begin()
+        self.take_baseline()
 
-    def begin(self) -> None:
+    def take_baseline(self) -> None:
         self._levels, self._restarts = {kind: self._level(kind) for kind in ENOUGH}, self._trials.restarts
 
-    def shows(self, kind: Kind, case: Case) -> Outcome | None:
+    def confirm(self, kind: Kind, case: Case) -> Outcome | None:
         """The failure, if `case` causes this kind of leak on a fresh server, measured in full."""
         self._trials.recover(fresh=True)
         (conversation,) = self._trials.play_all([case], 1)
@@ -77,7 +77,7 @@ class Watch:
         cases = sorted(cases, key=lambda case: (not _is_light(case), len(case)))  # the quick ones are tried first
         if kind is Kind.MEMORY:  # restart, since a leak can reuse freed memory without growing the process
             self._trials.recover(fresh=True)
-            self._trials.play_all(cases[:BATCH], WIDTH)
+            self._trials.play_all(cases[:BATCH], CONCURRENCY)
         while len(cases) > 1:
             first, second = cases[: len(cases) // 2], cases[len(cases) // 2 :]
             growth = self._growth(kind, first)
@@ -101,12 +101,12 @@ class Watch:
         def spins_after(cases: list[Case]) -> bool:
             nonlocal is_spinning
             self._trials.recover(fresh=is_spinning)
-            self._trials.play_all(map(self._triage.with_new_names, cases), WIDTH)
-            is_spinning = self._spins(GLANCE) and self._spins(GLANCE)
+            self._trials.play_all(map(self._triage.with_new_names, cases), CONCURRENCY)
+            is_spinning = self._spins(SHORT_SAMPLE) and self._spins(SHORT_SAMPLE)
             return is_spinning
 
         if spins_after([]):
-            return self.shows(Kind.SPIN, [])
+            return self.confirm(Kind.SPIN, [])
         cases = sorted(cases, key=lambda case: (not _is_light(case), len(case) // 20))
         for batch in (cases[start : start + BATCH] for start in range(0, len(cases), BATCH)):
             if time.monotonic() < deadline and spins_after(batch):
@@ -114,22 +114,22 @@ class Watch:
                     if outcome := self._minimal(Kind.SPIN, case, lambda case: spins_after([case])):
                         return outcome
         steps = in_sequence(cases[-2:])
-        self._triage.witness(Outcome(seen, steps, [(step.player, step) for step in steps]))
+        self._triage.record_observed(Outcome(seen, steps, [(step.player, step) for step in steps]))
         return None
 
-    def _minimal(self, kind: Kind, case: Case, still_shows: Callable[[Case], bool]) -> Outcome | None:
-        channel, deadline = self._trials.arena.wire.from_client, self._triage.time_to_shrink()
+    def _minimal(self, kind: Kind, case: Case, still_leaks: Callable[[Case], bool]) -> Outcome | None:
+        channel, deadline = self._trials.context.wire.from_client, self._triage.time_to_shrink()
         if len(case) > 20:  # twice the time
             deadline += deadline - time.monotonic()
-        shrunk = shrink(case, channel, lambda case: case if case and still_shows(case) else None, deadline)
-        return self.shows(kind, shrunk) or (self.shows(kind, case) if shrunk != case else None)
+        shrunk = shrink(case, channel, lambda case: case if case and still_leaks(case) else None, deadline)
+        return self.confirm(kind, shrunk) or (self.confirm(kind, case) if shrunk != case else None)
 
     def _growth(self, kind: Kind, cases: list[Case], runs: int = 0) -> float:
         """What running them leaves behind, beyond what the server may keep of what it accepted."""
         self._trials.recover()
         runs = runs or (len(cases) if kind is Kind.DESCRIPTORS else max(len(cases), 16))
         before, restarts, allowance = self._level(kind), self._trials.restarts, 0
-        for conversation in self._trials.play_all([cases[index % len(cases)] for index in range(runs)], WIDTH):
+        for conversation in self._trials.play_all([cases[index % len(cases)] for index in range(runs)], CONCURRENCY):
             accepted = [len(sent.part.data) for sent in conversation.oracle.sent if not sent.is_refused]
             allowance += ALLOWANCE_FACTOR * sum(accepted) + ALLOWANCE_EACH * (1 + len(accepted))
         growth = self._level(kind) - before
@@ -166,7 +166,7 @@ class Watch:
         return SPINS if self._keeps_spinning() else ""
 
     def _keeps_spinning(self) -> bool:
-        return all(self._spins(STARE / 6) for _ in range(6))
+        return all(self._spins(LONG_SAMPLE / 6) for _ in range(6))
 
     def _spins(self, seconds: float) -> bool:
         before = self._total(lambda process: sum(process.cpu_times()[:2]))

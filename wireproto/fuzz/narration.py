@@ -18,7 +18,7 @@ def narrate(events: list[tuple[int, Any]], channel: Channel[Any]) -> list[str]:
     last = max((index for index, (_, event) in enumerate(events) if isinstance(event, Send)), default=0)
     hidden = range(10, max(10, len(events) - SHOWN_EVENTS + 10))
     lines = [
-        f"{ascii_uppercase[player % 26]}{player // 26 or ''} {_told(event, channel, WHOLE if index >= last else USUAL)}"
+        f"{_player_name(player)} {_describe_event(event, channel, WHOLE if index >= last else USUAL)}"
         for index, (player, event) in enumerate(events)
         if index not in hidden
     ]
@@ -44,7 +44,11 @@ def describe_part(part: Part, channel: Channel[Any], limit: int) -> str:
         return f"{show(part.data, min(limit, 400))}  ({brief(str(error), 100)})"
 
 
-def _told(event: Any, channel: Channel[Any], limit: int) -> str:
+def _player_name(player: int) -> str:
+    return f"{ascii_uppercase[player % 26]}{player // 26 or ''}"
+
+
+def _describe_event(event: Any, channel: Channel[Any], limit: int) -> str:
     match event:
         case Connect():
             return "connects"

@@ -23,7 +23,7 @@ WELL_FORMED, IN_STATE = "each reply is well-formed", "each reply is allowed in i
 STAYS_OPEN = "the connection stays open"
 
 
-class Sequel(Enum):
+class FollowUp(Enum):
     """What may follow a message."""
 
     OWED = auto()
@@ -36,7 +36,7 @@ class Sequel(Enum):
     """The oracle can no longer tell."""
 
 
-class Rulebook:
+class OracleConfig:
     """What the oracles of all a run's cases share."""
 
     def __init__(self, wire: Wire[Any, Any], referee: type[Referee[Any]] | None, traits: Traits) -> None:
@@ -52,10 +52,10 @@ class Oracle:
     more messages and fewer valid values, so whatever a server does about those is right.
     """
 
-    def __init__(self, rulebook: Rulebook, tally: Tally) -> None:
-        self._rulebook, self._demands, self._tally = rulebook, rulebook.demands, tally
-        self._protocol, self._errors = rulebook.wire.protocol, rulebook.demands.errors
-        self._is_whole = rulebook.referee is not None
+    def __init__(self, config: OracleConfig, tally: Tally) -> None:
+        self._config, self._demands, self._tally = config, config.demands, tally
+        self._protocol, self._errors = config.wire.protocol, config.demands.errors
+        self._is_strict = config.referee is not None
         self.referee: Referee[Any] | None = None
         self.peers: dict[int, Peer] = {}
         self.present: list[Peer] = []
@@ -72,14 +72,14 @@ class Oracle:
     # What the client does
 
     def connect(self, number: int, label: int) -> Peer:
-        if self._rulebook.traits.is_permanent and self.peers:  # it meets whatever the last one left on the line
+        if self._config.traits.is_permanent and self.peers:  # it meets whatever the last one left on the line
             self.abstain()
         elif not self.present:  # a new game, in a case that may be several in a row
             self.is_decidable = True
-            self.referee = self._rulebook.referee() if self._rulebook.referee else None
+            self.referee = self._config.referee() if self._config.referee else None
             if self.referee:
                 self.referee.checked = self._tally.rules
-        self.peers[number] = peer = Peer(number, label, self._rulebook.wire, self._rulebook.traits)
+        self.peers[number] = peer = Peer(number, label, self._config.wire, self._config.traits)
         self.present.append(peer)
         if self._demands.greeting and self.is_decidable:
             self._demand(peer, Due(self._demands.greeting))
@@ -95,7 +95,7 @@ class Oracle:
         self._tally.messages += 1
         return items, reader.skipped != skipped or (reader.missing > 0 and not items)
 
-    def sent_message(self, peer: Peer, part: Part, item: Any) -> Sequel:
+    def sent_message(self, peer: Peer, part: Part, item: Any) -> FollowUp:
         peer.excused = None
         if peer.early:
             peer.inbox.extendleft(reversed(peer.early))
@@ -103,7 +103,7 @@ class Oracle:
         cls, before = type(item), peer.server.state
         if cls is DecodeError or cls is Unknown:
             return self._sent_badly(peer, item)
-        if self._rulebook.wire.from_client.in_state(before.name).encode(item) != part.data:
+        if self._config.wire.from_client.in_state(before.name).encode(item) != part.data:
             return self.abstain()  # how loosely it reads is the server's own choice
         if (state := before.receives[cls]) is None:
             may_cross = cls in self._demands.maybe_allowed[before.name]
@@ -115,24 +115,24 @@ class Oracle:
             self._tally.reached[before.name, cls] += 1
             self.sent.append(sent)
         peer.client.decoder.follow(item)
-        peer.is_over_size |= self._rulebook.sizes.are_exceeded_by(sent)
+        peer.is_over_size |= self._config.sizes.are_exceeded_by(sent)
         if state.is_final or cls is type(self._protocol.goodbye):
-            return Sequel.ENDING
+            return FollowUp.ENDING
         peer.crossed, peer.server.state = (before, cls), state
         answer = self._demands.answer_to(cls, state.name)
         if self.referee:
             self._tell_referee("sent", peer.number, item)
-        if answer and not (answer.is_optional and self._is_whole):
+        if answer and not (answer.is_optional and self._is_strict):
             self._demand(peer, Due(answer, sent))
         elif not (self.referee and self.referee.expected[peer.number]):
             peer.may_be_dropped |= not self._errors or bool(answer)
-            return Sequel.OPTIONAL
-        return Sequel.OWED
+            return FollowUp.OPTIONAL
+        return FollowUp.OWED
 
-    def sent_scrap(self, peer: Peer) -> None:
+    def sent_ignorable(self, peer: Peer) -> None:
         """`peer` has sent bytes that the server may refuse, ignore or close for."""
         peer.may_be_dropped = True
-        peer.is_tainted |= not self._is_whole
+        peer.is_tainted |= not self._is_strict
 
     def leave(self, peer: Peer) -> None:
         if peer.is_in_frame and any(not isinstance(item, DecodeError) for item in peer.server.decoder.finish()):
@@ -148,27 +148,27 @@ class Oracle:
         elif peer.is_present:
             peer.inbox += peer.client.decoder.feed(data)
 
-    def judge_owed(self) -> list[Peer]:
+    def check_owed(self) -> list[Peer]:
         """Check arrivals for as long as something is owed. Returns the peers that are still waiting."""
         while owed := [p for p in self.present if p.due or (self.referee and self.referee.expected[p.number])]:
             for peer in owed:
                 if peer.inbox:
-                    self.judge_next(peer)
+                    self.check_next(peer)
                     break
             else:
                 break
         return owed
 
-    def judge_unasked(self) -> None:
+    def check_unasked(self) -> None:
         for _ in range(MAX_UNASKED):
             if not (waiting := [peer for peer in self.present if peer.inbox]):
                 return
             # Take a dropped peer first, since its leaving explains what the server then tells the others.
-            self.judge_next(next((p for p in waiting if p.inbox[-1] is None and p.may_be_dropped), waiting[0]))
+            self.check_next(next((p for p in waiting if p.inbox[-1] is None and p.may_be_dropped), waiting[0]))
 
-    def judge_optional_errors(self, peer: Peer) -> None:
-        while peer.inbox and type(peer.inbox[0]) in self._errors and (self._is_whole or not peer.ahead):
-            self.judge_next(peer)
+    def check_optional_errors(self, peer: Peer) -> None:
+        while peer.inbox and type(peer.inbox[0]) in self._errors and (self._is_strict or not peer.ahead):
+            self.check_next(peer)
 
     def reconsider(self, peer: Peer) -> bool:
         """`peer`'s wait has timed out. Look again at what did arrive, and say whether its reply may be in that."""
@@ -186,7 +186,7 @@ class Oracle:
 
     def give_up(self, peer: Peer, seconds: float) -> None:
         """Stop waiting for `peer`. That is a violation, unless the server was free to stay silent."""
-        self.judge_unasked()  # a close that nobody was waiting for may explain it
+        self.check_unasked()  # a close that nobody was waiting for may explain it
         due, expected = peer.due, self.referee.expected[peer.number] if self.referee else None
         nothing = f"got nothing in {seconds:.2g} s"
         if due is None:
@@ -206,7 +206,7 @@ class Oracle:
         else:
             self._fail(peer, Kind.ACCEPTED if due.is_refusal and due.instead else Kind.NO_REPLY, due.answer.rule, got)
 
-    def judge_next(self, peer: Peer) -> None:
+    def check_next(self, peer: Peer) -> None:
         item, due = peer.inbox.popleft(), peer.due
         cls = type(item)
         if peer.ahead and item is not None and self._answers_a_later_one(peer, item):
@@ -215,19 +215,19 @@ class Oracle:
         self.events.append((peer.number, item))
         self.replies[peer.label, cls.__name__] = item
         if item is None:
-            self._judge_close(peer)
+            self._check_close(peer)
         elif not self.is_decidable:
             pass
         elif cls is DecodeError or cls is Unknown:
-            self._judge_unreadable(peer, item)
+            self._check_unreadable(peer, item)
         elif state := peer.server.state.sends[cls] or self._after_crossing(peer, cls):
-            self._judge_message(peer, item, state)
+            self._check_message(peer, item, state)
         elif due and due.is_refusal:
             self._fail(peer, Kind.ACCEPTED, due.answer.rule, f"got {show(item)}")
         else:
             self._fail(peer, Kind.OUT_OF_STATE, IN_STATE, f"got {show(item)} in state {peer.state!r}")
 
-    def _judge_message(self, peer: Peer, message: Any, state: State) -> None:
+    def _check_message(self, peer: Peer, message: Any, state: State) -> None:
         cls, due = type(message), peer.due
         self._tally.reached[peer.server.state.name, cls] += 1
         if not (is_error := cls in self._errors):
@@ -238,7 +238,7 @@ class Oracle:
         is_answer = fits and not is_excused
         if is_excused:
             peer.optional_errors, peer.excused = peer.optional_errors - 1, message
-            peer.is_tainted |= bool(peer.ahead) and not self._is_whole  # later replies may be one place out
+            peer.is_tainted |= bool(peer.ahead) and not self._is_strict  # later replies may be one place out
         elif is_answer and not is_error:
             peer.optional_errors = 0
         if due and is_answer:
@@ -270,20 +270,20 @@ class Oracle:
         if not sent.is_refused:
             sent.reply, sent.is_refused = reply, self._demands.refuses(reply)
         if not sent.is_refused:
-            self._rulebook.sizes.accept(sent)
+            self._config.sizes.accept(sent)
         else:
             is_unlisted = cls not in due.answer.types and not (state.is_final and self._may_lose(peer))
-            if sent.part.needs == "success" or (is_unlisted and (self._is_whole or sent.part.needs)):
+            if sent.part.needs == "success" or (is_unlisted and (self._is_strict or sent.part.needs)):
                 self._fail(peer, Kind.REFUSED, self._rule_for(sent, due), f"got {show(reply)}")
             if cls not in self._errors and self._protocol.table.moves[sent.state][type(sent.message)] != sent.state:
                 peer.is_tainted = True  # the table has moved on, and the server has not
 
-    def _judge_unreadable(self, peer: Peer, item: Any) -> None:
+    def _check_unreadable(self, peer: Peer, item: Any) -> None:
         is_error = isinstance(item, DecodeError)
         is_undeclared = not is_error or (item.message_type is None and not (item.fatal or item.is_noise))
-        if is_error and (item.is_oversized or (item.is_noise and not self._rulebook.traits.is_reliable)):
+        if is_error and (item.is_oversized or (item.is_noise and not self._config.traits.is_reliable)):
             self.abstain()
-        elif is_undeclared and not self._is_whole:
+        elif is_undeclared and not self._is_strict:
             self._tally.undeclared += 1
             if is_error or peer.due:  # it may be the answer, and may have changed the state
                 peer.is_tainted = True
@@ -291,17 +291,17 @@ class Oracle:
             rule = f"a well-formed {item.message_type.__name__}" if item.message_type else WELL_FORMED
             self._fail(peer, Kind.BAD_REPLY, rule, str(item))
 
-    def _judge_close(self, peer: Peer) -> None:
+    def _check_close(self, peer: Peer) -> None:
         due, expected = peer.due, self.referee.expected[peer.number] if self.referee else None
         sent = peer.last_sent if due is None else due.sent
         is_released = self.referee and (peer.number in self.referee.may_close or (expected and expected[0].or_close))
         is_free = peer.may_be_dropped or is_released or peer.is_tainted or (due is not None and due.is_refusal)
         is_free |= peer.is_over_size or peer.is_large_ahead
-        if sent and sent.reply is None and (due or not self._is_whole):
+        if sent and sent.reply is None and (due or not self._is_strict):
             sent.is_refused = True
         if self.is_decidable and due and sent and sent.part.needs and not peer.is_large_ahead:
             raise Violation(Kind.DROPPED, self._rule_for(sent, due), "the server closed the connection")
-        if self.is_decidable and not is_free and (self._is_whole or self._demands.must_refuse):
+        if self.is_decidable and not is_free and (self._is_strict or self._demands.must_refuse):
             if due or expected:
                 rule = due.answer.rule if due else expected[0].rule if expected else ""
                 raise Violation(Kind.DROPPED, rule, "the server closed the connection")
@@ -309,24 +309,24 @@ class Oracle:
                 raise Violation(Kind.DROPPED, STAYS_OPEN, "the server closed it, with no error")
         self._depart(peer)
 
-    def _sent_badly(self, peer: Peer, item: Any) -> Sequel:
+    def _sent_badly(self, peer: Peer, item: Any) -> FollowUp:
         is_malformed = isinstance(item, DecodeError)
         peer.last_sent = None
         if is_malformed and item.fatal:  # the server cannot even tell where it ends
-            return Sequel.ENDING
+            return FollowUp.ENDING
         others = self._tell_referee("sent_badly", peer.number, item) or ()
         if not self._must_refuse(item):
-            self.sent_scrap(peer)
-            return Sequel.OPTIONAL
+            self.sent_ignorable(peer)
+            return FollowUp.OPTIONAL
         rule = f"{either(self._errors)} in reply to a {'malformed' if is_malformed else 'misplaced'} message"
         self._demand(peer, Due(Answer(rule, self._errors + others), is_refusal=True))
-        return Sequel.OWED
+        return FollowUp.OWED
 
     def _must_refuse(self, item: Any) -> bool:
         error = item if isinstance(item, DecodeError) else None
         if not self._demands.must_refuse or type(item) is Unknown or (error and (error.is_noise or error.is_oversized)):
             return False
-        if self._is_whole:
+        if self._is_strict:
             return True
         # A server may know more types than we do, take any bytes for text, and ignore a bad one-way message.
         cls = error.message_type if error else type(item)
@@ -353,7 +353,7 @@ class Oracle:
         if (key := getattr(reply, name, None)) is not None:
             is_ours = peer.last_sent is not None and getattr(peer.last_sent.message, name, None) == key
             return not is_ours and any(getattr(later, name, None) == key for later in peer.ahead)
-        if self._is_whole or due is None or cls in due.answer.types or cls in self._errors:
+        if self._is_strict or due is None or cls in due.answer.types or cls in self._errors:
             return False
         return any(later and cls in self._protocol.exchanges[type(later)].listed for later in peer.ahead)
 
@@ -384,12 +384,12 @@ class Oracle:
             peer.due.sent.is_refused = True
         self.abstain()
 
-    def abstain(self) -> Sequel:
+    def abstain(self) -> FollowUp:
         """Stop checking this case, since whatever the server does next may be right."""
         self.is_decidable, self.referee = False, None
         for peer in self.present:
             peer.due = None
-        return Sequel.UNKNOWN
+        return FollowUp.UNKNOWN
 
     def _tell_referee(self, event: str, *arguments: Any) -> Any:
         try:

@@ -7,14 +7,14 @@ from typing import Any
 
 from .crashes import ending
 from .program import Program
-from .targets import CannotFuzz, Dialed, RemoteTarget, Target
+from .targets import CannotFuzz, RemoteTarget, Target, TargetConnection
 from .violations import NO_EXCEPTION, Kind, Violation, died
 from .words import words_of_processes
 
 START_TIMEOUT = 30.0
 SERIAL_START = 1.0  # nothing shows when the other end of a serial line is ready
-DYING = 1.0  # seconds to wait for the exit of a server that refuses connections
-UNWINDING = 0.1  # seconds to wait for the exit of one that has printed a crash report
+EXIT_WAIT = 1.0  # seconds to wait for the exit of a server that refuses connections
+EXIT_WAIT_AFTER_REPORT = 0.1  # seconds to wait for the exit of one that has printed a crash report
 
 
 class ProcessTarget(Target):
@@ -54,7 +54,7 @@ class ProcessTarget(Target):
             self.program.stop()
         self.program = self._failure = None
 
-    def connect(self, timeout: float) -> Dialed:
+    def connect(self, timeout: float) -> TargetConnection:
         return self._server.connect(timeout)
 
     def poll(self, links: Collection[Any], timeout: float) -> None:
@@ -63,8 +63,8 @@ class ProcessTarget(Target):
     def failure(self, is_expected: bool = False) -> Violation | None:
         if self._failure or (program := self.program) is None:
             return self._failure
-        status, report = program.status(DYING if is_expected else 0), program.report()
-        status = program.status(UNWINDING) if report and report.site not in self._survived else status
+        status, report = program.status(EXIT_WAIT if is_expected else 0), program.report()
+        status = program.status(EXIT_WAIT_AFTER_REPORT) if report and report.site not in self._survived else status
         if report and status is None:
             self._failure = Violation(Kind.CRASHED, NO_EXCEPTION, report.summary, report.site, report.text)
         elif report and status is not None:

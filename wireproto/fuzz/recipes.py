@@ -43,7 +43,7 @@ class Seen(NamedTuple):
     label: int
 
 
-class Memory:
+class Transcript:
     """One case's replies, and its requests that were accepted."""
 
     def __init__(self) -> None:
@@ -110,16 +110,16 @@ class Catalogue:
             return None
         return FRESH if Source(False, cls, path) in origins and random.randrange(2) else random.choice(origins)
 
-    def suggest(self, path: Path, value: Any, random: Random, boldness: float) -> Source | None:
+    def suggest(self, path: Path, value: Any, random: Random, chance: float) -> Source | None:
         """A source for the field, or None. One of the same name is preferred; `chance` is that of trying others."""
         name, options, roll = name_of(path), self._by_type.get(type(value), []), random.random()
-        if replies := [source for source in options if source.is_reply and _is_akin(name_of(source.path), name)]:
+        if replies := [source for source in options if source.is_reply and _names_match(name_of(source.path), name)]:
             return random.choice(replies) if roll < 0.9 else None
-        if (proven := [source for source in self._proven.get(name, ()) if source in options]) and roll < boldness:
+        if (proven := [source for source in self._proven.get(name, ()) if source in options]) and roll < chance:
             return random.choice(proven)
         if roll < 0.6 and (requests := [source for source in options if name_of(source.path) == name]):
             return random.choice(requests) if type(value) is not int or roll < 0.3 else None
-        return self.any_for(value, random) if random.random() < boldness else None
+        return self.any_for(value, random) if random.random() < chance else None
 
     def any_for(self, value: Any, random: Random) -> Source | None:
         options = self._by_type.get(type(value), [])
@@ -132,6 +132,6 @@ def numbers_in(message: Any) -> list[int]:
     return [value if type(value) is int else len(value) for value in values if type(value) in (int, str, bytes, tuple)]
 
 
-def _is_akin(one: str, other: str) -> bool:
+def _names_match(one: str, other: str) -> bool:
     """Whether they are equal, or one is a word of the other, as with `job` and `job_id`."""
     return one == other or one in other.split("_") or other in one.split("_")

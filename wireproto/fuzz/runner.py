@@ -10,7 +10,7 @@ from .targets import Target
 Job: TypeAlias = tuple[Conversation, Iterable[Step]]
 
 
-def run(target: Target, jobs: Iterable[Job], width: int = 1) -> Iterator[Conversation]:
+def run(target: Target, jobs: Iterable[Job], concurrency: int = 1) -> Iterator[Conversation]:
     """Yields each conversation as it ends. The next job is taken only once there is room for it."""
     jobs = iter(jobs)
     active: dict[Conversation, Waits] = {}
@@ -25,7 +25,7 @@ def run(target: Target, jobs: Iterable[Job], width: int = 1) -> Iterator[Convers
                     del active[conversation]
                     deadlines.pop(conversation, None)
                     yield conversation
-            if len(active) < width and (job := next(jobs, None)):
+            if len(active) < concurrency and (job := next(jobs, None)):
                 active[job[0]], ready = job[0].play(job[1]), [job[0]]
                 continue
             if not active:

@@ -5,28 +5,28 @@ from enum import StrEnum
 import msgspec
 
 
-class Twist(StrEnum):
+class Scenario(StrEnum):
     PLAIN = "plain"
     SPLIT = "split"
     JOIN = "join"
     LATE = "late"
     PUSH = "push"
     REFUSE = "refuse"
-    SPOIL = "spoil"
+    MUTATE = "spoil"
     WITHHOLD = "withhold"
     CUT = "cut"
     CLOSE = "close"
     RESET = "reset"
 
 
-VALID = (Twist.PLAIN, Twist.SPLIT, Twist.JOIN, Twist.LATE, Twist.PUSH)
+VALID = (Scenario.PLAIN, Scenario.SPLIT, Scenario.JOIN, Scenario.LATE, Scenario.PUSH)
 """With these, the conversation is one that the declaration allows."""
 
 
 class Script(msgspec.Struct, frozen=True):
     seed: int
     """Chooses the server's messages."""
-    twist: Twist = msgspec.field(default=Twist.PLAIN, name="twist")  # the key in saved findings
+    scenario: Scenario = msgspec.field(default=Scenario.PLAIN, name="twist")  # the key in saved findings
     at: int = 0
     """The index of the server's message that the scenario applies to."""
     choice: int = 0

@@ -56,7 +56,7 @@ def shrink(case: Case, channel: Channel[Any], attempt: Callable[[Case], Case | N
 
     count = inf
     while len(case) < count and monotonic() < deadline:
-        while improve(_bold_cuts(case, channel)):
+        while improve(_large_cuts(case, channel)):
             pass
         cut_out_runs()
         while len(case) <= MAX_FOR_PAIRS and improve(_without_pairs(case)):
@@ -65,11 +65,11 @@ def shrink(case: Case, channel: Channel[Any], attempt: Callable[[Case], Case | N
         for index in reversed(range(len(case))):
             while improve(plainer(index)):
                 pass
-        count += improve(_bold_cuts(case, channel)) or improve([*case[:i], *case[i + 1 :]] for i in range(len(case)))
+        count += improve(_large_cuts(case, channel)) or improve([*case[:i], *case[i + 1 :]] for i in range(len(case)))
     return case
 
 
-def tidyings(protocol: AnyProtocol, channel: Channel[Any]) -> list[Callable[[Outcome], Case]]:
+def coarse_passes(protocol: AnyProtocol, channel: Channel[Any]) -> list[Callable[[Outcome], Case]]:
     """Simplifications of a whole case. Each deserves several tries, since a random server may pass one by chance."""
 
     def unsplit(outcome: Outcome) -> Case:
@@ -102,10 +102,10 @@ def _has_its_sources(case: Case) -> bool:
     return all(carried.label in labels for part in parts_of(case) for carried in part.carried)
 
 
-def _bold_cuts(case: Case, channel: Channel[Any]) -> Iterator[Case]:
+def _large_cuts(case: Case, channel: Channel[Any]) -> Iterator[Case]:
     """Candidates that drop many steps. The smallest come first, since a try that passes costs less than a failure."""
     actions = [index for index, step in enumerate(case) if not isinstance(step, Connect)]
-    yield [_with_fewer_links(step, channel) for step in case]
+    yield [_with_fewer_carried(step, channel) for step in case]
     for last in actions[-1:]:
         yield [Connect(case[last].player), case[last]]
         own = [index for index in actions if case[index].player == case[last].player]
@@ -124,7 +124,7 @@ def _bold_cuts(case: Case, channel: Channel[Any]) -> Iterator[Case]:
         yield _with_sources(case, {index for index in actions if classes.get(index) is not cls})
 
 
-def _with_fewer_links(step: Step, channel: Channel[Any]) -> Step:
+def _with_fewer_carried(step: Step, channel: Channel[Any]) -> Step:
     """`step`, carrying only the values that look like tokens or handles. Any other may work as recorded."""
 
     def loosened(part: Part) -> Part:
@@ -144,7 +144,7 @@ def _firsts(case: Case, actions: list[int]) -> Iterable[int]:
 def _sharing_values(case: Case, last: int, channel: Channel[Any]) -> set[int]:
     """The indexes of the steps that share a name or a handle with step `last`, directly or through one other."""
     values = [
-        {value for message in messages_in([step], channel) for _, value in values_in(message) if _is_telling(value)}
+        {value for message in messages_in([step], channel) for _, value in values_in(message) if _is_identifier(value)}
         for step in case
     ]
     everywhere = {
@@ -158,7 +158,7 @@ def _sharing_values(case: Case, last: int, channel: Channel[Any]) -> set[int]:
     return related
 
 
-def _is_telling(value: Any) -> bool:
+def _is_identifier(value: Any) -> bool:
     return value > 1 << 20 if type(value) is int else type(value) in (str, bytes) and 0 < len(value) < 64
 
 

@@ -25,7 +25,7 @@ class CannotFuzz(WireError):
     """The target cannot be reached or started, or what was supplied does not fit."""
 
 
-class Dialed(Collector):
+class TargetConnection(Collector):
     """A connection to the target. Nothing raises: a close or a hang shows in what comes back, or does not."""
 
     has_ended = False
@@ -54,7 +54,7 @@ class Target:
     def stop(self) -> None:
         pass
 
-    def connect(self, timeout: float) -> Dialed:
+    def connect(self, timeout: float) -> TargetConnection:
         """Raises `OSError` if the server does not accept."""
         raise NotImplementedError
 
@@ -81,7 +81,7 @@ class Target:
         return None
 
 
-class _Remote(Dialed):
+class _Remote(TargetConnection):
     def __init__(self, url: Url, tls: ssl.SSLContext | None, wire: Wire[Any, Any], timeout: float) -> None:
         super().__init__()
         self.is_congested = False
@@ -131,7 +131,7 @@ class RemoteTarget(Target):
             self._spare.reset()
         self._spare = None
 
-    def connect(self, timeout: float) -> Dialed:
+    def connect(self, timeout: float) -> TargetConnection:
         if self._last and self.traits.is_permanent:  # a serial port has room for one
             self._last.reset()
         self._last, self._spare = self._spare or _Remote(self.url, self._tls, self._wire, 3 * timeout), None

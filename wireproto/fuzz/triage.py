@@ -8,14 +8,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from .carrying import names_in, renamed
-from .conversation import Arena, Conversation
+from .conversation import Conversation, RunContext
 from .narration import last_request
-from .pace import Care
 from .paths import values_in
-from .shrink import shrink, simply_written, tidyings
+from .shrink import coarse_passes, shrink, simply_written
 from .steps import Case, depends_on_splitting, in_sequence, is_racy, length, messages_in
-from .trials import PING, Outcome, Trials, Unwell
-from .violations import GRAVE, LASTING, LEAKS, Kind, Violation
+from .timing import WaitMode
+from .trials import PING, Outcome, TargetDown, Trials
+from .violations import CRASHES, LASTING, LEAKS, Kind, Violation
 
 HISTORY = 4096  # cases since the last restart that are kept, in search of the one that did the harm
 RECENT = 12  # cases that are searched first
@@ -29,12 +29,12 @@ _PLAIN = (Kind.BAD_REPLY, Kind.OUT_OF_STATE, Kind.ACCEPTED, Kind.DROPPED)  # qui
 
 
 class Triage:
-    def __init__(self, arena: Arena, seconds: float) -> None:
-        self._arena, self._shrinking = arena, max(SHRINKING, seconds / 10)
-        self.trials = Trials(arena, self.witness)
+    def __init__(self, context: RunContext, seconds: float) -> None:
+        self._context, self._shrinking = context, max(SHRINKING, seconds / 10)
+        self.trials = Trials(context, self.record_observed)
         self.deadline = monotonic() + seconds
         self.confirmed: dict[tuple[Any, ...], Outcome] = {}
-        self._witnessed: dict[tuple[Any, ...], Outcome] = {}
+        self._observed: dict[tuple[Any, ...], Outcome] = {}
         """Failures that are certain, though no case is known to show them again."""
         self._symptoms: set[tuple[Any, ...]] = set()
         """Failures that are reported as the harm which they come from."""
@@ -48,7 +48,7 @@ class Triage:
     def outcomes(self) -> list[tuple[Outcome, bool]]:
         """Each finding, and whether it replayed."""
         known = {outcome.signature for outcome in self.confirmed.values()}
-        unexplained = [outcome for signature, outcome in self._witnessed.items() if signature not in known]
+        unexplained = [outcome for signature, outcome in self._observed.items() if signature not in known]
         return [(outcome, True) for outcome in self.confirmed.values()] + [(outcome, False) for outcome in unexplained]
 
     @property
@@ -59,9 +59,9 @@ class Triage:
         if self._restarts != self.trials.restarts:
             self._restarts = self.trials.restarts
             self._history.clear()
-        self._history.append((conversation.steps, conversation.moments))
+        self._history.append((conversation.steps, conversation.sequence))
 
-    def look_into(self, seen: Outcome, was_alone: bool) -> bool:
+    def investigate(self, seen: Outcome, was_alone: bool) -> bool:
         """Reproduce, shrink and record a failure, and say whether it is explained. May raise `TargetDown`."""
         trials, history, merged = self.trials, self.history, self._merged()
         self._seen[seen.signature] += 1
@@ -83,23 +83,23 @@ class Triage:
                 if is_repeat or self._record_minimal(outcome):
                     self._seen[seen.signature] += TRIAGES
                     return True
-                if monotonic() > give_up_at or self._arena.rulebook.referee:
+                if monotonic() > give_up_at or self._context.config.referee:
                     break
             self._give_up_on(seen, was_alone)
-            return is_known or seen.kind in GRAVE
-        except Unwell as unwell:
-            self._note_last_words(unwell.violation, history)
+            return is_known or seen.kind in CRASHES
+        except TargetDown as down:
+            self._record_final_failure(down.violation, history)
             raise
         finally:
             trials.is_suspect = True
 
-    def follow_up(self) -> None:
+    def investigate_pending(self) -> None:
         """Investigate the crashes that were seen while investigating something else."""
-        for signature, outcome in list(self._witnessed.items()):
+        for signature, outcome in list(self._observed.items()):
             if not (self._seen[signature] or self._is_known(outcome)) and monotonic() < self.deadline:
-                self.look_into(outcome, was_alone=True)
+                self.investigate(outcome, was_alone=True)
 
-    def test_doubt(self, case: Case) -> None:
+    def retest_refusal(self, case: Case) -> None:
         outcome = self.trials.attempt(case)
         if outcome and not self._is_known(outcome):
             self._record_minimal(outcome)
@@ -107,15 +107,15 @@ class Triage:
     def recover(self) -> None:
         try:
             self.trials.recover()
-        except Unwell as unwell:
-            self._note_last_words(unwell.violation, self.history)
+        except TargetDown as down:
+            self._record_final_failure(down.violation, self.history)
             raise
 
     def confirm(self, case: Case, check: Case, tries: int) -> Outcome | None:
         """Replay `case` with full timeouts. Only what a saved finding holds is used, so that the file replays too."""
         usual, self.trials.health_check = self.trials.health_check, check or PING
         try:
-            return self._attempts(case, Care.CAREFUL, fresh=True, tries=tries)
+            return self._attempts(case, WaitMode.FULL, fresh=True, tries=tries)
         finally:
             self.trials.health_check, self.trials.is_suspect = usual, True
 
@@ -128,12 +128,12 @@ class Triage:
         """What tells it from other failures of the same rule."""
         if outcome.violation.site or outcome.kind not in (*LASTING, *LEAKS):
             return outcome.violation.site
-        request = last_request(outcome.steps, self._arena.wire.from_client)
+        request = last_request(outcome.steps, self._context.wire.from_client)
         return f"after {request}, {outcome.violation.ending}".removesuffix(", ")
 
     def time_to_shrink(self) -> float:
         """The deadline for shrinking one finding. One at the very end of a run still gets a little time."""
-        enough = max(self._shrinking, 20 * self._arena.pace.usual)
+        enough = max(self._shrinking, 20 * self._context.timing.usual)
         return min(monotonic() + enough, max(self.deadline, monotonic() + SHRINKING / 4))
 
     def _key(self, outcome: Outcome) -> tuple[Any, ...]:
@@ -142,14 +142,14 @@ class Triage:
     def _is_known(self, outcome: Outcome) -> bool:
         return outcome.signature in self._symptoms | {known.signature for known in self.confirmed.values()}
 
-    def witness(self, outcome: Outcome) -> None:
+    def record_observed(self, outcome: Outcome) -> None:
         """Report `outcome` even if no case is ever found to reproduce it."""
-        known = self._witnessed.setdefault(outcome.signature, outcome)
-        if known is outcome and outcome.kind in GRAVE and not self.trials.target.can_restart:
-            self._witnessed[outcome.signature] = self._after_history(outcome.violation, self.history)
+        known = self._observed.setdefault(outcome.signature, outcome)
+        if known is outcome and outcome.kind in CRASHES and not self.trials.target.can_restart:
+            self._observed[outcome.signature] = self._after_history(outcome.violation, self.history)
 
     def forget(self, outcome: Outcome) -> None:
-        self._witnessed.pop(outcome.signature, None)
+        self._observed.pop(outcome.signature, None)
 
     def _diagnose(self, seen: Outcome, history: list[Case]) -> None:
         """Check whether the server hangs, before a restart destroys the evidence."""
@@ -157,64 +157,66 @@ class Triage:
         if not trials.target.can_restart:
             trials.recover()
         elif seen.kind is Kind.NO_REPLY and not trials.restarts_always:
-            after = trials.examine(trials.health_check, Care.CAREFUL)
+            after = trials.examine(trials.health_check, WaitMode.FULL)
             if after and after.kind is Kind.HUNG:
-                self.witness(self._after_history(after.violation, history))
+                self.record_observed(self._after_history(after.violation, history))
 
     def _give_up_on(self, seen: Outcome, was_alone: bool) -> None:
         self._unreplayed[seen.signature] += was_alone or not self._unreplayed[seen.signature]
-        is_persistent = self._unreplayed[seen.signature] >= REPEATS and not self._arena.rulebook.referee
+        is_persistent = self._unreplayed[seen.signature] >= REPEATS and not self._context.config.referee
         if seen.kind in (Kind.BAD_REPLY, Kind.WRONG_ID) or (is_persistent and seen.kind is Kind.NO_REPLY):
-            self.witness(seen)
-        elif seen.signature not in self._witnessed:
+            self.record_observed(seen)
+        elif seen.signature not in self._observed:
             self.unconfirmed += 1
-            self._arena.pace.slow_down()
+            self._context.timing.slow_down()
 
-    def _note_last_words(self, violation: Violation, history: list[Case]) -> None:
+    def _record_final_failure(self, violation: Violation, history: list[Case]) -> None:
         if not any(outcome.kind is violation.kind for outcome, _ in self.outcomes):
-            self.witness(self._after_history(violation, history))
+            self.record_observed(self._after_history(violation, history))
 
     def _after_history(self, violation: Violation, history: list[Case]) -> Outcome:
         """An outcome made of the last few cases that did more than connect, since one of those is the likely cause."""
         busy = [case for case in history[-4 * RECENT :] if len(case) > 1] or history[-1:]
         first_of_last = self._history[-1][1][0] if self._history and self._history[-1][1] else 0
-        count = 2 + sum(bool(moments) and moments[-1] > first_of_last for _, moments in list(self._history)[-RECENT:])
+        count = 2 + sum(
+            bool(sequence) and sequence[-1] > first_of_last for _, sequence in list(self._history)[-RECENT:]
+        )
         steps = in_sequence(busy[-count:])
-        check = [] if violation.kind in GRAVE else self.trials.health_check
+        check = [] if violation.kind in CRASHES else self.trials.health_check
         return Outcome(violation, steps, [(step.player, step) for step in steps], check)
 
     def _merged(self) -> Case:
         """The last cases as one, with their steps in the order that they were taken."""
         numbers: dict[tuple[int, int], int] = {}
         timed = [
-            (moment, index, step)
-            for index, (case, moments) in enumerate(list(self._history)[-RECENT:])
-            for moment, step in zip(moments, case, strict=True)
+            (number, index, step)
+            for index, (case, sequence) in enumerate(list(self._history)[-RECENT:])
+            for number, step in zip(sequence, case, strict=True)
         ]
         return [replace(s, player=numbers.setdefault((index, s.player), len(numbers))) for _, index, s in sorted(timed)]
 
     def _reproductions(self, seen: Outcome, history: list[Case], merged: Case) -> Iterator[Outcome]:
         """Try to fail again: with the case alone, with more and more of the history, and with cases interleaved."""
         trials, is_lasting = self.trials, seen.kind in (*LASTING, Kind.CRASHED)
-        outcome = self._attempts(seen.steps, Care.HASTY, fresh=False, tries=2 if is_lasting else TRIES)
+        outcome = self._attempts(seen.steps, WaitMode.SHORT, fresh=False, tries=2 if is_lasting else TRIES)
         if not outcome and trials.target.can_restart:
-            outcome = self._attempts(seen.steps, Care.HASTY, fresh=True, tries=1)
+            outcome = self._attempts(seen.steps, WaitMode.SHORT, fresh=True, tries=1)
         if outcome:
             yield outcome
         for count in sorted({min(count, len(history)) for count in (RECENT, 16 * RECENT, HISTORY)}):
             if count > 1 and not trials.restarts_always and (count <= RECENT or monotonic() < self._give_up_at):
-                yield from filter(None, [self._hunt(seen, history[-count:])])
+                yield from filter(None, [self._search_history(seen, history[-count:])])
         if not trials.restarts_always and (outcome := trials.attempt(merged, fresh=True)):
             yield outcome
         if seen.kind is Kind.NO_REPLY and not self._unreplayed[seen.signature]:  # it may only be slow
-            yield from filter(None, [trials.attempt(seen.steps, Care.CAREFUL, fresh=True)])
+            yield from filter(None, [trials.attempt(seen.steps, WaitMode.FULL, fresh=True)])
 
-    def _hunt(self, seen: Outcome, cases: list[Case]) -> Outcome | None:
+    def _search_history(self, seen: Outcome, cases: list[Case]) -> Outcome | None:
         """Find the fewest of `cases` that fail as `seen` did, when run in order on a fresh server."""
         if (needed := self._first_failing(seen, cases)) is None:
             return None
         for count in (1, 2):  # a death may show only in the next case
-            if outcome := self._attempts(in_sequence(needed[-count:]), Care.HASTY, fresh=True, tries=1):
+            if outcome := self._attempts(in_sequence(needed[-count:]), WaitMode.SHORT, fresh=True, tries=1):
                 return outcome
         names = self._names_in(needed[-1] * 2)  # doubled, so that every short text counts as a name
         related = [case for case in needed if case is needed[-1] or names & self._names_in(case * 2)]
@@ -234,19 +236,19 @@ class Triage:
             outcome = self.trials.outcome_of(conversation := self.trials.play(case))
             if not outcome and conversation.oracle.silences:
                 outcome = self.trials.run(self.trials.health_check)
-            if outcome and (outcome.kind is seen.kind or outcome.kind in GRAVE):
+            if outcome and (outcome.kind is seen.kind or outcome.kind in CRASHES):
                 return cases[: index + 1]
             if monotonic() > self._give_up_at and len(cases) > RECENT:
                 break
         return None
 
-    def _attempts(self, case: Case, care: Care, fresh: bool, tries: int = TRIES) -> Outcome | None:
+    def _attempts(self, case: Case, mode: WaitMode, fresh: bool, tries: int = TRIES) -> Outcome | None:
         deadline = monotonic() + 2 * SHRINKING
         for count in range(1, (RACY_TRIES * tries if is_racy(case) and length(case) < 20 else tries) + 1):
-            outcome = self.trials.attempt(case, care, fresh)
+            outcome = self.trials.attempt(case, mode, fresh)
             if outcome and outcome.kind in LASTING and not fresh and self.trials.target.can_restart:
                 repeated = in_sequence([case, self.trials.health_check] * count)  # it may take them all
-                return self.trials.attempt(case, care, fresh=True) or self.trials.attempt(repeated, care, fresh=True)
+                return self.trials.attempt(case, mode, fresh=True) or self.trials.attempt(repeated, mode, fresh=True)
             if outcome or (monotonic() > deadline and count > 1):
                 return outcome
             fresh = False  # a fresh server with a fixed seed would make the same choices again
@@ -254,34 +256,34 @@ class Triage:
 
     def _record_minimal(self, outcome: Outcome) -> bool:
         """Shrink with short waits and confirm the result. Failing that, shrink again with a restart for each try."""
-        trials, tries = self.trials, 2 * TRIES if self._arena.rulebook.referee else 2
-        hasty = self._written_simply(self._shrunk(outcome, fresh=False))
-        if trials.target.can_restart and hasty.kind in _PLAIN and not self._arena.rulebook.referee:
-            live = trials.attempt(hasty.steps, Care.CAREFUL)  # while what earlier cases stored is still there
-            if live and live.kind is hasty.kind:
-                self.witness(live)
-        confirmed = self.confirm(hasty.steps, hasty.check, tries)
+        trials, tries = self.trials, 2 * TRIES if self._context.config.referee else 2
+        quick = self._written_simply(self._shrunk(outcome, fresh=False))
+        if trials.target.can_restart and quick.kind in _PLAIN and not self._context.config.referee:
+            live = trials.attempt(quick.steps, WaitMode.FULL)  # while what earlier cases stored is still there
+            if live and live.kind is quick.kind:
+                self.record_observed(live)
+        confirmed = self.confirm(quick.steps, quick.check, tries)
         # If it fails with short waits even on a fresh server, then the short waits are the cause.
-        if not confirmed and hasty.steps != outcome.steps and not trials.attempt(hasty.steps, fresh=True):
-            if not (whole := self._attempts(outcome.steps, Care.HASTY, fresh=True, tries=tries)):
+        if not confirmed and quick.steps != outcome.steps and not trials.attempt(quick.steps, fresh=True):
+            if not (whole := self._attempts(outcome.steps, WaitMode.SHORT, fresh=True, tries=tries)):
                 return False
             shrunk = self._shrunk(whole, fresh=True)
             confirmed = self.confirm(shrunk.steps, shrunk.check, tries) or self.confirm(whole.steps, whole.check, 1)
         if confirmed:
-            if hasty.kind in _PLAIN:
-                self.forget(hasty)
+            if quick.kind in _PLAIN:
+                self.forget(quick)
             self.record(self._harm_behind(confirmed) or confirmed)
         return bool(confirmed)
 
     def _harm_behind(self, outcome: Outcome) -> Outcome | None:
         """The lasting harm that explains a missing reply, if any: a lock that is never released, for example."""
         trials, steps = self.trials, outcome.steps
-        is_testable = trials.target.can_restart and not (trials.restarts_always or self._arena.rulebook.referee)
+        is_testable = trials.target.can_restart and not (trials.restarts_always or self._context.config.referee)
         if outcome.kind is not Kind.NO_REPLY or not is_testable:
             return None
-        if trials.run(steps[:-1], Care.THOROUGH):
+        if trials.run(steps[:-1], WaitMode.LONG):
             steps = steps[:-1]
-        elif trials.attempt(steps, Care.THOROUGH, fresh=True):
+        elif trials.attempt(steps, WaitMode.LONG, fresh=True):
             return None
         harm = self.confirm(steps, steps, tries=1)
         if not harm or harm.kind not in (Kind.HARM, Kind.HUNG):
@@ -295,13 +297,13 @@ class Triage:
         for _ in range(5 * TRIES if depends_on_splitting(outcome.steps) and outcome.kind not in LASTING else 0):
             if (result := self.trials.attempt(simple)) and result.signature == outcome.signature:
                 return result
-            if monotonic() > deadline or not self._arena.rulebook.referee:
+            if monotonic() > deadline or not self._context.config.referee:
                 break
         return outcome
 
     def _shrunk(self, outcome: Outcome, fresh: bool) -> Outcome:
-        trials, has_referee, deadline = self.trials, self._arena.rulebook.referee, self.time_to_shrink()
-        channel, is_renaming = self._arena.wire.from_client, not (fresh or has_referee)
+        trials, has_referee, deadline = self.trials, self._context.config.referee, self.time_to_shrink()
+        channel, is_renaming = self._context.wire.from_client, not (fresh or has_referee)
         fresh |= outcome.kind in (Kind.HUNG, Kind.HARM)
 
         def attempt(case: Case, tries: int = 1) -> Case | None:
@@ -309,7 +311,7 @@ class Triage:
             nonlocal outcome
             for _ in range(RACY_TRIES if is_racy(case) else tries):
                 tried = renamed(case, self._names_in(outcome.steps), channel) if is_renaming else case
-                result = trials.attempt(tried, fresh=fresh and not is_racy(case), ping=outcome.kind in GRAVE)
+                result = trials.attempt(tried, fresh=fresh and not is_racy(case), ping=outcome.kind in CRASHES)
                 if result and _is_alike(result, outcome):
                     outcome = result
                     return result.steps
@@ -318,7 +320,7 @@ class Triage:
         if outcome.kind is Kind.CRASHED and not fresh:  # a sanitizer reports each place only once
             fresh = trials.target.can_restart and not trials.attempt(self.with_new_names(outcome.steps), ping=True)
         is_renaming = is_renaming and bool(self._names_in(outcome.steps)) and attempt(outcome.steps) is not None
-        for tidy in tidyings(self._arena.protocol, channel):
+        for tidy in coarse_passes(self._context.protocol, channel):
             if (tidier := in_sequence([tidy(outcome)])) != outcome.steps and monotonic() < deadline:
                 attempt(tidier, TRIES if has_referee and not fresh else 1)
         shrink(outcome.steps, channel, attempt, deadline)
@@ -327,12 +329,12 @@ class Triage:
         return outcome
 
     def with_new_names(self, case: Case) -> Case:
-        return renamed(case, self._names_in(case), self._arena.wire.from_client)
+        return renamed(case, self._names_in(case), self._context.wire.from_client)
 
     def _names_in(self, case: Case) -> set[str | bytes]:
         """The names that `case` uses, except those in a login, which the server must recognise."""
-        moves, messages = self._arena.protocol.table.moves, list(messages_in(case, self._arena.wire.from_client))
-        start = self._arena.protocol.table.start
+        moves, messages = self._context.protocol.table.moves, list(messages_in(case, self._context.wire.from_client))
+        start = self._context.protocol.table.start
         logins = [message for message in messages if moves[start].get(type(message), start) != start]
         return names_in(messages) - {
             value for login in logins for _, value in values_in(login) if type(value) in (str, bytes)
@@ -341,7 +343,7 @@ class Triage:
 
 def _is_alike(simpler: Outcome, original: Outcome) -> bool:
     """One fault often shows in several ways, but a death must not be traded for something milder."""
-    if {simpler.kind, original.kind} & {*GRAVE, *LASTING}:
+    if {simpler.kind, original.kind} & {*CRASHES, *LASTING}:
         return simpler.signature == original.signature
     is_same = simpler.kind is original.kind or simpler.violation.rule == original.violation.rule
     return is_same or depends_on_splitting(original.steps)

@@ -26,7 +26,7 @@ class Kind(StrEnum):
     CLIENT_BREACH = "the client breaks the protocol"
 
 
-GRAVE = (Kind.DIED, Kind.CRASHED)
+CRASHES = (Kind.DIED, Kind.CRASHED)
 """These are findings even if they never happen again."""
 LASTING = (Kind.DIED, Kind.HUNG, Kind.HARM)
 """These outlast their case, so they may be the work of an earlier one."""

@@ -68,7 +68,7 @@ def assert_no_findings(
             return campaign.cases >= cases and (campaign.cases >= MORE_CASES * cases or not campaign.gaps)
 
         campaign.run(is_done)
-        findings, standing = campaign.findings, campaign.still_standing(known)
+        findings, standing = campaign.findings, campaign.still_reproducing(known)
         if new := [finding for finding in findings if not finding.is_among(standing)]:
             raise AssertionError("\n\n".join(map(str, new)))
         if gaps := campaign.gaps:

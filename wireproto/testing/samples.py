@@ -21,7 +21,7 @@ def value_maker(schema: Any, supplied: Supplied | None = None) -> Callable[[Dice
     node, name = (_described(schema), schema.__name__) if is_record else (describe(schema), "")
     header = dict.fromkeys(schema.__layout__.header, 0) if is_record else {}
     codec: Codec[Any] = Codec(schema, **header)
-    return lambda dice: Inventor(dice, supplied).invent(node, _trip(codec, _derives(node)), header.copy, name)
+    return lambda dice: Inventor(dice, supplied).invent(node, _round_trip(codec, _derives(node)), header.copy, name)
 
 
 def invent_message(channel: Channel[Any], cls: type[Message], dice: Dice, supplied: Supplied | None = None) -> Any:
@@ -43,10 +43,10 @@ def invent_message(channel: Channel[Any], cls: type[Message], dice: Dice, suppli
     derives = _derives(node) or any(
         name in layout.derived or isinstance(fields[name].node, _DERIVED) for name in layout.header
     )
-    return inventor.invent(node, _trip(channel, derives), header, cls.__name__)
+    return inventor.invent(node, _round_trip(channel, derives), header, cls.__name__)
 
 
-def _trip(codec: Codec[Any] | Channel[Any], derives: bool) -> Callable[[Any], Any]:
+def _round_trip(codec: Codec[Any] | Channel[Any], derives: bool) -> Callable[[Any], Any]:
     """A check that a value encodes and decodes.
 
     It returns the value as invented, so that a test can see an adapter lose something; or as decoded, if the codec

@@ -51,7 +51,7 @@ class HangmanReferee(Referee[Hangman]):
         self.expect(
             player,
             "a State or an EndGame in reply to a guess in turn",
-            lambda reply: isinstance(reply, State | EndGame) and self.judge_guess(player, guess, before, reply),
+            lambda reply: isinstance(reply, State | EndGame) and self.check_guess(player, guess, before, reply),
             meanwhile=lambda m: must_differ and repeats(before, m) and m.turn in {before.turn, *self.departed},
         )
 
@@ -74,12 +74,12 @@ class HangmanReferee(Referee[Hangman]):
         self.state, self.errors_are_known = state, not state.tried
         self.errors = sum(is_plain(letter) and letter not in fold(state.mask) for letter in state.tried)
 
-    def judge_guess(self, player: int, guess: str, before: State, reply: State | EndGame) -> bool:
+    def check_guess(self, player: int, guess: str, before: State, reply: State | EndGame) -> bool:
         winner = reply.winner if isinstance(reply, EndGame) else None
         if winner is not None:
             self.require_equal(winner, before.turn, "the player who guessed as the winner")
         if len(guess) == 1:
-            self.judge_letter(guess, before, reply, is_won=winner is not None)
+            self.check_letter(guess, before, reply, is_won=winner is not None)
         else:
             self.errors_are_known = False  # a wrong word may cost a life, or the round
         for other in self.names.keys() - {player}:
@@ -99,7 +99,7 @@ class HangmanReferee(Referee[Hangman]):
             self.start_round(message)
         return isinstance(message, State) and not message.tried
 
-    def judge_letter(self, letter: str, before: State, reply: State | EndGame, is_won: bool) -> None:
+    def check_letter(self, letter: str, before: State, reply: State | EndGame, is_won: bool) -> None:
         changes = [(old, new) for old, new in zip(before.mask, reply.mask, strict=False) if old != new]
         is_lost = isinstance(reply, EndGame) and not is_won
         is_right = is_lost or all(old == HIDDEN and (not new.isascii() or fold(new) == letter) for old, new in changes)

@@ -5,21 +5,21 @@ from collections.abc import Hashable
 from enum import Enum, auto
 
 SHORTEST_WAIT = 0.025
-CAREFUL_PAUSE = 0.01
+FULL_PAUSE = 0.01
 
 
-class Care(Enum):
+class WaitMode(Enum):
     """How long a case waits for the server."""
 
-    HASTY = auto()
+    SHORT = auto()
     """Give up on a reply soon after it would usually have come."""
-    THOROUGH = auto()
+    LONG = auto()
     """Wait several times as long as any reply has ever taken."""
-    CAREFUL = auto()
+    FULL = auto()
     """Wait the full timeout, and pause after each step, so that a slow server is not blamed. This confirms findings."""
 
 
-class Pace:
+class Timing:
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
         """The longest that a server may take over a reply."""
@@ -36,17 +36,17 @@ class Pace:
         """By when a reply has nearly always come."""
         return min(self.timeout, SHORTEST_WAIT + 3 * self._slowest)
 
-    def for_reply(self, rule: str, care: Care) -> float:
+    def for_reply(self, rule: str, mode: WaitMode) -> float:
         """Seconds to wait for the reply that `rule` demands. Each rule has its own, since a login, say, may be slow."""
-        if care is Care.CAREFUL or rule not in self._slowest_by_rule:
-            return self.usual if care is Care.HASTY else self.timeout
-        if care is Care.THOROUGH:
+        if mode is WaitMode.FULL or rule not in self._slowest_by_rule:
+            return self.usual if mode is WaitMode.SHORT else self.timeout
+        if mode is WaitMode.LONG:
             return min(self.timeout, 10 * SHORTEST_WAIT + 4 * self._longest)
         return min(self.timeout, max(self.usual, 3 * self._slowest_by_rule[rule]))
 
-    def pause(self, care: Care) -> float:
+    def pause(self, mode: WaitMode) -> float:
         """Long enough for the server to read what has no reply."""
-        return max(CAREFUL_PAUSE, 3 * self._pause) if care is Care.CAREFUL else self._pause
+        return max(FULL_PAUSE, 3 * self._pause) if mode is WaitMode.FULL else self._pause
 
     def replied(self, rule: str, seconds: float) -> None:
         self._replies += 1
@@ -55,19 +55,19 @@ class Pace:
         self._slowest_by_rule[rule] = max(seconds, 0.9 * self._slowest_by_rule.get(rule, 0))
         self._slowest = max(seconds, self._slowest * (0.3 if self._replies < 8 else 0.99))
 
-    def for_optional(self, event: Hashable, care: Care) -> float:
+    def for_optional(self, event: Hashable, mode: WaitMode) -> float:
         """Seconds to wait for something that a server may do or not, such as closing after an error."""
-        if care is Care.CAREFUL and self._missed[event] > 20 and event not in self._happened:
-            return self.pause(care)
-        if care is Care.CAREFUL:
-            return min(self.timeout, 5 * self.pause(care) + 3 * self._slowest)
+        if mode is WaitMode.FULL and self._missed[event] > 20 and event not in self._happened:
+            return self.pause(mode)
+        if mode is WaitMode.FULL:
+            return min(self.timeout, 5 * self.pause(mode) + 3 * self._slowest)
         if self._missed[event] < 2:
             return min(self.usual, SHORTEST_WAIT) if event not in self._happened else self.usual / 5
         self._missed[event] += event not in self._happened
         return self._pause if event in self._happened else 0
 
-    def never_happens(self, event: Hashable, care: Care) -> bool:
-        return care is not Care.CAREFUL and self._missed[event] >= 2 and event not in self._happened
+    def never_happens(self, event: Hashable, mode: WaitMode) -> bool:
+        return mode is not WaitMode.FULL and self._missed[event] >= 2 and event not in self._happened
 
     def observed(self, event: Hashable, has_happened: bool) -> None:
         self._missed[event] = 0 if has_happened else self._missed[event] + 1

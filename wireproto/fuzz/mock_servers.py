@@ -11,19 +11,19 @@ from ..protocol.wire import Wire
 from ..schema.message import Message, Unknown
 from ..testing.inventor import Dice, Supplied
 from ..testing.samples import invent_message
-from .conversation import Arena, Conversation
+from .conversation import Conversation, RunContext
 from .demands import Demands
 from .handlers import MemoryTarget
-from .oracle import Rulebook
-from .pace import Care, Pace
+from .oracle import OracleConfig
 from .referee import Referee
 from .steps import Connect, Leave, Part, Send, Step
+from .timing import Timing, WaitMode
 from .violations import Violation
 
 TRIES = 20  # at inventing a message that is not a refusal
 
 
-class Understudy:
+class MockServer:
     """Chooses the server's messages. Methods return those for connection `number`, in `state`; None is a close."""
 
     def greet(self, number: int, state: str) -> list[Any]:
@@ -40,14 +40,14 @@ class Understudy:
         """Something that may come at any time."""
         return []
 
-    def part(self, number: int) -> None:
+    def disconnected(self, number: int) -> None:
         pass
 
     def close(self) -> None:
         pass
 
 
-class Handled(Understudy):
+class HandlerMock(MockServer):
     """Runs the protocol's own handler in memory. The referee's suggestions play any opponents."""
 
     def __init__(
@@ -55,30 +55,32 @@ class Handled(Understudy):
     ) -> None:
         self._wire, self._target, self._random = wire, target, Random(seed)
         target.start()
-        self._conversation = Conversation(Arena(Rulebook(wire, referee, target.traits), target, Pace(1)), Care.CAREFUL)
+        self._conversation = Conversation(
+            RunContext(OracleConfig(wire, referee, target.traits), target, Timing(1)), WaitMode.FULL
+        )
         self._opponents = [-seat for seat in range(1, referee.players if referee else 1)]
         self._told: dict[int, int] = {}
 
     def greet(self, number: int, state: str) -> list[Any]:
         for player in (number, *self._opponents):
             self._take(Connect(player))
-        return self._news(number)
+        return self._new_messages(number)
 
     def answer(self, number: int, message: Message, state: str) -> list[Any]:
         self._send(number, message)
-        return self._news(number)
+        return self._new_messages(number)
 
     def prompt(self, number: int, state: str) -> list[Any]:
         oracle = self._conversation.oracle
         for _ in range(TRIES):
             present = [peer.number for peer in oracle.present if peer.number in self._opponents]
-            if (news := self._news(number)) or not (oracle.referee and present):
+            if (news := self._new_messages(number)) or not (oracle.referee and present):
                 return news
             if move := oracle.referee.suggest(self._random, present):
                 self._send(*move)
         return []
 
-    def part(self, number: int) -> None:
+    def disconnected(self, number: int) -> None:
         self._take(Leave(number))
 
     def close(self) -> None:
@@ -94,14 +96,14 @@ class Handled(Understudy):
         except Violation:  # it is not the server that is being tested
             self._conversation.oracle.abstain()
 
-    def _news(self, number: int) -> list[Any]:
+    def _new_messages(self, number: int) -> list[Any]:
         oracle = self._conversation.oracle
         start, self._told[number] = self._told.get(number, 0), len(oracle.events)
         events = [event for player, event in oracle.events[start:] if player == number]
         return [event for event in events if event is None or isinstance(event, Message)]
 
 
-class Inventive(Understudy):
+class InventingMock(MockServer):
     """Invents replies that are valid by the declaration, repeating the client's values where field names match."""
 
     def __init__(self, wire: Wire[Any, Any], supply: Supplied, seed: int) -> None:
