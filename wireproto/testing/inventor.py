@@ -198,7 +198,10 @@ class Inventor:
         for _ in range(ATTEMPTS):
             inner = self.value(node.inner, context, room, small)
             with suppress(Exception):  # the user's code may refuse a value in any way
-                return node.construct._decode(inner, context, "")
+                if isinstance(node, n.Adapted):
+                    return _call(node.decode, inner, context)
+                if _call(node.test, inner, context):
+                    return inner
             self.dice.shake()
         raise _Retry
 
@@ -345,6 +348,10 @@ def _dependencies(schema: n.Node) -> tuple[set[str], dict[str, list[Any]]]:
         elif isinstance(node, n.Branch) and not node.by_truth and not node.default and isinstance(node.key, Path):
             keys.setdefault(steps_of(node.key)[-1], []).extend(node.cases)
     return lengths, keys
+
+
+def _call(hook: n.Hook, value: Any, context: Any) -> Any:
+    return hook.function(value, context, "") if hook.takes_path else hook.function(value, context)
 
 
 def _enter(parent: Any) -> Any:
