@@ -25,8 +25,9 @@ WELL_KNOWN: list[bytes | int] = [
 ]
 SMALL_PROGRAM = 1 << 20  # a larger one has too many words to be of use, and among them commands such as "shutdown"
 LONGEST_WORD = 40
+LONGEST_NUMBER = 640  # digits; Python may refuse to convert more
 _QUOTED = re.compile(rb""""((?:[^"\\\n]|\\.)*)"|'((?:[^'\\\n]|\\.)*)'""")
-_NUMBER = re.compile(rb"(?<![\w.])(?:0[xX][0-9a-fA-F_]+|[1-9][0-9_]+)(?![\w.]*\.\d)")
+_NUMBER = re.compile(rb"(?<![\w.])(?:0[xX]_*[0-9a-fA-F][0-9a-fA-F_]*|[1-9][0-9_]+)(?![\w.]*\.\d)")
 _SOURCES = {".py", ".c", ".cc", ".cpp", ".h", ".go", ".rs", ".js", ".mjs", ".ts", ".java", ".rb", ".lua", ".pl", ".php"}
 
 
@@ -38,7 +39,7 @@ def words_of_file(path: Path) -> list[bytes | int]:
         words = re.findall(rb"(?<![ -~])[!-~]{3,%d}(?=\0)" % LONGEST_WORD, data)
     elif path.suffix in _SOURCES or data.startswith(b"#!"):
         texts = [_unescaped(double or single) for double, single in _QUOTED.findall(data)]
-        numbers = [int(number.replace(b"_", b"") + b"0" * number.endswith(b"x"), 0) for number in _NUMBER.findall(data)]
+        numbers = [int(text.replace(b"_", b""), 0) for text in _NUMBER.findall(data) if len(text) <= LONGEST_NUMBER]
         words = [*(text for text in texts if len(text) <= LONGEST_WORD and text.count(b" ") < 2), *numbers]
     else:
         lines = [line.strip() for line in data.splitlines() if not line.startswith(b"#")]
