@@ -130,11 +130,17 @@ class Campaign:
         except TargetDown as down:
             self._has_ended_early = True
             self._notes.append(f"The run ended early, since {down.violation.kind}. With --run, it would go on.")
+        except CannotFuzz as error:  # a crash may leave the server unable to start again
+            if not self.has_findings:
+                raise
+            self._has_ended_early = True
+            self._notes.append(f"The run ended early, since {error}")
+            self.target.stop()  # so that the failed start is not taken for another crash
         finally:
             with suppress(AttributeError):  # it may never have started
                 if failure := self.target.failure():
                     self.triage.record_observed(Outcome(failure, [], []))
-            self.target.stop()
+            self.triage.trials.stop()
 
     def replay(self, finding: Finding) -> Finding | None:
         """Run `finding`'s steps, and return how they fail now, or None. Raises `CannotFuzz` if that cannot be told."""
@@ -174,7 +180,7 @@ class Campaign:
         try:
             return [finding for finding in known if stands(finding)]
         finally:
-            self.target.stop()
+            self.triage.trials.stop()
 
     def _play_round(self, is_over: Callable[[], bool]) -> None:
         began = monotonic()

@@ -48,6 +48,7 @@ class ClientCampaign:
         self.cases = self.messages = self._tracebacks = 0
         self._stopped: ClientRun | None = None
         self._has_finished = False
+        self._notes: list[str] = []
 
     @property
     def findings(self) -> list[Finding]:
@@ -56,8 +57,8 @@ class ClientCampaign:
     @property
     def notes(self) -> list[str]:
         if not self._tracebacks:
-            return []
-        return [f"Runs that ended in a traceback after bad input or a refusal: {self._tracebacks:,}."]
+            return self._notes
+        return [*self._notes, f"Runs that ended in a traceback after bad input or a refusal: {self._tracebacks:,}."]
 
     @property
     def gaps(self) -> list[str]:
@@ -67,6 +68,14 @@ class ClientCampaign:
         return [f"No plain conversation went well. The last ended so:\n{said}\nGive the replies' values by --supply."]
 
     def run(self, should_stop: Callable[[], object] = lambda: False) -> None:
+        try:
+            self._explore(should_stop)
+        except CannotFuzz as error:  # a crash may leave the client unable to start again
+            if not self._found:
+                raise
+            self._notes.append(f"The run ended early, since {error}")
+
+    def _explore(self, should_stop: Callable[[], object]) -> None:
         deadline = monotonic() + self.seconds
         with ThreadPoolExecutor(CONCURRENCY) as pool:
             for number in count():

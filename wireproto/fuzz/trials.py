@@ -147,6 +147,11 @@ class Trials:
         self.target.start()
         self.restarts, self._is_fresh = self.restarts + 1, True
 
+    def stop(self) -> None:
+        """Stop the target. The next `recover` that asks for a fresh one starts it again."""
+        self.target.stop()
+        self._is_fresh = False
+
     def _wait_for_return(self) -> Outcome | None:
         """Wait for a dead server to accept again, since a supervisor may restart it."""
         deadline = time.monotonic() + STALL
