@@ -99,3 +99,13 @@ def test_a_fixed_finding_hides_no_other_when_the_run_ends_on_a_restart():
 def test_what_only_looks_like_a_number_in_a_source_file_is_passed_over(tmp_path):
     (source := tmp_path / "server.c").write_text(f"// as 0x__ or 0X_\nint a = 0x1_F, b = 42; // {'7' * 5000}\n")
     assert words_of_file(source) == [31, 42]
+
+
+def test_a_fixed_finding_in_a_client_hides_no_other(monkeypatch):
+    command = awkward("crashing_client", "{port}")
+    run = ClientCampaign(WIRE, command, lambda seed: InventingMock(WIRE, {}, seed), seconds=30, timeout=0.3)
+    run.run(lambda: run.findings)
+    monkeypatch.setattr(Finding, "has_crash_site", False)
+    assert run.still_reproducing(run.findings[:1]) == run.findings[:1]
+    monkeypatch.setattr(run, "_fault", lambda run, plain: None)
+    assert run.still_reproducing(run.findings[:1]) == []

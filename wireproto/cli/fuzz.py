@@ -14,6 +14,7 @@ import click
 from ..errors import printable
 from ..fuzz.campaign import Campaign
 from ..fuzz.client_campaign import ClientCampaign
+from ..fuzz.corpus import DEFAULT_FOLDER
 from ..fuzz.findings import Finding, finding_files, load_finding
 from ..fuzz.referee import Referee
 from ..fuzz.report import conformance, coverage, write_junit
@@ -25,7 +26,6 @@ from ..traffic.recordings import client_messages_in
 from . import options
 from .fuzzing import SECONDS, mock_server_for, parse_supply, replay_command, target_for, target_options
 
-CORPUS = Path(".wireproto")
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
@@ -39,7 +39,7 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option("--words", type=options.FILE, multiple=True, help="A dictionary, a program, a capture or JSON lines.")
 @click.option("--skip", metavar="MESSAGE", multiple=True, help="Never send this. Repeatable, or with commas.")
 @click.option("--connections", type=click.IntRange(1), help="The most to have open at once.")
-@click.option("--corpus", type=FOLDER, help=f"Keep cases here.  [default: {CORPUS}, unless --seed is given]")
+@click.option("--corpus", type=FOLDER, help=f"Keep cases here.  [default: {DEFAULT_FOLDER}, unless --seed is given]")
 @click.option("--out", type=FOLDER, default="findings", show_default=True, help="Save findings here.")
 @click.option("--accept", type=click.Path(exists=True, path_type=Path), multiple=True, help="Known findings.")
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Write a JUnit XML report here.")
@@ -68,7 +68,7 @@ def fuzz(
 
     The exit status is 1 for a new finding, and 2 if some message could never be validly sent.
     """
-    corpus = corpus or (CORPUS if seed is None else None)
+    corpus = corpus or (DEFAULT_FOLDER if seed is None else None)
     seed = random.randrange(1_000_000) if seed is None else seed
     wire = Wire(found.protocol, text=text)
     known = [load_finding(path) for path in finding_files(accept)]
@@ -98,7 +98,7 @@ def fuzz(
     progress = _Progress(campaign)
     _run(campaign, progress, corpus and corpus / f"{printable(found.protocol.name)}{'-text' if text else ''}.jsonl")
     findings, gaps = campaign.findings, campaign.gaps
-    known = campaign.still_reproducing(known) if isinstance(campaign, Campaign) else known
+    known = campaign.still_reproducing(known)
     new = [finding for finding in findings if not finding.is_among(known)]
     if junit:
         name = f"wireproto fuzz {found.protocol.name}"

@@ -173,9 +173,10 @@ class Campaign:
         found = self.findings
 
         def stands(finding: Finding) -> bool:
-            is_in_doubt = not finding.has_crash_site and any(each.is_among([finding]) for each in found)
             is_testable = finding.replayed and finding.kind not in LEAKS and not self._has_ended_early
-            return not (is_in_doubt and is_testable) or bool(self.triage.confirm(finding.steps, finding.check, TRIES))
+            if is_testable and finding.may_hide(found):
+                return bool(self.triage.confirm(finding.steps, finding.check, TRIES))
+            return True
 
         try:
             return [finding for finding in known if stands(finding)]

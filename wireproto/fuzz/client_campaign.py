@@ -1,7 +1,7 @@
 """A run against a client: a plain conversation, and then the same one in each scenario."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 from random import Random
@@ -98,6 +98,17 @@ class ClientCampaign:
         script = finding.script or Script(0)
         self._check_run(self._play(script), self._play(Script(script.seed)))
         return next(iter(self.findings), None)
+
+    def still_reproducing(self, known: Iterable[Finding]) -> list[Finding]:
+        """The `known` findings, less those found to be fixed, so that a fixed one cannot hide a similar new fault."""
+
+        def stands(finding: Finding) -> bool:
+            if self._notes or not finding.may_hide(self.findings):
+                return True
+            script = finding.script or Script(0)
+            return any(self._fault(self._play(script), self._play(Script(script.seed))) for _ in range(3))
+
+        return [finding for finding in known if stands(finding)]
 
     def _play(self, script: Script, timeout_factor: float = 1) -> ClientRun:
         is_brief = script.scenario not in VALID

@@ -13,6 +13,7 @@ from .peer import Sent
 from .steps import Case, Step, parts_of, relabelled
 from .targets import CannotFuzz
 
+DEFAULT_FOLDER = Path(".wireproto")
 MAX_CASES, MAX_STEPS, MAX_BYTES = 2000, 40, 20_000
 MAX_SHAPES = 24  # for one request and one class of reply, whose text may be an echo
 _VARYING = re.compile(rb"""\d+|'.*'|".*"|[^ -~].*""", re.DOTALL)
@@ -59,7 +60,10 @@ class Corpus:
     def save(self, path: Path) -> None:
         cases = dict.fromkeys(msgspec.json.encode(relabelled(case)) for case in self.cases + self.inherited[::-1])
         path.parent.mkdir(parents=True, exist_ok=True)
-        (draft := path.with_suffix(".new")).write_bytes(b"".join(line + b"\n" for line in list(cases)[:MAX_CASES]))
+        if path.parent == DEFAULT_FOLDER:  # it holds the passwords that were supplied
+            (DEFAULT_FOLDER / ".gitignore").write_text("*\n")
+        (draft := path.with_suffix(".new")).touch(mode=0o600)
+        draft.write_bytes(b"".join(line + b"\n" for line in list(cases)[:MAX_CASES]))
         draft.replace(path)
 
     def _is_new(self, feature: Any) -> bool:

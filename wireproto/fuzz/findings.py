@@ -54,6 +54,10 @@ class Finding(msgspec.Struct, kw_only=True):
             other.site == self.site and (other.expected == self.expected or self.has_crash_site) for other in known
         )
 
+    def may_hide(self, found: Iterable["Finding"]) -> bool:
+        """Whether one of `found` is like it, with no crash report to prove it the same fault."""
+        return not self.has_crash_site and any(each.is_among([self]) for each in found)
+
     def save(self, folder: Path) -> Path:
         """Named by its content, so that no run overwrites another's finding."""
         content = msgspec.json.encode([self.protocol, self.text, self.site, self.steps, self.script])
