@@ -10,7 +10,7 @@ from ..schema import nodes as n
 from ..schema.constructs import Nested
 from ..schema.describe import sets_index, stop_condition, uses_context
 from ..schema.reads import Steps, field_steps, own_reads, raw_reads, reads
-from ..schema.shapes import below, roams
+from ..schema.shapes import below, is_greedy_bytes, roams
 from .runtime import enter
 from .scope import Scope, Value, narrow
 from .source import Source
@@ -71,7 +71,7 @@ class Generator:
             case n.Until():
                 return not self.source.is_too_deep and bool(n.min_size(node.inner) or self.building or self.budget)
             case n.Stripped():
-                return bool(node.pad) and is_rest(node.inner)
+                return bool(node.pad) and is_greedy_bytes(node.inner)
             case n.Repeat(count=None, prefix=None) if not (n.min_size(node.inner) or self.building or self.budget):
                 return False
         return not (below(node) and self.source.is_too_deep)
@@ -160,10 +160,6 @@ def fails_below(node: n.Node) -> int:
     if any(isinstance(part, n.Branch) and not (part.default or part.by_truth) for part in n.walk(node)):
         return 0
     return 0 if roams(node) else n.fixed_size(node) or min(1, n.min_size(node))
-
-
-def is_rest(node: n.Node) -> bool:
-    return type(node) is n.Blob and node.length is None
 
 
 def is_one_word(node: n.Bitwise) -> bool:

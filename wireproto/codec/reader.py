@@ -14,12 +14,12 @@ from msgspec.structs import replace
 from ..schema import nodes as n
 from ..schema.describe import describe, stop_condition
 from ..schema.reads import EVERYTHING, Steps, looks_outward
-from ..schema.shapes import amplifies, roams, target_of
+from ..schema.shapes import amplifies, is_greedy_bytes, roams, target_of
 from ..schema.values import BOOKKEEPING, Frozen, record_type
 from .arriving import await_end, await_field, await_varint
 from .budget import CALL, MAX_NESTING, MAX_STEPS, SEARCH_DISCOUNT, STEPS_PER_BYTE
 from .cursor import GROWING, BitCursor, Cursor
-from .generator import Generator, fails_below, is_one_word, is_rest, number_format, pieces, stops_in
+from .generator import Generator, fails_below, is_one_word, number_format, pieces, stops_in
 from .guards import lean
 from .read_arrays import read_array, read_until
 from .read_moves import read_end, read_peek, read_pointer, read_seek, read_transform, read_union
@@ -240,7 +240,7 @@ class Reader(Generator):
 
     def _within(self, stop: str, inner: n.Node, watched: list[Steps], exactly: bool) -> Value:
         cursor = self.cursor
-        if is_rest(inner):
+        if is_greedy_bytes(inner):
             return self._local(self._slice(stop))
         if not isinstance(inner, n.Payload):
             self.source.reject_if(f"{stop} > {cursor.end}")

@@ -36,6 +36,10 @@ def holds_nothing(node: n.Node) -> bool:
     return isinstance(node, n.Nothing) or (isinstance(node, n.Computed) and node.value is None)
 
 
+def is_greedy_bytes(node: n.Node) -> bool:
+    return type(node) is n.Blob and node.length is None
+
+
 def roams(node: n.Node) -> bool:
     """Whether it may move about the stream, so that the last position says nothing of what was read."""
     return any(isinstance(part, n.Opaque) and part.roams for part in all_parts(node))
@@ -117,8 +121,12 @@ def is_ambiguous(node: n.Node) -> bool:
                 return (is_greedy and not (is_last and n.min_size(part.inner))) or check(part.inner, False, followed)
             case n.Prefixed() | n.Terminated():
                 return check(part.inner, True, followed)
-            case n.Sized():  # its padding follows what it holds
-                return check(part.inner, isinstance(part.inner, n.Stripped), followed)
+            case n.String(inner=n.Sized(inner=n.Stripped() as stripped)) if not any(stripped.pad):
+                return check(stripped, True, followed)  # `PaddedString`, whose pad is one character of its encoding
+            case n.Sized():  # it pads with zeros, which are read as content unless they are stripped
+                return check(part.inner, isinstance(part.inner, n.Stripped) and part.inner.pad == b"\0", followed)
+            case n.Stripped() if not is_greedy_bytes(part.inner):
+                return True  # only plain bytes are checked for ending in their own padding
             case n.Transform():
                 is_bounded = part.amount is not None
                 return not (is_last or is_bounded or part.is_stream) or any(
