@@ -79,6 +79,14 @@ def test_a_huge_power(size):
         Codec(c.Struct(n=c.Int32ub, data=c.Bytes(size))).decode(b"\x7f\xff\xff\xff")
 
 
+@pytest.mark.parametrize("value", [-(1 << this.n), c.abs_(2**this.n), 1 + -(2**this.n)])
+def test_a_power_inside_another_expression(value):
+    codec = Codec(c.Struct(n=c.Int16ub, value=c.Computed(value)))
+    assert codec.decode(b"\0\3").value == value({"n": 3})
+    with pytest.raises(DecodeError, match="over 4096"):
+        codec.decode(b"\x20\0")
+
+
 @pytest.mark.parametrize("method, module", [("gzip", gzip), ("bzip2", bz2), ("lzma", lzma)])
 def test_streams_in_a_row(method, module):
     assert Codec(c.Compressed(c.GreedyBytes, method)).decode(module.compress(b"ab") * 3) == b"ababab"

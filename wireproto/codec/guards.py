@@ -100,6 +100,11 @@ def _is_pass(construct: Any) -> bool:
 
 def _bounded(value: Any) -> Any:
     """An expression whose powers and shifts cannot grow huge."""
+    if isinstance(value, UniExpr):
+        return value if (operand := _bounded(value.operand)) is value.operand else UniExpr(value.op, operand)
+    if isinstance(value, FuncPath):
+        function, given = call_of(value)
+        return value if (operand := _bounded(given)) is given else FuncPath(function, operand)
     if not isinstance(value, BinExpr):
         return value
     operator = BOUNDED.get(value.op, value.op) if callable(value.rhs) else value.op
