@@ -50,9 +50,11 @@ class Members(Adapter):  # type: ignore[misc]
             raise MappingError(f"{value!r} is not a {self.members.__name__}") from None
 
     def _encode(self, value: Any, context: Any, path: str) -> Any:
-        by_name = {name.lower(): member for name, member in self.members.__members__.items()}
-        is_name = type(value) is str and not issubclass(self.members, str) and value.lower() in by_name
-        member = by_name[value.lower()] if is_name else self._decode(value, context, path)
+        if type(value) is str and not issubclass(self.members, str):
+            by_name = self.members.__members__
+            by_lower_name = {name.lower(): member for name, member in by_name.items()}
+            value = by_name.get(value, by_lower_name.get(value.lower(), value))
+        member = self._decode(value, context, path)
         return None if member is None else member.value
 
 

@@ -119,10 +119,18 @@ def text_layout(cls: Any, hints: dict[str, Any], text: str | Form | Sequence[str
     listed = [text] if isinstance(text, str | Form) else text
     forms = [Form(form) if isinstance(form, str) else form for form in listed]
     fields = {name: _text_field(name, *_unpack(hints[name])) for name in cls.__struct_fields__}
-    with_default = zip(cls.__struct_fields__[::-1], cls.__struct_defaults__[::-1], strict=False)
-    defaults = {name: value for name, value in with_default if value is not msgspec.NODEFAULT}
     optional = {name for name in fields if NoneType in _members(_unpack(hints[name])[0])}
-    return Layout(Template(forms, fields, defaults, optional, errors), (), *_notes(hints))
+    return Layout(Template(forms, fields, _defaults(cls), optional, errors), (), *_notes(hints))
+
+
+def _defaults(cls: Any) -> dict[str, Any]:
+    """A `default_factory` is called once, since a form stands for one fixed value of each field that it leaves out."""
+    with_default = zip(cls.__struct_fields__[::-1], cls.__struct_defaults__[::-1], strict=False)
+    return {
+        name: value.factory() if type(value).__name__ == "Factory" else value  # msgspec does not export the class
+        for name, value in with_default
+        if value is not msgspec.NODEFAULT
+    }
 
 
 def _unpack(hint: Any) -> tuple[Any, tuple[Any, ...]]:

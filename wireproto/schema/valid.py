@@ -6,8 +6,8 @@ from typing import Any
 
 from .constructs import Nested
 from .describe import describe
-from .nodes import walk
-from .values import Frozen
+from .shapes import all_parts
+from .values import SCALARS, Frozen
 
 
 class Valid:
@@ -38,14 +38,14 @@ class Valid:
 
 def states_values(cls: Any) -> bool:
     """Whether a record's class has a `Valid` anywhere."""
-    records = [getattr(node, "record", None) for node in walk(describe(Nested(cls)))]
+    records = [getattr(node, "record", None) for node in all_parts(describe(Nested(cls)))]
     return any(record.__layout__.valid for record in records if record)
 
 
 def has_valid_fields(value: Any) -> bool:
     """Whether each `Valid` holds, in a record and in all that it nests."""
     if type(value) is tuple:
-        return not (value and isinstance(value[0], Frozen | tuple)) or all(map(has_valid_fields, value))
+        return SCALARS.issuperset(map(type, value)) or all(map(has_valid_fields, value))
     if not isinstance(value, Frozen):
         return True
     rules = layout.valid if (layout := getattr(value, "__layout__", None)) else {}

@@ -8,7 +8,7 @@ import msgspec
 from construct import Container, ListContainer
 
 _RAW_COPY = ("data", "value", "offset1", "offset2", "length")
-_SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
+SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
 BOOKKEEPING = ("_io", "_flagsenum")  # keys that construct adds to what it parses
 
 
@@ -66,9 +66,9 @@ def fields_of(record: Frozen) -> dict[str, Any]:
 def freeze(value: Any) -> Any:
     """Turn construct's containers into records and tuples. What an adapter made stays as it is."""
     if type(value) is ListContainer:
-        return tuple(value if _SCALARS.issuperset(map(type, value)) else map(freeze, value))
+        return tuple(value if SCALARS.issuperset(map(type, value)) else map(freeze, value))
     if type(value) is Container and (shape := _shape_of(tuple(value))):
-        return shape[0](*[item if type(item := value[name]) in _SCALARS else freeze(item) for name in shape[1]])
+        return shape[0](*[item if type(item := value[name]) in SCALARS else freeze(item) for name in shape[1]])
     return value
 
 
@@ -82,9 +82,9 @@ def thaw(value: Any) -> Any:
     """Turn records back into the containers that construct builds from. A dict or a list stays one."""
     kind = type(value)
     if kind is tuple or kind is list:
-        return value if _SCALARS.issuperset(map(type, value)) else kind(map(thaw, value))
+        return value if SCALARS.issuperset(map(type, value)) else kind(map(thaw, value))
     if kind is dict or kind is Container:
-        is_flat = _SCALARS.issuperset(map(type, dict.values(value)))
+        is_flat = SCALARS.issuperset(map(type, dict.values(value)))
         return value if is_flat else kind({key: thaw(item) for key, item in dict.items(value)})
     if isinstance(value, Anonymous):
         return thaw(Container(fields_of(value)))
