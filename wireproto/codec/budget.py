@@ -5,7 +5,9 @@ import zlib
 from math import inf
 from typing import Any, Self
 
-from construct import Compressed, CompressedLZ4, ExplicitError
+from construct import ExplicitError
+
+from ..schema.describe import compression_of
 
 MAX_NESTING = 64  # levels of a recursive schema
 MAX_BYTES, BYTES_PER_BYTE = 64 << 20, 4  # expanded, or read again
@@ -87,9 +89,7 @@ BOUNDED = {operator.pow: power, operator.lshift: shifted}
 def expand(tunnel: Any, data: bytes, context: Any, budget: Budget) -> bytes:
     """What a `Tunnel` makes of `data`. Construct's own are stopped at the budget; any other is charged afterwards."""
     room = int(min(budget.bytes_left, 1 << 60)) + 1
-    method = type(tunnel)._decode
-    name = "lz4" if method is CompressedLZ4._decode else tunnel.encoding if method is Compressed._decode else ""
-    name = {"zlib_codec": "zlib", "zip": "zlib", "bz2": "bzip2", "bz2_codec": "bzip2"}.get(name, name)
+    name = compression_of(tunnel)
     expanded = _decompressed(name, data, budget, room) if len(data) * RATIOS.get(name, 0) >= room else None
     expanded = tunnel._decode(data, context, budget) if expanded is None else expanded
     budget.spend(CALL, len(expanded))

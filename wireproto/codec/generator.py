@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from construct import Restreamed, bits2bytes
+from construct import bits2bytes
 
 from ..schema import nodes as n
-from ..schema.constructs import Nested
-from ..schema.describe import sets_index, stop_condition, uses_context
+from ..schema.describe import is_restreamed, named_subcons, sets_index, stop_condition, uses_context
 from ..schema.reads import Steps, field_steps, own_reads, raw_reads, reads
 from ..schema.shapes import below, is_greedy_bytes, roams
 from .runtime import enter
@@ -111,8 +110,8 @@ class Generator:
     @contextmanager
     def inner_scope(self, node: n.Node, given: str = "None") -> Iterator[Scope]:
         outer, self.scope = self.scope, self.scope.child()
-        struct = getattr(node.construct, "subcon", None) if getattr(node, "record", None) else node.construct
-        self.scope.given, self.scope.subcons = given, vars(struct).get("_subcons") if struct else None
+        self.scope.given = given
+        self.scope.subcons = named_subcons(node)
         if () in reads([node], self.building) and not self.in_bits:
             self.scope.keep()
         yield self.scope
@@ -216,10 +215,7 @@ def _has_plain_bits(node: n.Bitwise) -> bool:
         kinds = (*_BIT_WRAPPERS, *_BIT_LEAVES, n.Repeat, n.Until, n.Branch, n.Padded, n.Aligned, n.Checksum)
         return isinstance(part, kinds) and all(map(is_plain, n.children(part)))
 
-    is_streamed = isinstance(
-        getattr(node.construct, "subcon", None) if isinstance(node.construct, Nested) else node.construct, Restreamed
-    )
-    return (is_streamed or bool(n.fixed_size(node))) and is_plain(node.inner)
+    return (is_restreamed(node) or bool(n.fixed_size(node))) and is_plain(node.inner)
 
 
 def _has_fixed_bits(node: n.Node) -> bool:

@@ -4,19 +4,17 @@ import copy
 import io
 from collections.abc import Iterator
 from functools import lru_cache, partial
-from itertools import chain
 from math import inf
 from operator import is_
 from typing import Any
 
 import construct as c
 from construct.core import BytesIOWithOffsets as Window
-from construct.expr import BinExpr, FuncPath, UniExpr
 
 from ..schema import nodes as n
 from ..schema.constructs import MAX_VARINT_BYTES, Absent, BoundedVarInt, Line, Tagged
 from ..schema.describe import EQUIVALENTS, describe, is_prefixed_array, map_parts, uses_context
-from ..schema.reads import call_of
+from ..schema.expressions import function_of, operands_of, rebuilt
 from ..schema.shapes import holds_nothing, roams
 from ..schema.values import Frozen, fields_of
 from .budget import BOUNDED, MAX_NESTING, SEARCH_DISCOUNT, Budget, Refused, budget_for, expand
@@ -98,29 +96,25 @@ def _is_pass(construct: Any) -> bool:
     return holds_nothing(describe(construct))
 
 
-def _bounded(value: Any) -> Any:
-    """An expression whose powers and shifts cannot grow huge."""
-    if isinstance(value, UniExpr):
-        return value if (operand := _bounded(value.operand)) is value.operand else UniExpr(value.op, operand)
-    if isinstance(value, FuncPath):
-        function, given = call_of(value)
-        return value if (operand := _bounded(given)) is given else FuncPath(function, operand)
-    if not isinstance(value, BinExpr):
-        return value
-    operator = BOUNDED.get(value.op, value.op) if callable(value.rhs) else value.op
-    parts = operator, _bounded(value.lhs), _bounded(value.rhs)
-    return value if all(map(is_, parts, (value.op, value.lhs, value.rhs))) else BinExpr(*parts)
+def _bounded(expression: Any) -> Any:
+    """`expression`, with a limit on each exponent or shift that is not a constant. The same object if it has none."""
+    if not (operands := operands_of(expression)):
+        return expression
+    function = function_of(expression)
+    safe_function = BOUNDED.get(function, function) if callable(operands[-1]) else function
+    safe_operands = [_bounded(operand) for operand in operands]
+    if safe_function is function and all(map(is_, safe_operands, operands)):
+        return expression
+    return rebuilt(expression, safe_function, safe_operands)
 
 
 def _lengths_in(expression: Any) -> Iterator[Any]:
-    """What `len_` is taken of."""
-    if isinstance(expression, FuncPath):
-        function, operand = call_of(expression)
-        yield from [operand] if function is len else _lengths_in(operand)
-    elif isinstance(expression, BinExpr):
-        yield from chain(_lengths_in(expression.lhs), _lengths_in(expression.rhs))
-    elif isinstance(expression, UniExpr):
-        yield from _lengths_in(expression.operand)
+    """The operand of each `len_` in `expression`."""
+    for operand in operands_of(expression):
+        if function_of(expression) is len:
+            yield operand
+        else:
+            yield from _lengths_in(operand)
 
 
 def whole(original: Any, twin: Any) -> Any:

@@ -1,10 +1,9 @@
 """Generate the code that decodes an array, at C speed where its items allow."""
 
 from construct import swapbytes
-from construct.expr import ExprMixin, Path2
 
 from ..schema import nodes as n
-from ..schema.reads import EVERYTHING, expression_reads, function_reads
+from ..schema.reads import EVERYTHING, expression_reads, reads_earlier_items
 from ..schema.shapes import roams
 from .budget import NUMBERS_PER_STEP, ROWS_PER_STEP
 from .cursor import BitCursor, Run
@@ -61,8 +60,7 @@ def read_array(reader: ReadsNodes, node: n.Repeat, watched: bool) -> Value:
 
 def read_until(reader: ReadsNodes, node: n.Until, watched: bool) -> Value:
     source, cursor, predicate = reader.source, reader.cursor, node.predicate
-    is_expression = isinstance(predicate, ExprMixin) and not isinstance(predicate, Path2)
-    watched |= callable(predicate) and not is_expression and bool(function_reads(predicate, 1))
+    watched |= reads_earlier_items(predicate)
     cursor.settle()
     items = source.assign("ListContainer()" if watched else "[]", "items")
     index = source.assign("-1", "index") if reader.uses_index(node) else "None"

@@ -1,11 +1,12 @@
 """Whether what was decoded is what was encoded, for the schemas in which it may not be."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from ..schema import nodes as n
-from ..schema.shapes import below, target_of
+from ..schema.describe import encode_method, is_optional, target_of
+from ..schema.shapes import below
 from ..schema.values import Frozen, fields_of, thaw
 
 Difference = Callable[[Any, Any], str | None]
@@ -44,11 +45,10 @@ def difference_for(node: n.Node) -> Difference:
         case n.Boolean():
             return lambda given, read: None if read is bool(given) else ""
         case n.Labelled() | n.FlagSet():
-            return lambda given, read: _in_code(node.construct, given, read)
+            return partial(_in_code, encode_method(node))
         case n.Adapted() | n.Opaque(inner=None):
-            return lambda given, read: (
-                "" if read is None and given is not None and not node.construct.flagbuildnone else None
-            )
+            needs_value = not is_optional(node.construct)
+            return lambda given, read: "" if needs_value and read is None and given is not None else None
         case n.Wrapper(inner=child) | n.Opaque(inner=n.Node() as child) if not isinstance(node, n.String):
             return difference_for(child)
     return _in_value
@@ -70,9 +70,9 @@ def _in_value(given: Any, read: Any) -> str | None:
     )
 
 
-def _in_code(adapter: Any, given: Any, read: Any) -> str | None:
+def _in_code(encode: Any, given: Any, read: Any) -> str | None:
     try:
-        return None if adapter._encode(thaw(given), None, "") == adapter._encode(thaw(read), None, "") else ""
+        return None if encode(thaw(given), None, "") == encode(thaw(read), None, "") else ""
     except Exception:  # it is another option's value
         return ""
 

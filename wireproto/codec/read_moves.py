@@ -3,6 +3,7 @@
 from construct import ProcessRotateLeft, ProcessXor, Tunnel, swapbitsinbytes, swapbytes
 
 from ..schema import nodes as n
+from ..schema.describe import decode_method
 from ..schema.reads import EVERYTHING, Steps, function_reads
 from .budget import CALL
 from .cursor import Cursor
@@ -110,12 +111,13 @@ def read_transform(reader: ReadsNodes, node: n.Transform, watched: list[Steps]) 
 def _decoding(reader: ReadsNodes, node: n.Transform, chunk: str) -> str:
     construct, bind = node.construct, reader.source.bind
     if isinstance(construct, Tunnel):
-        context = reader.scope.context(function_reads(construct._decode, 1))
+        context = reader.scope.context(function_reads(decode_method(node), 1))
         return f"expand({bind(construct, 'tunnel')}, {chunk}, {context}, {reader.budget})"
     if isinstance(construct, ProcessXor):
-        return f"xor({chunk}, {reader.evaluate(construct.padfunc)})"
+        return f"xor({chunk}, {reader.evaluate(node.arguments[0])})"
     if isinstance(construct, ProcessRotateLeft):
-        return f"rotate({chunk}, {reader.evaluate(construct.amount)}, {reader.evaluate(construct.group)})"
+        amount, group = map(reader.evaluate, node.arguments)
+        return f"rotate({chunk}, {amount}, {group})"
     known = {swapbytes: f"{chunk}[::-1]", swapbitsinbytes: f"{chunk}.translate(REVERSED)"}
     return known.get(node.decode) or f"as_stream({bind(node.decode, 'function')}({chunk}))"
 

@@ -12,9 +12,9 @@ from construct.core import EnumInteger
 from msgspec.structs import replace
 
 from ..schema import nodes as n
-from ..schema.describe import describe, stop_condition
+from ..schema.describe import decode_method, stop_condition, target_of
 from ..schema.reads import EVERYTHING, Steps, looks_outward
-from ..schema.shapes import amplifies, is_greedy_bytes, roams, target_of
+from ..schema.shapes import amplifies, is_greedy_bytes, roams
 from ..schema.values import BOOKKEEPING, Frozen, record_type
 from .arriving import await_end, await_field, await_varint
 from .budget import CALL, MAX_NESTING, MAX_STEPS, SEARCH_DISCOUNT, STEPS_PER_BYTE
@@ -380,7 +380,7 @@ class Reader(Generator):
         bind, code = self.source.bind, self.source.simple(self.read(node.inner, EVERYTHING).seen)
         labels = bind(node.by_code, "labels")
         if node.members:
-            other = f"{bind(node.construct._decode, 'hook')}({code}, None, '')"
+            other = f"{bind(decode_method(node), 'hook')}({code}, None, '')"
         elif node.open:
             other = f"{bind(EnumInteger, 'unlabelled')}({code})"
         else:
@@ -390,7 +390,7 @@ class Reader(Generator):
     def _flagset(self, node: n.FlagSet, watched: list[Steps]) -> Value:
         bind, code = self.source.bind, self.source.simple(self.read(node.inner, []).code)
         flags = self.record({name: Value(f"({code} & {bind(m)} == {bind(m)})") for name, m in node.masks.items()})
-        return Value(flags.code, f"{bind(node.construct._decode, 'hook')}({code}, None, '')", flags.members)
+        return Value(flags.code, f"{bind(decode_method(node), 'hook')}({code}, None, '')", flags.members)
 
     # Fields that hold others
 
@@ -493,7 +493,7 @@ class Reader(Generator):
     def _outermost_variant(self, node: n.Variant) -> Value:
         """Most values nest no further, so this one is read in place, which saves a call for each."""
         outer, self.scope, self.nesting = self.scope, Scope(self.source, building=False), "1"
-        value = self.read(describe(node.construct.body), [])
+        value = self.read(target_of(node), [])
         self.scope, self.nesting = outer, "0"
         return value
 

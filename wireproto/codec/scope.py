@@ -4,10 +4,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from construct.expr import BinExpr, ExprMixin, FuncPath, Path, Path2, UniExpr, opnames
+from construct.expr import BinExpr, ExprMixin, FuncPath, Path, UniExpr, opnames
 
 from ..schema import nodes as n
-from ..schema.reads import Steps, call_of, function_reads, hook_reads, steps_of
+from ..schema.expressions import Steps, function_of, is_item_expression, operands_of, steps_of
+from ..schema.reads import function_reads, hook_reads
 from ..schema.values import record_type
 from .budget import BOUNDED
 from .source import Source
@@ -121,15 +122,16 @@ class Scope:
         if isinstance(expression, Path):
             found, rest = _follow(root or self, steps_of(expression))
             return found.seen + "".join(f"[{bind(step, 'key')}]" for step in rest)
-        if isinstance(expression, BinExpr) and expression.op is not operator.contains:
-            left, right = self.evaluate(expression.lhs, root), self.evaluate(expression.rhs, root)
-            if expression.op in BOUNDED and callable(expression.rhs):
-                return f"{bind(BOUNDED[expression.op], 'function')}({left}, {right})"
-            return f"({left} {opnames[expression.op]} {right})"
+        if isinstance(expression, BinExpr) and (function := function_of(expression)) is not operator.contains:
+            operands = operands_of(expression)
+            left, right = (self.evaluate(operand, root) for operand in operands)
+            if function in BOUNDED and callable(operands[1]):
+                return f"{bind(BOUNDED[function], 'function')}({left}, {right})"
+            return f"({left} {opnames[function]} {right})"
         if isinstance(expression, UniExpr):
-            return f"({opnames[expression.op]} {self.evaluate(expression.operand, root)})"
+            return f"({opnames[function_of(expression)]} {self.evaluate(operands_of(expression)[0], root)})"
         if isinstance(expression, FuncPath):
-            function, operand = call_of(expression)
+            function, operand = function_of(expression), operands_of(expression)[0]
             if function is len and isinstance(operand, Path):
                 found, rest = _follow(root or self, steps_of(operand))
                 if not rest and isinstance(found, Value) and found.length:
@@ -160,7 +162,7 @@ class Scope:
         """Code that runs a `RepeatUntil`'s predicate."""
         if not callable(predicate):
             return self.source.bind(predicate)
-        if isinstance(predicate, ExprMixin) and not isinstance(predicate, Path2):
+        if is_item_expression(predicate):
             return self.evaluate(predicate, item)
         context = "None" if isinstance(predicate, ExprMixin) else self.context(function_reads(predicate, 2))
         paths = function_reads(predicate, 0)

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-from construct.expr import ExprMixin, Path2
-
 from ..schema import nodes as n
-from ..schema.reads import EVERYTHING, function_reads
+from ..schema.expressions import is_item_expression
+from ..schema.reads import EVERYTHING, reads_earlier_items
 from ..schema.values import record_type
 from .generator import number_format
 from .roles import WritesNodes
@@ -38,13 +37,12 @@ def write_array(writer: WritesNodes, node: n.Repeat, value: Value, watched: bool
 
 def write_until(writer: WritesNodes, node: n.Until, value: Value, watched: bool) -> Value:
     source, predicate = writer.source, node.predicate
-    is_expression = isinstance(predicate, ExprMixin) and not isinstance(predicate, Path2)
-    watched |= callable(predicate) and not is_expression and bool(function_reads(predicate, 1))
+    watched |= reads_earlier_items(predicate)
     items, ends = source.simple(value.code), source.assign("0", "count")
     count, is_last = source.assign(f"len({items})", "count"), source.assign("False", "found")
 
     def judge(item: str, built: str) -> None:
-        given = Value(item) if is_expression else writer.for_user(node.inner, Value(item))
+        given = Value(item) if is_item_expression(predicate) else writer.for_user(node.inner, Value(item))
         with source.block(f"if {is_last} := {writer.scope.is_last(predicate, given, built)}:"):
             source.add(f"{ends} += 1")
 

@@ -3,6 +3,7 @@
 from construct import ProcessRotateLeft, ProcessXor, Tunnel, swapbitsinbytes, swapbytes
 
 from ..schema import nodes as n
+from ..schema.describe import encode_method
 from ..schema.reads import EVERYTHING, Steps, function_reads
 from .roles import WritesNodes
 from .scope import Value, dict_of
@@ -56,12 +57,13 @@ def write_transform(writer: WritesNodes, node: n.Transform, value: Value, watche
         result = writer.write_all(inner, value, watched)
     writer.spells_bits, chunk = was_spelling, f"({plain.joined()})"
     if isinstance(construct, Tunnel):
-        context = writer.scope.context(function_reads(construct._encode, 1))
-        code = f"as_bytes({source.bind(construct._encode, 'hook')}({chunk}, {context}, ''))"
+        context = writer.scope.context(function_reads(encode_method(node), 1))
+        code = f"as_bytes({source.bind(encode_method(node), 'hook')}({chunk}, {context}, ''))"
     elif isinstance(construct, ProcessXor):
-        code = f"xor({chunk}, {writer.evaluate(construct.padfunc)})"
+        code = f"xor({chunk}, {writer.evaluate(node.arguments[0])})"
     elif isinstance(construct, ProcessRotateLeft):
-        code = f"rotate({chunk}, -{writer.evaluate(construct.amount)}, {writer.evaluate(construct.group)})"
+        amount, group = map(writer.evaluate, node.arguments)
+        code = f"rotate({chunk}, -{amount}, {group})"
     elif was_spelling:
         code = f"spell_bytes({chunk})"
     else:

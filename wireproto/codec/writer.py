@@ -10,14 +10,13 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, cast
 
-from construct import NullTerminated
 from msgspec.structs import replace
 
 from ..schema import nodes as n
 from ..schema.constructs import Absent
-from ..schema.describe import may_hold_containers
+from ..schema.describe import as_written, codes_by_label, encode_method, may_hold_containers, target_of
 from ..schema.reads import EVERYTHING, Steps, looks_outward, reads
-from ..schema.shapes import all_parts, holds_nothing, target_of
+from ..schema.shapes import all_parts, holds_nothing
 from ..schema.values import record_type
 from .budget import MAX_NESTING
 from .generator import Generator, has_own_parameters, is_one_word, number_format, pieces
@@ -43,7 +42,7 @@ class Writer(Generator):
         self._bit_fields: list[tuple[str, int]] = []
 
     def write(self, node: n.Node, value: Value, watched: list[Steps]) -> Value:
-        node = _as_written(node)
+        node = as_written(node)
         return self.method_for(node)(node, value, watched)
 
     def write_all(self, node: n.Node, value: Value, watched: list[Steps]) -> Value:
@@ -221,7 +220,7 @@ class Writer(Generator):
         if codecs.lookup(node.encoding).name == "utf-8":
             code = f"({value.code}).encode()" if value.code.isdigit() else f"{value.code}.encode()"
         else:
-            code = f"{self.source.bind(node.construct._encode, 'hook')}({value.code}, None, '')"
+            code = f"{self.source.bind(encode_method(node), 'hook')}({value.code}, None, '')"
         self.write(node.inner, self._made_bytes(code), [])
         return value
 
@@ -402,11 +401,10 @@ class Writer(Generator):
         return value
 
     def _labelled(self, node: n.Labelled, value: Value, watched: list[Steps]) -> Value:
-        codes = node.construct.encmapping if node.members is None else {m: code for code, m in node.by_code.items()}
-        table, label = self.source.bind(codes, "codes"), self.source.simple(value.code)
+        table, label = self.source.bind(codes_by_label(node), "codes"), self.source.simple(value.code)
         if watched and node.members is None:  # a later field would see the code now, and its label when it is read
             self.source.defer_if(f"{label} not in {table} and {label} in {self.source.bind(node.by_code, 'labels')}")
-        other = f"{self.source.bind(node.construct._encode, 'hook')}({label}, None, '')"
+        other = f"{self.source.bind(encode_method(node), 'hook')}({label}, None, '')"
         self.source.add(f"try: {(code := self.source.name())} = {table}[{label}]")
         self.source.add(f"except KeyError: {code} = {other}")
         self.write(node.inner, Value(code), [])
@@ -420,7 +418,7 @@ class Writer(Generator):
             if not name.startswith("_")
         ]
         is_ours = f"type({flags}) is {source.bind(record_type(tuple(node.masks)), 'record')}"
-        other = f"{source.bind(node.construct._encode, 'hook')}(thaw({flags}), None, '')"
+        other = f"{source.bind(encode_method(node), 'hook')}(thaw({flags}), None, '')"
         self.write(node.inner, self._local(f"{' | '.join(terms) or 0} if {is_ours} else {other}"), [])
         return value
 
@@ -502,13 +500,6 @@ class Writer(Generator):
             self.source.add(f"{chunk} = {present.joined()}")
         self.output.add(chunk)
         return value
-
-
-def _as_written(node: n.Node) -> n.Node:
-    """`NullTerminated`'s options matter only in reading."""
-    if type(node) is n.Opaque and type(field := node.construct) is NullTerminated and node.inner:
-        return n.Terminated(field, node.inner, field.term) if field.term and not field.include else node
-    return node
 
 
 def _seeks(node: n.Node) -> bool:

@@ -1,8 +1,16 @@
-"""Read a construct into nodes. This is the only place that knows what construct's classes hold."""
+"""Read a construct into nodes, and answer questions about it.
+
+In `schema` and `codec`, only this file and `expressions.py` read the attributes of construct's objects. Exceptions:
+
+- `constructs.py` and `template.py` define constructs, so they use what construct offers its subclasses.
+- `codec/guards.py` copies a schema and subclasses construct's classes, so it reads and replaces their attributes.
+- `codec/interpreter.py`, `runtime.py`, `arriving.py` and `budget.py` run a construct by calling `_parsereport`,
+  `_build` or `_decode`, since the public `parse` and `build` take neither a context nor a budget.
+"""
 
 import enum
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -34,6 +42,7 @@ EQUIVALENTS: dict[type, Callable[[Any], Any]] = {  # lazy fields are read at onc
     c.LazyArray: lambda f: c.Array(f.count, f.subcon),
 }
 _ON_BYTES = {"decodefunc", "encodefunc", "decoder", "encoder", "sizecomputer"}  # functions that see no context
+_COMPRESSION_ALIASES = {"zlib_codec": "zlib", "zip": "zlib", "bz2": "bzip2", "bz2_codec": "bzip2"}
 _PARTS = ("subcon", "lengthfield", "checksumfield", "thensubcon", "elsesubcon", "default")
 
 
@@ -111,6 +120,95 @@ def uses_context(construct: Any) -> bool:
     functions = {name for name, value in vars(construct).items() if callable(value) and not name.startswith("_emit")}
     is_known = type(construct).__module__ == c.core.__name__ and construct is not c.Index
     return not is_known or bool(functions - _ON_BYTES) or any(map(uses_context, _parts(construct)))
+
+
+def is_optional(construct: Any) -> bool:
+    """Whether it can be built with no value."""
+    return bool(construct.flagbuildnone)
+
+
+def wrapped_by(construct: Any) -> Any:
+    return construct.subcon
+
+
+def with_leading_fields(fields: Mapping[str, Any], struct: Any) -> Any:
+    """A `Struct` of `fields`, followed by those of `struct`."""
+    return c.Struct(*(name / field for name, field in fields.items()), *struct.subcons)
+
+
+def with_strict_if(construct: Any) -> Any:
+    """An `If` that refuses a value when its condition is false, where construct drops it. Others stay as they are."""
+    if type(construct) is c.IfThenElse and construct.elsesubcon is c.Pass:
+        return c.IfThenElse(construct.condfunc, construct.thensubcon, Absent())
+    return construct
+
+
+def leaf_method(construct: Any, building: bool) -> Any:
+    """Its `_build` or `_parse`, if nothing else of its own is given the context; or None."""
+    is_leaf = (
+        not _parts(construct) and construct.parsed is None and type(construct)._parsereport is c.Construct._parsereport
+    )
+    if not is_leaf:
+        return None
+    return construct._build if building else construct._parse
+
+
+def compression_of(tunnel: Any) -> str:
+    """The format that one of construct's own tunnels decompresses, such as "zlib"; or "" for any other."""
+    method = type(tunnel)._decode
+    if method is c.Compressed._decode:
+        return str(_COMPRESSION_ALIASES.get(tunnel.encoding, tunnel.encoding))
+    return "lz4" if method is c.CompressedLZ4._decode else ""
+
+
+def decode_method(node: n.Node) -> Any:
+    """The function of (value, context, path) with which the node's adapter or tunnel decodes."""
+    return node.construct._decode
+
+
+def encode_method(node: n.Node) -> Any:
+    """The function of (value, context, path) with which the node's adapter or tunnel encodes."""
+    return node.construct._encode
+
+
+def codes_by_label(node: n.Labelled) -> Any:
+    """The reverse of `node.by_code`."""
+    return node.construct.encmapping if node.members is None else {m: code for code, m in node.by_code.items()}
+
+
+def named_subcons(node: n.Node) -> Any:
+    """What `this._subcons` gives inside the node, or None."""
+    struct = getattr(node.construct, "subcon", None) if getattr(node, "record", None) else node.construct
+    return vars(struct).get("_subcons") if struct else None
+
+
+def is_restreamed(node: n.Bitwise) -> bool:
+    """Whether construct reads its bits as they are needed, which it does when it cannot tell their number."""
+    construct = node.construct.subcon if isinstance(node.construct, Nested) else node.construct
+    return isinstance(construct, c.Restreamed)
+
+
+def as_written(node: n.Node) -> n.Node:
+    """`node`, for encoding. A `NullTerminated` whose options matter only in reading is then a plain one."""
+    if type(node) is n.Opaque and type(field := node.construct) is c.NullTerminated and node.inner:
+        return n.Terminated(field, node.inner, field.term) if field.term and not field.include else node
+    return node
+
+
+def target_of(node: n.Recursion | n.Variant) -> n.Node:
+    """The nodes of what a `LazyBound` or a `Tagged` leads to."""
+    return describe(node.construct.subconfunc())
+
+
+def recursion_key(node: n.Recursion | n.Variant) -> Any:
+    """What a walk remembers a recursion by, so as to follow it once.
+
+    That is its target; or its function's code, if the function makes a new schema at each call.
+    """
+    function = node.construct.subconfunc
+    if isinstance(node, n.Variant) or function() is function():
+        return function()
+    return getattr(function, "__code__", function)
 
 
 def _holds(construct: Any, kinds: tuple[type, ...]) -> bool:
@@ -202,6 +300,14 @@ def _transformed(field: Any) -> n.Node | None:
 
 def _tunnel(field: Any) -> n.Node:
     return _opaque(n.Transform, field, describe(field.subcon), may_expand=isinstance(field, c.Tunnel))
+
+
+def _xor(field: Any) -> n.Node:
+    return _opaque(n.Transform, field, describe(field.subcon), arguments=(field.padfunc,))
+
+
+def _rotation(field: Any) -> n.Node:
+    return _opaque(n.Transform, field, describe(field.subcon), arguments=(field.amount, field.group))
 
 
 def _pointer(field: Any) -> n.Node | None:
@@ -304,8 +410,8 @@ _READERS: dict[type, Callable[[Any], n.Node | None]] = {
     c.Aligned: _wrapper(n.Aligned, "modulus", "pattern"),
     c.Transformed: _transformed,
     c.Restreamed: _transformed,
-    c.ProcessXor: _tunnel,
-    c.ProcessRotateLeft: _tunnel,
+    c.ProcessXor: _xor,
+    c.ProcessRotateLeft: _rotation,
     c.Pointer: _pointer,
     c.Seek: _seek,
     c.Peek: lambda f: _opaque(n.Peek, f, describe(f.subcon)),

@@ -10,8 +10,8 @@ import msgspec
 
 from ..errors import DeclarationError
 from . import nodes as n
-from .constructs import Absent, Members, Nested
-from .describe import describe
+from .constructs import Members, Nested
+from .describe import describe, is_optional, with_leading_fields, with_strict_if, wrapped_by
 from .reads import reads
 from .template import Form, Template
 from .text import Choice, Number, Real, Text, TextField
@@ -51,7 +51,7 @@ def binary_layout(cls: Any, hints: dict[str, Any], bits: bool) -> Layout:
             header[name] = _header_field(cls, name, hint, derived)
         elif _is_class_variable(hint):
             if isinstance(hidden := getattr(cls, name, None), c.Construct):
-                if not hidden.flagbuildnone:
+                if not is_optional(hidden):
                     raise DeclarationError(f"{name!r} is a ClassVar, so its construct must need no value")
                 body[name] = hidden
         else:
@@ -111,7 +111,7 @@ def body_layout(cls: Any, hints: dict[str, Any], body: Any) -> Layout:
     if header:
         if group is not node:
             raise DeclarationError("header fields need a Struct as `body`; nest the BitStruct in one")
-        body = c.Struct(*(name / field for name, field in header.items()), *body.subcons)
+        body = with_leading_fields(header, body)
     return Layout(body, tuple(header), *_notes(hints), derived)
 
 
@@ -169,9 +169,7 @@ def _notes(hints: dict[str, Any]) -> tuple[dict[str, str], dict[str, type[enum.E
 def _binary_field(name: str, python_type: Any, extras: tuple[Any, ...]) -> Any:
     for extra in extras:
         if isinstance(extra, c.Construct):
-            is_if = type(extra) is c.IfThenElse and extra.elsesubcon is c.Pass
-            field = c.IfThenElse(extra.condfunc, extra.thensubcon, Absent()) if is_if else extra
-            return _with_members(python_type, field)
+            return _with_members(python_type, with_strict_if(extra))
     if _is_subclass(python_type, Frozen):
         return Nested(python_type)
     raise DeclarationError(f"{name!r} needs a construct, as in `{name}: Annotated[{_name(python_type)}, ...]`")
@@ -182,7 +180,7 @@ def _with_members(python_type: Any, field: Any) -> Any:
     if not _is_subclass(members, enum.Enum):
         return field
     if type(field) in (c.Enum, c.FlagsEnum):
-        return Members(field.subcon, members)
+        return Members(wrapped_by(field), members)
     converts = any(isinstance(node, n.Labelled | n.Adapted) for node in n.walk(describe(field)))
     return field if converts else Members(field, members)
 

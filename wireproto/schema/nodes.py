@@ -151,6 +151,9 @@ class Transform(Opaque):
     is_stream: bool = False
     """Whether it takes just the bytes that `inner` does."""
     may_expand: bool = False
+    """Whether it is a `Tunnel`, such as `Compressed`, whose output may be far larger than its input."""
+    arguments: tuple[Expression, ...] = ()
+    """The pad of a `ProcessXor`, or the amount and the group of a `ProcessRotateLeft`."""
 
 
 class Number(Opaque):

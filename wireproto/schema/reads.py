@@ -5,42 +5,37 @@ Knowing that lets generated code keep fields in plain locals, and build a contex
 
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, MethodType
-from typing import Any, TypeAlias
+from typing import Any
 
-from construct import Construct, Container, Tunnel
-from construct.expr import BinExpr, ExprMixin, FuncPath, Path, UniExpr
+from construct import Container
+from construct.expr import ExprMixin, Path
 
 from . import nodes as n
-from .describe import map_parts, stop_condition, uses_context
-from .shapes import below, identity, target_of
-
-Steps: TypeAlias = tuple[Any, ...]
-"""The keys that lead from a context to a value. No steps means the whole context."""
+from .describe import decode_method, encode_method, leaf_method, recursion_key, stop_condition, target_of, uses_context
+from .expressions import Steps as Steps
+from .expressions import is_item_expression, operands_of
+from .expressions import steps_of as steps_of
+from .shapes import below
 
 EVERYTHING: list[Steps] = [()]
 _UPWARD = ("_", "_root", "_params")
 
 
-def steps_of(path: Any) -> Steps:
-    parent = vars(path)["_Path__parent"]
-    return () if parent is None else (*steps_of(parent), path.__getfield__())
-
-
-def call_of(path: Any) -> tuple[Any, Any]:
-    """The function and the operand of `len_(...)` and its like."""
-    return vars(path)["_FuncPath__func"], vars(path)["_FuncPath__operand"]
-
-
 def expression_reads(expression: n.Expression) -> list[Steps]:
     if isinstance(expression, Path):
         return [steps_of(expression)]
-    if isinstance(expression, BinExpr):
-        return expression_reads(expression.lhs) + expression_reads(expression.rhs)
-    if isinstance(expression, UniExpr):
-        return expression_reads(expression.operand)
-    if isinstance(expression, FuncPath):
-        return expression_reads(call_of(expression)[1])
+    if operands := operands_of(expression):
+        return _all_reads(operands)
     return function_reads(expression, 0) if callable(expression) else []
+
+
+def _all_reads(expressions: Iterable[n.Expression]) -> list[Steps]:
+    return [steps for expression in expressions for steps in expression_reads(expression)]
+
+
+def reads_earlier_items(predicate: Any) -> bool:
+    """Whether a `RepeatUntil`'s predicate may look at the list of items so far."""
+    return callable(predicate) and not is_item_expression(predicate) and bool(function_reads(predicate, 1))
 
 
 def hook_reads(hook: n.Hook) -> list[Steps]:
@@ -100,13 +95,18 @@ def own_reads(node: n.Node, building: bool) -> list[Steps]:
         case n.Recursion():
             return EVERYTHING if looks_outward(node) else []
         case n.Until():
-            return (
-                []
-                if isinstance(node.predicate, ExprMixin) or not callable(node.predicate)
-                else function_reads(node.predicate, 2)
-            )
-        case n.Transform() | n.Pointer() | n.Seek() | n.Peek() | n.Union() | n.Number() | n.End():
-            return [steps for found in _settings_read(node, building) for steps in found]
+            takes_context = callable(node.predicate) and not isinstance(node.predicate, ExprMixin)
+            return function_reads(node.predicate, 2) if takes_context else []
+        case n.Transform(may_expand=True):
+            return function_reads(encode_method(node) if building else decode_method(node), 1)
+        case n.Transform():
+            return _all_reads(node.arguments)
+        case n.Number():
+            return _all_reads([node.length, node.swapped])
+        case n.Pointer(offset=expression) | n.Seek(offset=expression) | n.Union(choice=expression):
+            return expression_reads(expression)
+        case n.Peek() | n.End():
+            return []
         case n.Opaque() if (condition := stop_condition(node)) is not None:
             return expression_reads(condition)
         case n.Opaque():
@@ -134,25 +134,12 @@ def own_reads(node: n.Node, building: bool) -> list[Steps]:
     return []
 
 
-def _settings_read(node: n.Opaque, building: bool) -> Iterator[list[Steps]]:
-    construct = node.construct
-    for name in ("offset", "at", "parsefrom", "padfunc", "amount", "group", "length", "swapped"):
-        yield expression_reads(vars(construct).get(name))
-    if isinstance(construct, Tunnel):
-        yield function_reads(construct._encode if building else construct._decode, 1)
-
-
 def _interpreted_reads(construct: Any, building: bool) -> list[Steps]:
     """A user's own construct, with no others inside it, often never looks at its context."""
     if not uses_context(construct):
         return []
-    is_leaf = (
-        not map_parts(construct, id)
-        and construct.parsed is None
-        and type(construct)._parsereport is Construct._parsereport
-    )
-    method, position = (construct._build, 2) if building else (construct._parse, 1)
-    return [] if is_leaf and not function_reads(method, position) else EVERYTHING
+    method = leaf_method(construct, building)
+    return EVERYTHING if method is None or function_reads(method, 2 if building else 1) else []
 
 
 def looks_outward(node: n.Recursion, followed: frozenset[Any] = frozenset()) -> bool:
@@ -160,7 +147,7 @@ def looks_outward(node: n.Recursion, followed: frozenset[Any] = frozenset()) -> 
 
     def check(part: n.Node, depth: int) -> bool:
         if isinstance(part, n.Recursion):
-            return looks_outward(part, followed | {identity(node)})
+            return looks_outward(part, followed | {recursion_key(node)})
         for steps in own_reads(part, building=False) + own_reads(part, building=True):
             climbs = len(steps) - len(field_steps(steps))
             if (
@@ -172,7 +159,7 @@ def looks_outward(node: n.Recursion, followed: frozenset[Any] = frozenset()) -> 
         has_scope = isinstance(part, n.Group | n.Union) or (isinstance(part, n.Repeat) and part.prefix is not None)
         return any(check(child, depth + has_scope) for child in below(part))
 
-    return identity(node) not in followed and check(target_of(node), 0)
+    return recursion_key(node) not in followed and check(target_of(node), 0)
 
 
 def raw_reads(node: n.Node, building: bool) -> Iterator[Steps]:

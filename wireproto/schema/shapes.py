@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import nodes as n
-from .describe import describe
+from .describe import recursion_key, target_of
 
 _REGIONS = (n.Prefixed, n.Sized, n.Terminated)
 
@@ -22,13 +22,9 @@ def all_parts(node: n.Node) -> Iterator[n.Node]:
     while waiting:
         yield (part := waiting.pop())
         waiting += below(part)
-        if isinstance(part, n.Recursion | n.Variant) and (key := identity(part)) not in followed:
+        if isinstance(part, n.Recursion | n.Variant) and (key := recursion_key(part)) not in followed:
             followed.add(key)
             waiting.append(target_of(part))
-
-
-def target_of(node: n.Recursion | n.Variant) -> n.Node:
-    return describe(node.construct.subconfunc())
 
 
 def holds_nothing(node: n.Node) -> bool:
@@ -51,7 +47,9 @@ def takes_the_rest(node: n.Node) -> bool:
     def is_greedy(part: n.Node, followed: frozenset[Any]) -> bool:
         match part:
             case n.Recursion() | n.Variant():
-                return identity(part) not in followed and is_greedy(target_of(part), followed | {identity(part)})
+                return recursion_key(part) not in followed and is_greedy(
+                    target_of(part), followed | {recursion_key(part)}
+                )
             case n.Blob(length=None) | n.Repeat(count=None, prefix=None) | n.Text() | n.Stripped() | n.Decimal():
                 return True
             case n.Transform():
@@ -98,7 +96,7 @@ def is_ambiguous(node: n.Node) -> bool:
     def check(part: n.Node, is_last: bool, followed: frozenset[Any]) -> bool:
         match part:
             case n.Recursion() | n.Variant():
-                key = identity(part), is_last
+                key = recursion_key(part), is_last
                 return key not in followed and check(target_of(part), is_last, followed | {key})
             case n.Pointer() | n.Seek() | n.Union() | n.Peek():
                 return True
@@ -155,11 +153,3 @@ def _lead(node: n.Node) -> bytes:
     if isinstance(node, n.Const) and n.fixed_size(node) and isinstance(node.inner, n.Blob | n.Integer):
         return bytes(node.construct.build(None))
     return _lead(node.fields[0].node) if isinstance(node, n.Group) and node.fields else b""
-
-
-def identity(node: n.Recursion | n.Variant) -> Any:
-    """A function that makes a new schema at each call has new closures, but the same code."""
-    function = node.construct.subconfunc
-    if isinstance(node, n.Variant) or function() is function():
-        return function()
-    return getattr(function, "__code__", function)
