@@ -43,21 +43,21 @@ def numbers_at(data: bytes, position: int, count: int, size: int, signed: bool) 
     return tuple([(number ^ sign) - sign for number in numbers] if signed else numbers)
 
 
-def spell_number(number: Any, size: int, signed: bool, swapped: bool = False) -> bytes:
+def number_to_bits(number: Any, size: int, signed: bool, swapped: bool = False) -> bytes:
     if not (isinstance(number, int) and size > 0 and -(signed << size - 1) <= number < 1 << size - signed):
         raise ValueError("it does not fit")
     number &= (1 << size) - 1
     return bin((bytes_swapped(number, size) if swapped else number) | 1 << size)[3:].encode()
 
 
-def spell_numbers(numbers: Sequence[Any], size: int, signed: bool) -> bytes:
+def numbers_to_bits(numbers: Sequence[Any], size: int, signed: bool) -> bytes:
     if numbers and not (-(signed << size - 1) <= min(numbers) and max(numbers) < 1 << size - signed):
         raise ValueError("one does not fit")
     mask, lead = (1 << size) - 1, 1 << size
     return "".join([bin(number & mask | lead)[3:] for number in numbers]).encode()
 
 
-def spell_bytes(data: bytes) -> bytes:
+def bytes_to_bits(data: bytes) -> bytes:
     return bin(int.from_bytes(data) | 1 << 8 * len(data))[3:].encode()
 
 

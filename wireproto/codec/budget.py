@@ -12,17 +12,17 @@ from ..schema.describe import compression_of
 MAX_NESTING = 64  # levels of a recursive schema
 MAX_BYTES, BYTES_PER_BYTE = 64 << 20, 4  # expanded, or read again
 MAX_STEPS, STEPS_PER_BYTE = 1 << 18, 32  # items, as generated code reads them
-MAX_SLOW_STEPS, SLOW_STEPS_PER_BYTE = 1 << 15, 12  # and as the interpreter does
-CALL = 8  # steps, for a recursion, a jump, or an option that fails
+MAX_INTERPRETER_STEPS, INTERPRETER_STEPS_PER_BYTE = 1 << 15, 12  # and as the interpreter does
+STEPS_PER_CALL = 8  # steps, for a recursion, a jump, or an option that fails
 NUMBERS_PER_STEP, ROWS_PER_STEP = 8, 4
 MAX_EXPONENT = 4096
-FACTOR = "_budget"  # the keyword that multiplies it
+BUDGET_KEYWORD = "_budget"  # the keyword that multiplies it
 SEARCH_DISCOUNT = 16  # to look through bytes costs far less than to keep them
-RATIOS = {"zlib": 1032, "gzip": 1032, "lz4": 256, "bzip2": inf, "lzma": inf}  # the most that each can expand
+MAX_RATIOS = {"zlib": 1032, "gzip": 1032, "lz4": 256, "bzip2": inf, "lzma": inf}  # the most that each can expand
 _NEXT_STREAM = {"gzip": (b"\x1f\x8b",), "bzip2": (b"BZh",), "lzma": (b"\xfd7zXZ", b"]")}
 
 
-class Refused(ExplicitError):  # type: ignore[misc]
+class GuardError(ExplicitError):  # type: ignore[misc]
     """Explicit, so that `Optional` does not turn our refusal into a value that construct would not give."""
 
 
@@ -31,9 +31,9 @@ class Budget(str):
 
     depth = 0
     size: float
-    times: float
+    factor: float
     steps: float
-    slow_steps: float
+    interpreter_steps: float
     bytes_left: float
 
     def __add__(self, step: str) -> Self:
@@ -47,10 +47,12 @@ class Budget(str):
         if self.bytes_left < 0:
             raise self.exhausted()
 
-    def spend_slowly(self, size: int = 0) -> None:
-        self.slow_steps -= 1
-        if self.slow_steps < 0:
-            raise self._over(MAX_SLOW_STEPS + SLOW_STEPS_PER_BYTE * self.size, "steps of construct's interpreter")
+    def spend_interpreted(self, size: int = 0) -> None:
+        self.interpreter_steps -= 1
+        if self.interpreter_steps < 0:
+            raise self._over(
+                MAX_INTERPRETER_STEPS + INTERPRETER_STEPS_PER_BYTE * self.size, "steps of construct's interpreter"
+            )
         if size:
             self.spend(0, size)
 
@@ -58,28 +60,30 @@ class Budget(str):
         return self._over(MAX_BYTES + BYTES_PER_BYTE * self.size, "bytes, expanded or read again")
 
     def _over(self, allowed: float, unit: str) -> Exception:
-        return Refused(f"over the budget for {self.size:,} bytes of input, which is {self.times * allowed:,} {unit}")
+        return GuardError(
+            f"over the budget for {self.size:,} bytes of input, which is {self.factor * allowed:,} {unit}"
+        )
 
 
 def budget_for(size: float, parameters: dict[str, Any] | None = None) -> Budget:
-    budget, times = Budget(), parameters.get(FACTOR, 1) if parameters else 1
-    budget.size, budget.times, budget.bytes_left = size, times, times * (MAX_BYTES + BYTES_PER_BYTE * size)
-    budget.steps = times * (MAX_STEPS + STEPS_PER_BYTE * size)
-    budget.slow_steps = times * (MAX_SLOW_STEPS + SLOW_STEPS_PER_BYTE * size)
+    budget, factor = Budget(), parameters.get(BUDGET_KEYWORD, 1) if parameters else 1
+    budget.size, budget.factor, budget.bytes_left = size, factor, factor * (MAX_BYTES + BYTES_PER_BYTE * size)
+    budget.steps = factor * (MAX_STEPS + STEPS_PER_BYTE * size)
+    budget.interpreter_steps = factor * (MAX_INTERPRETER_STEPS + INTERPRETER_STEPS_PER_BYTE * size)
     return budget
 
 
 def power(base: Any, exponent: Any) -> Any:
-    return base ** _modest(exponent)
+    return base ** _checked_exponent(exponent)
 
 
 def shifted(number: Any, places: Any) -> Any:
-    return number << _modest(places)
+    return number << _checked_exponent(places)
 
 
-def _modest(exponent: Any) -> Any:
+def _checked_exponent(exponent: Any) -> Any:
     if exponent > MAX_EXPONENT:
-        raise Refused(f"an exponent or a shift of {exponent}, which is over {MAX_EXPONENT}")
+        raise GuardError(f"an exponent or a shift of {exponent}, which is over {MAX_EXPONENT}")
     return exponent
 
 
@@ -90,9 +94,9 @@ def expand(tunnel: Any, data: bytes, context: Any, budget: Budget) -> bytes:
     """What a `Tunnel` makes of `data`. Construct's own are stopped at the budget; any other is charged afterwards."""
     room = int(min(budget.bytes_left, 1 << 60)) + 1
     name = compression_of(tunnel)
-    expanded = _decompressed(name, data, budget, room) if len(data) * RATIOS.get(name, 0) >= room else None
+    expanded = _decompressed(name, data, budget, room) if len(data) * MAX_RATIOS.get(name, 0) >= room else None
     expanded = tunnel._decode(data, context, budget) if expanded is None else expanded
-    budget.spend(CALL, len(expanded))
+    budget.spend(STEPS_PER_CALL, len(expanded))
     return bytes(expanded)
 
 

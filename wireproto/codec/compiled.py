@@ -70,14 +70,14 @@ class Compiled:
         """Generate all of an encoding, with a check that it reads back if the schema leaves that in doubt."""
         writer.write_all(node, Value(value), [])
         if is_ambiguous(node):
-            source, data = writer.source, writer.output.condense()
+            source, data = writer.source, writer.output.join_into_local()
             read = source.assign(f"{source.bind(self.decode, 'decode')}({data}, {keywords})")
             difference = source.bind(self.interpreter.difference, "difference")
             is_same = f"{source.bind(is_equal, 'is_equal')}({value}, {read})"
             source.reject_if(f"not {is_same} and {difference}({value}, {read}) is not None")
 
     @cached_property
-    def is_placed(self) -> bool:
+    def has_offsets(self) -> bool:
         """Whether a value holds offsets."""
         return self._has(n.Position, n.Raw)
 
@@ -97,7 +97,7 @@ class Compiled:
     @cached_property
     def measure(self) -> Callable[..., Any] | None:
         """A generator that yields how many bytes it needs, if generated code can tell that from the value alone."""
-        if self.is_placed or self._has(n.End, n.Peek) or roams(self.node) or takes_the_rest(self.node):
+        if self.has_offsets or self._has(n.End, n.Peek) or roams(self.node) or takes_the_rest(self.node):
             return None
         source = Source()
         with source.block(f"def measure(data, {KEYWORDS}):"):

@@ -12,7 +12,7 @@ GROWING = "len(data)"
 """As the end of the input: it is a `bytearray`, and the code is a generator that yields how far that must grow."""
 
 
-class Run:
+class FieldRun:
     """Neighbouring fixed fields, to be read by one call that stands before the first of them."""
 
     def __init__(self, place: int, start: str) -> None:
@@ -50,7 +50,7 @@ class Cursor:
         self.anchor, _, offset = start.partition(" + ")
         self.offset = int(offset or 0)
         self.start, self.end = start, end
-        self.run: Run | None = None
+        self.run: FieldRun | None = None
         self.is_growing = end == GROWING
         self._region = _Region(source.reserve(), source.reserve(), start)
 
@@ -78,7 +78,7 @@ class Cursor:
     def _take(self, order: str, code: str) -> str:
         if self.run and order and self.run.order not in ("", order):
             self.flush()
-        self.run = self.run or Run(self.source.reserve(), self.here)
+        self.run = self.run or FieldRun(self.source.reserve(), self.here)
         self.run.order = self.run.order or order
         self.run.codes += code
         self.offset += calcsize(">" + code)
@@ -107,7 +107,7 @@ class Cursor:
         """The present position, in a form that later code cannot change."""
         return self.source.assign(self.here, hint) if self.anchor == "at" else self.here
 
-    def settle(self) -> None:
+    def store_position(self) -> None:
         """Put the position in the local `at`, where loops and branches expect it."""
         if self.here != "at":
             self.source.add(f"at = {self.here}")

@@ -9,8 +9,8 @@ from ..errors import DecodeError
 from .compiled import Compiled
 from .runtime import Unsure
 
-PIECE = 1 << 20  # read at once, so that a false length allocates nothing
-SMALL = 1 << 16  # a file up to this size is read whole for each value, if a value may lie anywhere in it
+CHUNK_SIZE = 1 << 20  # read at once, so that a false length allocates nothing
+SMALL_FILE_SIZE = 1 << 16  # a file up to this size is read whole for each value, if a value may lie anywhere in it
 
 
 def read_value(compiled: Compiled, stream: Any, parameters: dict[str, Any]) -> Any:
@@ -18,9 +18,9 @@ def read_value(compiled: Compiled, stream: Any, parameters: dict[str, Any]) -> A
         value, taken = compiled.decode_prefix(stream.getvalue(), start := stream.tell(), **parameters)
         stream.seek(start + taken)
         return value
-    is_placed = compiled.is_placed
-    if compiled.try_prefix and hasattr(stream, "peek") and (not is_placed or stream.seekable()):
-        found = compiled.try_prefix(stream.peek(1), -stream.tell() if is_placed else 0, parameters)
+    has_offsets = compiled.has_offsets
+    if compiled.try_prefix and hasattr(stream, "peek") and (not has_offsets or stream.seekable()):
+        found = compiled.try_prefix(stream.peek(1), -stream.tell() if has_offsets else 0, parameters)
         if found:
             stream.read(found[1])
             return found[0]
@@ -29,9 +29,9 @@ def read_value(compiled: Compiled, stream: Any, parameters: dict[str, Any]) -> A
     if not stream.seekable():
         return _interpret(compiled, stream, b"", parameters)
     if not isinstance(getattr(stream, "raw", stream), io.FileIO):  # to find its end may mean to unpack all of it
-        return compiled.interpreter.decode_stream(stream, PIECE, parameters)
+        return compiled.interpreter.decode_stream(stream, CHUNK_SIZE, parameters)
     start, size = stream.tell(), stream.seek(0, io.SEEK_END)
-    if start > 0 and size > SMALL:
+    if start > 0 and size > SMALL_FILE_SIZE:
         stream.seek(start)
         return compiled.interpreter.decode_stream(stream, size - start, parameters)
     stream.seek(0)
@@ -55,7 +55,7 @@ def _read_measured(compiled: Compiled, stream: Any, parameters: dict[str, Any]) 
 
 def _interpret(compiled: Compiled, stream: Any, taken: bytes, parameters: dict[str, Any]) -> Any:
     rewindable = _Rewindable(stream, taken)
-    value = compiled.interpreter.decode_stream(rewindable, len(taken) + PIECE, parameters)
+    value = compiled.interpreter.decode_stream(rewindable, len(taken) + CHUNK_SIZE, parameters)
     _give_back(stream, rewindable.finish())
     return value
 
@@ -76,9 +76,9 @@ def _next_need(measuring: Any) -> int | None:
 def _fill(data: bytearray, stream: Any, size: float) -> bool:
     """Say whether the stream had that much."""
     while len(data) < size:
-        if not (piece := stream.read(min(size - len(data), PIECE))):
+        if not (chunk := stream.read(min(size - len(data), CHUNK_SIZE))):
             return False
-        data += piece
+        data += chunk
     return True
 
 
@@ -99,9 +99,9 @@ class _Rewindable(io.RawIOBase):
 
     def read(self, size: int = -1) -> bytes:
         self._reach(self._at + size if size >= 0 else inf)
-        piece = bytes(self._data[self._at : self._at + size if size >= 0 else None])
-        self._at += len(piece)
-        return piece
+        chunk = bytes(self._data[self._at : self._at + size if size >= 0 else None])
+        self._at += len(chunk)
+        return chunk
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         if whence == io.SEEK_END:
@@ -117,7 +117,7 @@ class _Rewindable(io.RawIOBase):
             _fill(self._data, self._stream, size)
         while len(self._data) < size and hasattr(self._stream, "peek"):
             self._stream.read(self._peeked)
-            self._data += (piece := self._stream.peek(1))
-            self._peeked = len(piece)
-            if not piece:
+            self._data += (chunk := self._stream.peek(1))
+            self._peeked = len(chunk)
+            if not chunk:
                 break

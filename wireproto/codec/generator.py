@@ -11,7 +11,7 @@ from ..schema.describe import is_restreamed, named_subcons, sets_index, stop_con
 from ..schema.reads import Steps, field_steps, own_reads, raw_reads, reads
 from ..schema.shapes import below, is_greedy_bytes, roams
 from .runtime import enter
-from .scope import Scope, Value, narrow
+from .scope import Scope, Value, paths_into
 from .source import Source
 
 _INTEGER_CODES = {8: "Q", 4: "I", 2: "H", 1: "B"}
@@ -20,7 +20,7 @@ _BIT_WRAPPERS = (n.Group, n.Labelled, n.FlagSet, n.Const, n.Default, n.Rebuild, 
 _BIT_LEAVES = (n.Bits, n.Boolean, n.Nothing, n.Computed, n.Check)
 
 
-class Generator:
+class CodeGenerator:
     building: bool
 
     def __init__(self, source: Source, parameters: dict[str, Value]) -> None:
@@ -29,7 +29,7 @@ class Generator:
         self.scope.values.update(parameters)
         self.path = ""
         self.slow_fields: list[str] = []
-        self.in_bits = False
+        self.in_word = False
         self.budget = ""
         """The local that holds the budget, in a schema that needs one."""
         self.subroutines: dict[Any, Any] = {}
@@ -50,7 +50,7 @@ class Generator:
 
     def can_generate(self, node: n.Node) -> bool:
         match node:
-            case _ if self.in_bits:
+            case _ if self.in_word:
                 return True
             case n.Bits() | n.Number(is_bits=True):
                 return self.counts_bits
@@ -61,9 +61,9 @@ class Generator:
                 return isinstance(inner, n.Bitwise) and _has_plain_bits(inner) and not self.source.is_too_deep
             case n.Transform(may_expand=True) if not self.building and has_own_parameters(node.inner, False):
                 return False
-            case n.Group() | n.Repeat() if _is_stopped(node) or _needs_the_stream(node, self.building):
+            case n.Group() | n.Repeat() if _is_stopped(node) or _reads_io(node, self.building):
                 return False
-            case n.Group() if stops_in(node) and self.source.depth + len(stops_in(node)) > 60:
+            case n.Group() if stop_fields(node) and self.source.depth + len(stop_fields(node)) > 60:
                 return False
             case n.Prefixed(counts_itself=True) if n.fixed_size(node.prefix) is None:
                 return False
@@ -81,7 +81,7 @@ class Generator:
     def context_for(self, node: n.Node) -> str:
         """Code for the context in which the interpreter is to run `node`."""
         is_needed = own_reads(node, self.building) if type(node) is n.Opaque else uses_context(node.construct)
-        code = self.scope.seen if is_needed else self.source.bind(enter(None, self.building, None, {}), "no_context")
+        code = self.scope.thawed if is_needed else self.source.bind(enter(None, self.building, None, {}), "no_context")
         if sets_index(node.construct):
             self.scope.index = None
             code = code if is_needed else f"enter(None, {self.building}, None, {{}})"
@@ -104,7 +104,7 @@ class Generator:
         for index, field in enumerate(group.fields):
             self.path = f"{outer_path}.{field.name}" if field.name else outer_path
             paths = [*watched, *(steps for found in later[index + 1 :] for steps in found)]
-            yield field, narrow(paths, field.name)
+            yield field, paths_into(paths, field.name)
         self.path = outer_path
 
     @contextmanager
@@ -112,7 +112,7 @@ class Generator:
         outer, self.scope = self.scope, self.scope.child()
         self.scope.given = given
         self.scope.subcons = named_subcons(node)
-        if () in reads([node], self.building) and not self.in_bits:
+        if () in reads([node], self.building) and not self.in_word:
             self.scope.keep()
         yield self.scope
         self.scope = outer
@@ -154,7 +154,7 @@ class Generator:
                 yield option
 
 
-def fails_below(node: n.Node) -> int:
+def min_size_to_try(node: n.Node) -> int:
     """With fewer bytes than this, `node` plainly fails, before any guard could refuse it instead."""
     if any(isinstance(part, n.Branch) and not (part.default or part.by_truth) for part in n.walk(node)):
         return 0
@@ -171,7 +171,7 @@ def has_own_parameters(node: n.Node | None, building: bool) -> bool:
     return node is not None and any("_params" in steps or not field_steps(steps) for steps in raw_reads(node, building))
 
 
-def stops_in(node: n.Group) -> list[n.Field]:
+def stop_fields(node: n.Group) -> list[n.Field]:
     return [field for field in node.fields if stop_condition(field.node) is not None]
 
 
@@ -191,7 +191,7 @@ def _catches_stops(node: n.Node) -> bool:
     return type(node) in (n.Group, n.Series) or (isinstance(node, n.Repeat) and node.count is None and not node.prefix)
 
 
-def _needs_the_stream(node: n.Node, building: bool) -> bool:
+def _reads_io(node: n.Node, building: bool) -> bool:
     return isinstance(node, n.Group) and any("_io" in steps for steps in raw_reads(node, building))
 
 
@@ -208,7 +208,7 @@ def _has_plain_bits(node: n.Bitwise) -> bool:
                 return isinstance(part.inner, n.Bits | n.Boolean)
             case n.Padded() | n.Aligned() if part.pattern not in (b"\0", b"\1"):
                 return False
-            case n.Group() if _is_stopped(part) or any(_needs_the_stream(part, each) for each in (False, True)):
+            case n.Group() if _is_stopped(part) or any(_reads_io(part, each) for each in (False, True)):
                 return False
             case n.Until() if not n.min_size(part.inner):
                 return False
@@ -243,7 +243,7 @@ def byte_order(node: n.Integer | n.Float) -> str:
     return "" if node.size == 1 else "<" if node.little else ">"
 
 
-def pieces(node: n.Integer) -> list[tuple[n.Integer, int]]:
+def split_integer(node: n.Integer) -> list[tuple[n.Integer, int]]:
     """An integer of any size as ones that `struct` knows, in wire order, each with its shift."""
     found: list[tuple[n.Integer, int]] = []
     left = node.size

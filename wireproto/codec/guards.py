@@ -17,10 +17,10 @@ from ..schema.describe import EQUIVALENTS, describe, is_prefixed_array, map_part
 from ..schema.expressions import function_of, operands_of, rebuilt
 from ..schema.shapes import holds_nothing, roams
 from ..schema.values import Frozen, fields_of
-from .budget import BOUNDED, MAX_NESTING, SEARCH_DISCOUNT, Budget, Refused, budget_for, expand
+from .budget import BOUNDED, MAX_NESTING, SEARCH_DISCOUNT, Budget, GuardError, budget_for, expand
 from .runtime import find_end, length_of, strip_units
 
-SPARE_ITEMS = 256  # how many items of an array may take no bytes
+MAX_EMPTY_ITEMS = 256  # how many items of an array may take no bytes
 
 
 def guarded(construct: Any, locates: bool = True) -> Any:
@@ -36,63 +36,65 @@ def guarded(construct: Any, locates: bool = True) -> Any:
     parts |= {name: safe for name, value in vars(construct).items() if (safe := _bounded(value)) is not value}
     if not parts:
         return construct
-    twin = copy.copy(construct)
-    vars(twin).update(parts)
+    clone = copy.copy(construct)
+    vars(clone).update(parts)
     if is_prefixed_array(construct) and locates:
-        for part in twin.subcons:
+        for part in clone.subcons:
             part.step = None  # "count" and "items" are no names of the user's
-        twin.subcons[0].subcon.subcon = _Prefix(twin.subcons[0].subcon.subcon)
+        clone.subcons[0].subcon.subcon = _Prefix(clone.subcons[0].subcon.subcon)
     elif kind is c.Renamed and construct.parsed is None and not locates:
-        is_ours = type(twin.subcon).__module__ in (c.core.__name__, __name__)  # a user's own may keep state
-        twin = copy.copy(twin.subcon) if is_ours else twin
-        twin.name = construct.name
+        is_ours = type(clone.subcon).__module__ in (c.core.__name__, __name__)  # a user's own may keep state
+        clone = copy.copy(clone.subcon) if is_ours else clone
+        clone.name = construct.name
     elif kind is c.Renamed and construct.name != construct.subcon.name:
-        return _Located(twin.subcon, construct.name) if construct.parsed is None else twin
+        return _Located(clone.subcon, construct.name) if construct.parsed is None else clone
     elif isinstance(construct, c.Array | c.GreedyRange | c.RepeatUntil):
         item = describe(construct.subcon)
         may_scatter = roams(item) and (kind is not c.GreedyRange or uses_context(construct.subcon))
-        is_backed = type(getattr(construct, "count", None)) is not int and not (may_scatter or n.min_size(item))
-        twin.subcon = _Item(twin.subcon, is_backed) if locates or is_backed else twin.subcon
-        twin.__class__ = _STRICTER.get(kind, kind)
-        twin = twin if locates or is_backed else _Counted(twin)
+        limits_empty = type(getattr(construct, "count", None)) is not int and not (may_scatter or n.min_size(item))
+        clone.subcon = _Item(clone.subcon, limits_empty) if locates or limits_empty else clone.subcon
+        clone.__class__ = _STRICTER.get(kind, kind)
+        clone = clone if locates or limits_empty else _ChargedArray(clone)
     elif kind is c.Prefixed:
-        twin.subcon = whole(construct.subcon, twin.subcon)
-        twin.lengthfield = _Prefix(twin.lengthfield) if locates else twin.lengthfield
+        clone.subcon = consuming_all(construct.subcon, clone.subcon)
+        clone.lengthfield = _Prefix(clone.lengthfield) if locates else clone.lengthfield
     elif kind is Line:
-        twin.subcon = whole(construct.subcon, twin.subcon)
+        clone.subcon = consuming_all(construct.subcon, clone.subcon)
     elif kind is c.Switch:
-        twin.cases = {key: Absent() if _is_pass(construct.cases[key]) else case for key, case in twin.cases.items()}
-        twin.default = Absent() if _is_pass(construct.default) else twin.default
-        twin.default = _NoCase(construct.keyfunc) if construct.default is c.Pass else twin.default
+        clone.cases = {
+            key: Absent() if _holds_nothing(construct.cases[key]) else case for key, case in clone.cases.items()
+        }
+        clone.default = Absent() if _holds_nothing(construct.default) else clone.default
+        clone.default = _NoCase(construct.keyfunc) if construct.default is c.Pass else clone.default
     elif kind is c.Restreamed:
-        return _Metered(twin)
+        return _Metered(clone)
     elif kind is c.IfThenElse:
-        for name in (name for name in ("thensubcon", "elsesubcon") if _is_pass(getattr(construct, name))):
-            setattr(twin, name, Absent())
+        for name in (name for name in ("thensubcon", "elsesubcon") if _holds_nothing(getattr(construct, name))):
+            setattr(clone, name, Absent())
     elif kind is c.Select:
-        twin.subcons = [
+        clone.subcons = [
             _Reread(option) if n.fixed_size(describe(old)) is None else option
-            for option, old in zip(twin.subcons, construct.subcons, strict=True)
+            for option, old in zip(clone.subcons, construct.subcons, strict=True)
         ]
-        twin.__class__ = (
+        clone.__class__ = (
             _Optional if [type(describe(option)) for option in construct.subcons[1:]] == [n.Nothing] else kind
         )
-        twin.is_flag = any(isinstance(describe(option), n.Boolean) for option in construct.subcons[:1])
+        clone.is_flag = any(isinstance(describe(option), n.Boolean) for option in construct.subcons[:1])
     elif kind in (c.Pointer, c.Peek):
-        twin.subcon = _Reread(twin.subcon, always=True)
+        clone.subcon = _Reread(clone.subcon, always=True)
     elif kind is c.Rebuild and (sized := list(_lengths_in(construct.func))):
-        return _Rebuild(twin, sized)
+        return _Rebuild(clone, sized)
     elif kind._parse is c.Tunnel._parse:
-        return _Tunnel(twin)
+        return _Tunnel(clone)
     elif kind in _STRICTER:
-        twin.__class__ = _STRICTER[kind]
-    return twin
+        clone.__class__ = _STRICTER[kind]
+    return clone
 
 
-lean = partial(guarded, locates=False)
+guarded_without_paths = partial(guarded, locates=False)
 
 
-def _is_pass(construct: Any) -> bool:
+def _holds_nothing(construct: Any) -> bool:
     return holds_nothing(describe(construct))
 
 
@@ -117,17 +119,17 @@ def _lengths_in(expression: Any) -> Iterator[Any]:
             yield from _lengths_in(operand)
 
 
-def whole(original: Any, twin: Any) -> Any:
-    """`twin`, made to use up its stream, unless it may have read some of it from elsewhere."""
-    return twin if roams(describe(original)) else _Whole(twin)
+def consuming_all(original: Any, clone: Any) -> Any:
+    """`clone`, made to use up its stream, unless it may have read some of it from elsewhere."""
+    return clone if roams(describe(original)) else _ConsumeAll(clone)
 
 
-def _note(error: Exception, step: str | int | None, stream: Any, start: int | None, value: Any = None) -> None:
+def _add_location(error: Exception, step: str | int | None, stream: Any, start: int | None, value: Any = None) -> None:
     if step is None:
         return
     notes = vars(error)
     notes.setdefault("trail", []).insert(0, step)
-    notes.setdefault("culprit", value)
+    notes.setdefault("failed_value", value)
     if isinstance(stream, Window):  # other streams count bits, or bytes that were never on the wire
         notes.setdefault("byte", start)
 
@@ -152,7 +154,7 @@ class _Located(_Guard):
         try:
             return self.subcon._parsereport(stream, context, path)
         except Exception as error:
-            _note(error, step, stream, start)
+            _add_location(error, step, stream, start)
             vars(error)["fields"] = context  # the outermost struct's comes last
             raise
 
@@ -163,18 +165,18 @@ class _Located(_Guard):
         try:
             return self.subcon._build(value, stream, context, path)
         except Exception as error:
-            _note(error, step, None, None, value)
+            _add_location(error, step, None, None, value)
             raise
 
 
 class _Item(_Located):
-    def __init__(self, subcon: Any, backed: bool) -> None:
+    def __init__(self, subcon: Any, limits_empty: bool) -> None:
         super().__init__(subcon, None)
-        self.start_key = f"_start_{id(self)}" if backed else None
+        self.start_key = f"_start_{id(self)}" if limits_empty else None
 
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
         if type(path) is Budget:
-            path.spend_slowly()
+            path.spend_interpreted()
         return super()._parse(stream, context, path)
 
     _parsereport = _parse
@@ -184,28 +186,28 @@ class _Item(_Located):
         if stream is not None and self.start_key:
             if index == 0:
                 context[self.start_key] = stream.tell()
-            elif index > abs(stream.tell() - context[self.start_key]) + SPARE_ITEMS:
-                raise Refused("more items than the input has bytes for")
+            elif index > abs(stream.tell() - context[self.start_key]) + MAX_EMPTY_ITEMS:
+                raise GuardError("more items than the input has bytes for")
         return index
 
 
-class _Counted(_Guard):
+class _ChargedArray(_Guard):
     """An array that pays for its items only where there is a budget, which most schemas do not need."""
 
     def __init__(self, array: Any) -> None:
         super().__init__(array)
-        self.paying = copy.copy(array)
-        self.paying.subcon = _Paying(array.subcon)
+        self.charged = copy.copy(array)
+        self.charged.subcon = _ChargedItem(array.subcon)
 
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
-        return (self.paying if type(path) is Budget else self.subcon)._parsereport(stream, context, path)
+        return (self.charged if type(path) is Budget else self.subcon)._parsereport(stream, context, path)
 
     _parsereport = _parse
 
 
-class _Paying(_Guard):
+class _ChargedItem(_Guard):
     def _parsereport(self, stream: Any, context: Any, path: Budget) -> Any:
-        path.spend_slowly()
+        path.spend_interpreted()
         return self.subcon._parsereport(stream, context, path)
 
 
@@ -224,8 +226,8 @@ class _Reread(_Guard):
             value, is_due = self.subcon._parsereport(stream, context, path), self.always
             return value
         finally:
-            if is_due and path.slow_steps >= 0 <= path.bytes_left:
-                path.spend_slowly(abs(stream.tell() - start) // (1 if self.always else SEARCH_DISCOUNT))
+            if is_due and path.interpreter_steps >= 0 <= path.bytes_left:
+                path.spend_interpreted(abs(stream.tell() - start) // (1 if self.always else SEARCH_DISCOUNT))
 
     _parsereport = _parse
 
@@ -239,7 +241,7 @@ class _Metered(_Guard):
         try:
             return self.subcon._parsereport(_Meter(stream, path), context, path)
         except c.StreamError:
-            path.spend_slowly()  # construct turns our refusal into one of its own
+            path.spend_interpreted()  # construct turns our refusal into one of its own
             raise
 
 
@@ -248,7 +250,7 @@ class _Meter:
         self._stream, self._budget = stream, budget
 
     def read(self, size: int) -> Any:
-        self._budget.spend_slowly()
+        self._budget.spend_interpreted()
         return self._stream.read(size)
 
 
@@ -283,12 +285,12 @@ class _Prefix(_Guard):
             raise c.RangeError(f"a length of {length} does not fit its prefix") from None
 
 
-class _Whole(_Guard):
+class _ConsumeAll(_Guard):
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
         value = self.subcon._parsereport(stream, context, path)
         position = stream.tell()
         if left := len(stream.read()):
-            error = Refused(f"{left} byte{'s' * (left != 1)} left unread")
+            error = GuardError(f"{left} byte{'s' * (left != 1)} left unread")
             error.byte, error.fields = position, fields_of(value) if isinstance(value, Frozen) else {}
             raise error
         return value
@@ -301,12 +303,12 @@ class _Varint(_Guard):
         try:
             number = self.limit._parse(stream, context, path)
         except c.IntegerError as error:
-            raise Refused(str(error)) from None
+            raise GuardError(str(error)) from None
         return number >> 1 ^ -(number & 1) if self.subcon is c.ZigZag else number
 
     def _build(self, number: Any, stream: Any, context: Any, path: str) -> Any:
         if len(self.subcon.build(number)) > MAX_VARINT_BYTES:
-            raise Refused(f"a varint of more than {MAX_VARINT_BYTES} bytes")
+            raise GuardError(f"a varint of more than {MAX_VARINT_BYTES} bytes")
         return self.subcon._build(number, stream, context, path)
 
 
@@ -317,7 +319,7 @@ class _NoCase(_Guard):
 
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
         key = c.evaluate(self.key, context)
-        raise Refused(f"the Switch has no case for {key!r} (to allow that, give it default=Computed(None))")
+        raise GuardError(f"the Switch has no case for {key!r} (to allow that, give it default=Computed(None))")
 
     def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
         return self._parse(stream, context, path)
@@ -338,8 +340,8 @@ class _Recursion(_Guard):
     def _descend(self, method: Any, path: str, *arguments: Any) -> Any:
         budget = path if type(path) is Budget else budget_for(inf)
         if budget.depth >= MAX_NESTING:
-            raise Refused(f"nested more than {MAX_NESTING} deep")
-        budget.spend_slowly()
+            raise GuardError(f"nested more than {MAX_NESTING} deep")
+        budget.spend_interpreted()
         budget.depth += 1
         try:
             return method(*arguments, budget)
@@ -390,7 +392,7 @@ class _Terminated(c.NullTerminated):  # type: ignore[misc]
         result = super()._build(value, stream, context, path)
         data = bytes(stream.getbuffer()[first : io.BytesIO.tell(stream)])
         if find_end(data, self.term, 0, None) != len(data) - len(self.term):
-            raise Refused(f"the value holds its own terminator, {self.term!r}")
+            raise GuardError(f"the value holds its own terminator, {self.term!r}")
         return result
 
 
@@ -398,14 +400,14 @@ class _Until(c.RepeatUntil):  # type: ignore[misc]
     def _build(self, items: Any, stream: Any, context: Any, path: str) -> Any:
         result = super()._build(items, stream, context, path)
         if isinstance(items, tuple | list) and not self.discard and len(result) < len(items):
-            raise Refused(f"item {len(result) - 1} ends the list, so those after it would be lost")
+            raise GuardError(f"item {len(result) - 1} ends the list, so those after it would be lost")
         return result
 
 
 class _Sequence(c.Sequence):  # type: ignore[misc]
     def _build(self, items: Any, stream: Any, context: Any, path: str) -> Any:
         if isinstance(items, tuple | list) and len(items) > len(self.subcons):
-            raise Refused(f"{len(items)} items for {len(self.subcons)} fields")
+            raise GuardError(f"{len(items)} items for {len(self.subcons)} fields")
         return super()._build(items, stream, context, path)
 
 
@@ -422,7 +424,7 @@ class _Stripped(c.NullStripped):  # type: ignore[misc]
             and isinstance(value, bytes | bytearray)
             and strip_units(bytes(value), self.pad) != value
         ):
-            raise Refused(f"the value ends in its own padding, {self.pad!r}")
+            raise GuardError(f"the value ends in its own padding, {self.pad!r}")
         return super()._build(value, stream, context, path)
 
 

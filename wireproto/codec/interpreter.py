@@ -17,7 +17,7 @@ from ..schema.reads import reads
 from ..schema.shapes import all_parts, is_ambiguous
 from ..schema.values import as_containers, freeze, thaw
 from .budget import budget_for
-from .guards import guarded, whole
+from .guards import consuming_all, guarded
 from .read_back import Difference, difference_for, is_equal
 
 
@@ -30,7 +30,7 @@ class Interpreter:
 
     @cached_property
     def construct(self) -> Any:
-        return whole(self._original, self._guarded) if self._exactly else self._guarded
+        return consuming_all(self._original, self._guarded) if self._exactly else self._guarded
 
     @cached_property
     def difference(self) -> Difference:
@@ -56,8 +56,8 @@ class Interpreter:
             except AttributeError:  # a dict may stand for a record, whose fields are attributes
                 data = self._build(as_containers(value), parameters)
         except Exception as error:
-            culprit = getattr(error, "culprit", value)
-            raise EncodeError(_reason(error), culprit, _path(error), self.message_type) from error
+            failed_value = getattr(error, "failed_value", value)
+            raise EncodeError(_reason(error), failed_value, _path(error), self.message_type) from error
         if self._reads_back and self._is_ambiguous:
             self._read_back(value, data, parameters)
         return data

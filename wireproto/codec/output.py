@@ -47,7 +47,7 @@ class Output:
             self.source.add(f"{self.stream}.write({self.joined()})")
         self.before, self.pieces, self._sizes = self.position, [], []
 
-    def condense(self) -> str:
+    def join_into_local(self) -> str:
         """All the pieces as one local."""
         chunk, self.pieces, self._sizes = self.source.simple(self.joined(), "chunk"), [], []
         self.add(chunk)

@@ -6,10 +6,10 @@ from ..schema import nodes as n
 from ..schema.reads import EVERYTHING, expression_reads, reads_earlier_items
 from ..schema.shapes import roams
 from .budget import NUMBERS_PER_STEP, ROWS_PER_STEP
-from .cursor import BitCursor, Run
-from .generator import byte_order, fails_below, is_one_word, number_format, pieces
-from .guards import SPARE_ITEMS
-from .roles import ReadsNodes
+from .cursor import BitCursor, FieldRun
+from .generator import byte_order, is_one_word, min_size_to_try, number_format, split_integer
+from .guards import MAX_EMPTY_ITEMS
+from .interfaces import ReadsNodes
 from .runtime import Formats
 from .scope import Value
 from .source import plus
@@ -29,7 +29,7 @@ _CONVERTERS = (
 
 def read_array(reader: ReadsNodes, node: n.Repeat, watched: bool) -> Value:
     source, cursor, item = reader.source, reader.cursor, node.inner
-    if reader.in_bits:
+    if reader.in_word:
         unrolled = []
         for index in range(node.count or 0):
             with reader.item(str(index)):
@@ -53,24 +53,24 @@ def read_array(reader: ReadsNodes, node: n.Repeat, watched: bool) -> Value:
         items, frozen = _items(reader, node, count, watched)
         reader.scope.index = None  # construct leaves its own behind
     if not frozen:
-        seen = source.assign(f"ListContainer({items})")
-        return Value(f"freeze({seen})", seen)
+        thawed = source.assign(f"ListContainer({items})")
+        return Value(f"freeze({thawed})", thawed)
     return Value(items, f"ListContainer({items})", length=f"len({items})")
 
 
 def read_until(reader: ReadsNodes, node: n.Until, watched: bool) -> Value:
     source, cursor, predicate = reader.source, reader.cursor, node.predicate
     watched |= reads_earlier_items(predicate)
-    cursor.settle()
+    cursor.store_position()
     items = source.assign("ListContainer()" if watched else "[]", "items")
     index = source.assign("-1", "index") if reader.uses_index(node) else "None"
     with source.block("while True:"), reader.item(index):
         source.add(f"{index} += 1" * (index != "None"))
         source.add(f"{reader.budget}.spend(1)" * bool(reader.budget))
         item = reader.read(node.inner, EVERYTHING if watched else expression_reads(predicate))
-        cursor.settle()
+        cursor.store_position()
         cursor.check_bounds()
-        item = Value(source.assign(item.seen)) if watched else item
+        item = Value(source.assign(item.thawed)) if watched else item
         source.add(f"{items}.append({item.code})")
         source.add(f"if {reader.scope.is_last(predicate, item, items)}: break")
     return Value(f"freeze({items})", items) if watched else Value(source.assign(f"tuple({items})"))
@@ -112,11 +112,11 @@ def _items(reader: ReadsNodes, node: n.Repeat, count: str | None, watched: bool)
         cursor.move_to(stop)
         return source.assign(code), True
     items, first_line = source.assign("[]", "items"), len(source.lines) - 1
-    cursor.run = run = Run(source.reserve(), start)
+    cursor.run = run = FieldRun(source.reserve(), start)
     source.depth += 1
     with reader.item("None"):
         value = reader.read(item, EVERYTHING if watched else [])
-    code = value.seen if watched else value.code
+    code = value.thawed if watched else value.code
     source.add(f"{items}.append({code})")
     source.depth -= 1
     cursor.run = None
@@ -139,7 +139,7 @@ def _is_one_run(reader: ReadsNodes, item: n.Node) -> bool:
             case _ if not reader.can_generate(node) or reader.source.depth > 60:
                 return False
             case n.Integer():
-                orders.update(byte_order(piece) for piece, _ in pieces(node))
+                orders.update(byte_order(piece) for piece, _ in split_integer(node))
             case n.Float():
                 orders.add(byte_order(node))
             case n.Bitwise() if is_one_word(node):
@@ -161,30 +161,30 @@ def _is_one_run(reader: ReadsNodes, item: n.Node) -> bool:
 
 def _loop(reader: ReadsNodes, node: n.Repeat, count: str | None, watched: bool) -> tuple[str, bool]:
     source, cursor, least = reader.source, reader.cursor, n.min_size(node.inner)
-    cursor.settle()
+    cursor.store_position()
     items = source.assign("[]", "items")
 
     def read_item(index: str) -> bool:
         with reader.item(index):
             value = reader.read(node.inner, EVERYTHING if watched else [])
-        cursor.settle()
+        cursor.store_position()
         if count is None:
             cursor.check_bounds()
-        source.add(f"{items}.append({value.seen if watched else value.code})")
-        return not watched or value.seen == value.code
+        source.add(f"{items}.append({value.thawed if watched else value.code})")
+        return not watched or value.thawed == value.code
 
     if count is None:
         first = "" if least else cursor.mark()
-        with source.block(f"while {plus('at', fails_below(node.inner))} <= {cursor.end}:"):
+        with source.block(f"while {plus('at', min_size_to_try(node.inner))} <= {cursor.end}:"):
             start = cursor.mark()
             source.add(f"{reader.budget}.spend(1)" * bool(reader.budget))
             if not least:
                 source.defer_if(
-                    f"len({items}) > {cursor.end if roams(node.inner) else f'at - {first}'} + {SPARE_ITEMS}"
+                    f"len({items}) > {cursor.end if roams(node.inner) else f'at - {first}'} + {MAX_EMPTY_ITEMS}"
                 )
             with source.block("try:"):
                 frozen = read_item(f"len({items})")
-            source.add("except DECISIVE: raise Unsure")
+            source.add("except NO_BACKTRACK: raise Unsure")
             with source.block("except Exception:"):
                 reader.charge_failure(node.inner, start)
                 source.add(f"at = {start}; break")
@@ -195,6 +195,6 @@ def _loop(reader: ReadsNodes, node: n.Repeat, count: str | None, watched: bool) 
         source.reject_if(f"{'at' if roams(node.inner) else soonest_end} > {cursor.end}")
         with source.block(f"for {index} in range({count}):"):
             if may_be_empty:
-                source.defer_if(f"at > {cursor.end} or {index} > at - {start} + {SPARE_ITEMS}")
+                source.defer_if(f"at > {cursor.end} or {index} > at - {start} + {MAX_EMPTY_ITEMS}")
             frozen = read_item(index)
     return source.assign(f"tuple({items})"), frozen

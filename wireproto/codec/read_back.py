@@ -11,13 +11,13 @@ from ..schema.values import Frozen, fields_of, thaw
 
 Difference = Callable[[Any, Any], str | None]
 """Takes the value given and the one read. Gives the path to a field that differs, which may be empty; or None."""
-_NOT_GIVEN = (n.Rebuild, n.Checksum, n.Computed, n.Position, n.Const, n.Check, n.Peek, n.Seek, n.End)
+_DERIVED = (n.Rebuild, n.Checksum, n.Computed, n.Position, n.Const, n.Check, n.Peek, n.Seek, n.End)
 
 
 def difference_for(node: n.Node) -> Difference:
     """What the encoder works out, rounds or leaves to an adapter need only be of the same kind."""
     match node:
-        case _ if isinstance(node, _NOT_GIVEN) or (isinstance(node, n.Padded) and isinstance(node.inner, n.Nothing)):
+        case _ if isinstance(node, _DERIVED) or (isinstance(node, n.Padded) and isinstance(node.inner, n.Nothing)):
             return lambda given, read: None
         case n.Recursion() | n.Variant():
             resolved = cache(lambda: difference_for(target_of(node)))

@@ -13,25 +13,25 @@ from msgspec.structs import replace
 
 from ..schema import nodes as n
 from ..schema.describe import decode_method, stop_condition, target_of
-from ..schema.reads import EVERYTHING, Steps, looks_outward
+from ..schema.reads import EVERYTHING, Steps, reads_outer_fields
 from ..schema.shapes import amplifies, is_greedy_bytes, roams
 from ..schema.values import BOOKKEEPING, Frozen, record_type
 from .arriving import await_end, await_field, await_varint
-from .budget import CALL, MAX_NESTING, MAX_STEPS, SEARCH_DISCOUNT, STEPS_PER_BYTE
+from .budget import MAX_NESTING, MAX_STEPS, SEARCH_DISCOUNT, STEPS_PER_BYTE, STEPS_PER_CALL
 from .cursor import GROWING, BitCursor, Cursor
-from .generator import Generator, fails_below, is_one_word, number_format, pieces, stops_in
-from .guards import lean
+from .generator import CodeGenerator, is_one_word, min_size_to_try, number_format, split_integer, stop_fields
+from .guards import guarded_without_paths
 from .read_arrays import read_array, read_until
-from .read_moves import read_end, read_peek, read_pointer, read_seek, read_transform, read_union
+from .read_indirect import read_end, read_peek, read_pointer, read_seek, read_transform, read_union
 from .runtime import ShortNumbers
-from .scope import NONE, Scope, Value, dict_of, narrow
+from .scope import NONE, Scope, Value, dict_of, paths_into
 from .source import Source, as_tuple, plus
 from .text import instantiate, text_codec
 
-_ANY = n.Node(None)
+_NO_NODE = n.Node(None)
 
 
-class Reader(Generator):
+class Reader(CodeGenerator):
     building = False
 
     def __init__(self, source: Source, start: str, end: str, parameters: dict[str, Value]) -> None:
@@ -80,13 +80,13 @@ class Reader(Generator):
     def _local(self, code: str) -> Value:
         return Value(self.source.assign(code))
 
-    def made_by_user(self, name: str) -> Value:
+    def freeze_if_container(self, name: str) -> Value:
         return Value(f"(freeze({name}) if type({name}) in CONTAINERS else {name})", name)
 
     def interpreted(self, node: n.Node, *arguments: object) -> Value:
         cursor, name = self.cursor, self.source.name()
         cursor.check_bounds()
-        construct, context = self.source.bind(lean(node.construct), "field"), self.context_for(node)
+        construct, context = self.source.bind(guarded_without_paths(node.construct), "field"), self.context_for(node)
         budget = self.budget or '""'
         if cursor.waits:
             waiting = self._awaited(await_field, construct, "data", cursor.here, cursor.origin, context, budget)
@@ -96,7 +96,7 @@ class Reader(Generator):
             self.source.add(f"{name}, at = parse_field({construct}, {cursor.window()}, {offset}, {context}, {budget})")
             self.source.add(f"at += {cursor.origin}")
         cursor.move_to("at")
-        return self.made_by_user(name)
+        return self.freeze_if_container(name)
 
     def _awaited(self, generator: object, *arguments: object) -> str:
         return f"yield from {self.source.bind(generator, 'await')}({', '.join(map(str, arguments))})"
@@ -107,13 +107,13 @@ class Reader(Generator):
         return Value(self.cursor.take(*number_format(node) or ()))
 
     def _integer(self, node: n.Integer, watched: list[Steps]) -> Value:
-        terms = [(self._float(piece, []).code, shift) for piece, shift in pieces(node)]
+        terms = [(self._float(piece, []).code, shift) for piece, shift in split_integer(node)]
         return Value(self.source.simple(" + ".join(f"{v} * {1 << shift}" if shift else v for v, shift in terms)))
 
     def _boolean(self, node: n.Boolean, watched: list[Steps]) -> Value:
-        if self.cursor.is_bits and not self.in_bits:
+        if self.cursor.is_bits and not self.in_word:
             return self._local(f"{self._next_bits('1')} == 1")
-        if not self.in_bits:
+        if not self.in_word:
             return self._float(node, watched)
         self._bits_left -= 1
         return Value(f"({self._word} & {1 << self._bits_left} != 0)")
@@ -123,9 +123,9 @@ class Reader(Generator):
             return self.read_bit_by_bit(node, watched)
         self._word = self._integer(n.Integer(None, n.min_size(node), False, is_little), []).code
         self._bits_left = self._word_size = 8 * n.min_size(node)
-        self.in_bits = True
+        self.in_word = True
         value = self.read(node.inner, watched)
-        self.in_bits = False
+        self.in_word = False
         return value
 
     def read_reversed(self, node: n.Node, watched: list[Steps]) -> Value | None:
@@ -155,7 +155,7 @@ class Reader(Generator):
         if size.isdigit():
             cursor.take("", f"{size}x")
         else:
-            cursor.move_to(self.extent(_ANY, size))
+            cursor.move_to(self.extent(_NO_NODE, size))
             cursor.check_bounds()
         if size == "1":
             shift = f"({start} & 7)" if cursor.is_reflected else f"(~{start} & 7)"
@@ -173,7 +173,7 @@ class Reader(Generator):
         return self._local(f"signed_as({number}, {size})") if node.signed else Value(number)
 
     def _bits(self, node: n.Bits, watched: list[Steps]) -> Value:
-        if not self.in_bits:
+        if not self.in_word:
             number = self._next_bits(str(node.size))
             return self._local(f"signed_as({number}, {node.size})" if node.signed else number)
         mask = "" if self._bits_left == self._word_size else f" & {(1 << node.size) - 1}"
@@ -186,7 +186,7 @@ class Reader(Generator):
         if self.cursor.waits:
             self.source.add(self._awaited(await_varint, "data", self.cursor.here, node.max_bytes))
         name = self.cursor.take("", "B")
-        self.cursor.settle()
+        self.cursor.store_position()
         with self.source.block(f"if {name} > 127:"):
             data = self.cursor.data
             self.source.add(f"if {data}[at] < {128 * (node.max_bytes > 1)}: {name} += ({data}[at] << 7) - 128; at += 1")
@@ -273,13 +273,13 @@ class Reader(Generator):
         source, cursor = self.source, self.cursor
         if not (node.is_line and isinstance(node.inner, n.Decimal)) or cursor.is_growing or source.is_too_deep:
             return self._up_to_terminator(node, watched)
-        cursor.settle()
+        cursor.store_position()
         table, number, size = _short_numbers(node.end), source.name(), source.name("count")
         source.add(f"{number}, {size} = {source.bind(table, 'numbers')}[{cursor.data}[at : at + {table.reach}]]")
         source.add(f"if {size}: at += {size}")
         with source.block("else:"):
             source.add(f"{number} = {self._up_to_terminator(node, watched).code}")
-            cursor.settle()
+            cursor.store_position()
         return Value(number)
 
     def _up_to_terminator(self, node: n.Terminated, watched: list[Steps]) -> Value:
@@ -297,7 +297,7 @@ class Reader(Generator):
 
     def _padded(self, node: n.Padded, watched: list[Steps]) -> Value:
         size, used = n.fixed_size(node), n.fixed_size(node.inner)
-        if self.in_bits:
+        if self.in_word:
             self._bits_left -= node.length
             return NONE
         if size is not None and used is not None and used <= size:
@@ -318,7 +318,7 @@ class Reader(Generator):
 
     def _raw(self, node: n.Raw, watched: list[Steps]) -> Value:
         start, origin = self.cursor.mark(), self.cursor.origin
-        value = self.read(node.inner, narrow(watched, "value"))
+        value = self.read(node.inner, paths_into(watched, "value"))
         stop = self.cursor.mark("stop")
         self.source.reject_if(f"not {start} <= {stop} <= {self.cursor.end}")
         members = {"data": Value(f"{self.cursor.data}[{start}:{stop}]"), "value": value}
@@ -336,11 +336,11 @@ class Reader(Generator):
     def _computed(self, node: n.Computed, watched: list[Steps]) -> Value:
         known = self.scope.field_at(node.value)
         is_settled = known and (known.code.isidentifier() or known.code.isdigit())
-        if known and is_settled and known.code == known.seen and known.code not in self.source.constants:
+        if known and is_settled and known.code == known.thawed and known.code not in self.source.constants:
             return known
         if type(node.value) is int:
             return Value(self.source.bind(node.value))
-        return self.made_by_user(self.evaluate(node.value))
+        return self.freeze_if_container(self.evaluate(node.value))
 
     def _check(self, node: n.Check, watched: list[Steps]) -> Value:
         self.source.reject_if(f"not {self.scope.evaluate(node.condition)}")
@@ -355,13 +355,13 @@ class Reader(Generator):
 
     def _const(self, node: n.Const, watched: list[Steps]) -> Value:
         value = self.read(node.inner, EVERYTHING)
-        self.source.reject_if(f"{value.seen} != {self.source.bind(node.value)}")
+        self.source.reject_if(f"{value.thawed} != {self.source.bind(node.value)}")
         return value
 
     def _checksum(self, node: n.Checksum, watched: list[Steps]) -> Value:
         value = self.read(node.inner, EVERYTHING)
         expected = f"{self.source.bind(node.function, 'checksum')}({self.scope.evaluate(node.subject)})"
-        self.source.reject_if(f"{value.seen} != {expected}")
+        self.source.reject_if(f"{value.thawed} != {expected}")
         return value
 
     def _validated(self, node: n.Validated, watched: list[Steps]) -> Value:
@@ -369,15 +369,15 @@ class Reader(Generator):
         if node.allowed is None:
             self.source.reject_if(f"not {self.scope.call(node.test, value)}")
         else:
-            self.source.reject_if(f"{value.seen} not in {self.source.bind(node.allowed, 'allowed')}")
+            self.source.reject_if(f"{value.thawed} not in {self.source.bind(node.allowed, 'allowed')}")
         return value
 
     def _adapted(self, node: n.Adapted, watched: list[Steps]) -> Value:
         value = self.read(node.inner, EVERYTHING)
-        return self.made_by_user(self.source.assign(self.scope.call(node.decode, value)))
+        return self.freeze_if_container(self.source.assign(self.scope.call(node.decode, value)))
 
     def _labelled(self, node: n.Labelled, watched: list[Steps]) -> Value:
-        bind, code = self.source.bind, self.source.simple(self.read(node.inner, EVERYTHING).seen)
+        bind, code = self.source.bind, self.source.simple(self.read(node.inner, EVERYTHING).thawed)
         labels = bind(node.by_code, "labels")
         if node.members:
             other = f"{bind(decode_method(node), 'hook')}({code}, None, '')"
@@ -414,7 +414,7 @@ class Reader(Generator):
 
     def _group(self, node: n.Group, watched: list[Steps]) -> Value:
         watched = [] if node.record else watched
-        if stops_in(node):
+        if stop_fields(node):
             return self._stopping_group(node, watched)
         return self._struct(node, self._read_fields(node, watched)[1])
 
@@ -426,8 +426,8 @@ class Reader(Generator):
 
         def finish(members: dict[str, Value]) -> None:
             value = self._struct(node, members)
-            source.add(f"{name} = {value.seen if watched else value.code}")
-            self.cursor.settle()
+            source.add(f"{name} = {value.thawed if watched else value.code}")
+            self.cursor.store_position()
 
         with self.inner_scope(node) as scope, ExitStack() as blocks:
             for field, paths in self.fields(node, EVERYTHING if watched else []):
@@ -435,14 +435,14 @@ class Reader(Generator):
                 if (condition := stop_condition(field.node)) is None:
                     value = self.read(field.node, paths)
                 else:
-                    self.cursor.settle()
+                    self.cursor.store_position()
                     with source.block(f"if {scope.evaluate(condition)}:"):
                         finish(scope.values)
                     blocks.enter_context(source.block("else:"))
                 if field.name:
                     scope.set(field.name, value)
             finish(scope.values)
-        return self.made_by_user(name) if watched else Value(name)
+        return self.freeze_if_container(name) if watched else Value(name)
 
     def _series(self, node: n.Series, watched: list[Steps]) -> Value:
         return self.sequence(self._read_fields(node, EVERYTHING if watched else [])[0])
@@ -451,7 +451,7 @@ class Reader(Generator):
         return self._read_fields(node, EVERYTHING if watched else [])[1][node.focus]
 
     def sequence(self, items: list[Value]) -> Value:
-        return Value(as_tuple([v.code for v in items]), f"ListContainer({as_tuple([v.seen for v in items])})")
+        return Value(as_tuple([v.code for v in items]), f"ListContainer({as_tuple([v.thawed for v in items])})")
 
     def _repeat(self, node: n.Repeat, watched: list[Steps]) -> Value:
         return read_array(self, node, bool(watched))
@@ -464,10 +464,10 @@ class Reader(Generator):
     )  # fmt: skip
 
     def _recursion(self, node: n.Recursion, watched: list[Steps]) -> Value:
-        context = self.scope.seen if looks_outward(node) else "None"
+        context = self.scope.thawed if reads_outer_fields(node) else "None"
         self.scope.index = self.scope.index if context == "None" else None
         name = self._call(node, bool(watched), context)
-        return self.made_by_user(name) if watched else Value(name)
+        return self.freeze_if_container(name) if watched else Value(name)
 
     def _call(self, node: n.Recursion | n.Variant, is_watched: bool, context: str) -> str:
         cursor, name = self.cursor, self.source.name()
@@ -504,39 +504,39 @@ class Reader(Generator):
                 isinstance(part, n.Terminated | n.Blob | n.Text) and n.fixed_size(part) is None for part in n.walk(node)
             )
             size = f"({self.cursor.end} - {start}) // {SEARCH_DISCOUNT}" if searches else "0"
-            self.source.add(f"{self.budget}.spend({CALL}, {size})")
+            self.source.add(f"{self.budget}.spend({STEPS_PER_CALL}, {size})")
 
     def _alternative(self, name: str, node: n.Node, watched: list[Steps]) -> bool:
         """Read one of several ways into the local `name`. Say whether that still needs freezing."""
         value = self.read(node, EVERYTHING if watched else [])
-        self.source.add(f"{name} = {value.seen if watched else value.code}")
-        self.cursor.settle()
-        return bool(watched) and value.seen != value.code
+        self.source.add(f"{name} = {value.thawed if watched else value.code}")
+        self.cursor.store_position()
+        return bool(watched) and value.thawed != value.code
 
     def _branch(self, node: n.Branch, watched: list[Steps]) -> Value:
         name = self.source.name()
-        self.cursor.settle()
+        self.cursor.store_position()
         unfrozen = [self._alternative(name, case, watched) for case in self.cases(node)]
-        return self.made_by_user(name) if any(unfrozen) else Value(name)
+        return self.freeze_if_container(name) if any(unfrozen) else Value(name)
 
     def _select(self, node: n.Select, watched: list[Steps]) -> Value:
         source, cursor, name, unfrozen = self.source, self.cursor, self.source.name(), []
         cursor.check_bounds()
-        cursor.settle()
+        cursor.store_position()
         start, found = cursor.mark(), source.assign("False", "found")
         for option in node.options:
-            has_room = "" if cursor.waits else f" and {plus('at', fails_below(option))} <= {cursor.end}"
+            has_room = "" if cursor.waits else f" and {plus('at', min_size_to_try(option))} <= {cursor.end}"
             with source.block(f"if not {found}{has_room}:"):
                 with source.block("try:"):
                     unfrozen.append(self._alternative(name, option, watched))
                     cursor.check_bounds()
                     source.add(f"{found} = True")
-                source.add("except DECISIVE: raise Unsure")
+                source.add("except NO_BACKTRACK: raise Unsure")
                 with source.block("except Exception:"):
                     self.charge_failure(option, start)
                     source.add(f"at = {start}")
         source.reject_if(f"not {found}")
-        return self.made_by_user(name) if any(unfrozen) else Value(name)
+        return self.freeze_if_container(name) if any(unfrozen) else Value(name)
 
 
 def _subroutine(
@@ -550,7 +550,7 @@ def _subroutine(
     source = Source()
     with source.block("def read_nested(data, first, floor, end, origin, nesting, budget, context):"):
         source.defer_if(f"nesting >= {MAX_NESTING}")
-        source.add(f"budget.spend({CALL})" * spends)
+        source.add(f"budget.spend({STEPS_PER_CALL})" * spends)
         reader = Reader(source, "first", GROWING if waits else "end", {})
         reader.nesting, reader.cursor.origin, reader.budget = "nesting + 1", "origin", "budget" * spends
         reader.subroutines, reader.scope.outer = others, "context" if has_context else None
@@ -558,7 +558,7 @@ def _subroutine(
         value = reader.read(target_of(node), EVERYTHING if is_watched else [])
         reader.cursor.flush()
         reader.cursor.check_bounds()
-        source.add(f"return {value.seen if is_watched else value.code}, {reader.cursor.here}")
+        source.add(f"return {value.thawed if is_watched else value.code}, {reader.cursor.here}")
     return source.compile("read_nested")
 
 

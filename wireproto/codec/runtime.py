@@ -15,23 +15,23 @@ from .bits import (
     REVERSED,
     bits_at,
     bytes_swapped,
+    bytes_to_bits,
     flags_at,
+    number_to_bits,
     numbers_at,
+    numbers_to_bits,
     pack_bits,
     rotate,
     signed_as,
-    spell_bytes,
-    spell_number,
-    spell_numbers,
     xor,
 )
-from .budget import Refused, budget_for, expand
+from .budget import GuardError, budget_for, expand
 
 __all__ = [
     "BYTE",
     "CONTAINERS",
-    "DECISIVE",
     "FROZEN",
+    "NO_BACKTRACK",
     "REVERSED",
     "SIZED",
     "BytesIO",
@@ -48,6 +48,7 @@ __all__ = [
     "build_field",
     "build_in_place",
     "bytes_swapped",
+    "bytes_to_bits",
     "enter",
     "expand",
     "fields_of",
@@ -57,7 +58,9 @@ __all__ = [
     "indexed",
     "length_of",
     "missing",
+    "number_to_bits",
     "numbers_at",
+    "numbers_to_bits",
     "pack_bits",
     "pack_two",
     "parse_field",
@@ -65,9 +68,6 @@ __all__ = [
     "read_varint",
     "rotate",
     "signed_as",
-    "spell_bytes",
-    "spell_number",
-    "spell_numbers",
     "starmap",
     "store",
     "strip_units",
@@ -82,7 +82,7 @@ CONTAINERS = frozenset({Container, ListContainer})
 FROZEN = (Anonymous, tuple)
 SIZED = frozenset({bytes, str, tuple, list})
 store = dict.__setitem__
-DECISIVE = (ExplicitError, StopFieldError)  # what construct does not take for "try the next option"
+NO_BACKTRACK = (ExplicitError, StopFieldError)  # what construct does not take for "try the next option"
 
 
 class Rejected(Exception):
@@ -165,7 +165,9 @@ def missing() -> Any:
 def length_of(value: Any) -> int:
     """For `len_` in a `Rebuild`."""
     if isinstance(value, dict | Frozen) and value:
-        raise Refused("len_ of a struct counts its fields, not its bytes: use Prefixed, or the `length` of a RawCopy")
+        raise GuardError(
+            "len_ of a struct counts its fields, not its bytes: use Prefixed, or the `length` of a RawCopy"
+        )
     return len(value)
 
 

@@ -20,14 +20,14 @@ class Value:
     def __init__(
         self,
         code: str,
-        seen: str | None = None,
+        thawed: str | None = None,
         members: "dict[str, Value] | None" = None,
         length: str | None = None,
         is_size: bool = False,
     ) -> None:
         self.code = code
         """As we deliver it: records and tuples."""
-        self.seen = seen or code
+        self.thawed = thawed or code
         """As construct would show it to an adapter or a lambda: containers."""
         self.members = members
         self.length = length
@@ -69,12 +69,12 @@ class Scope:
     def set(self, name: str, value: Value) -> None:
         self.values[name] = value
         if self.kept:
-            self.source.add(f"store({self.kept}, {self.source.bind(name, 'key')}, {value.seen})")
+            self.source.add(f"store({self.kept}, {self.source.bind(name, 'key')}, {value.thawed})")
 
     def keep(self) -> None:
         """Make the context once, instead of for each use."""
         if not self.kept:
-            self.kept = self.source.assign(self.seen, "context")
+            self.kept = self.source.assign(self.thawed, "context")
 
     def child(self) -> "Scope":
         return Scope(self.source, self.building, self)
@@ -107,13 +107,13 @@ class Scope:
         return special.get(step)
 
     @property
-    def seen(self) -> str:
+    def thawed(self) -> str:
         """Code for the whole context."""
         if whole := self.kept or (self.outer if self.outer != KEYWORDS else None):
-            return f"indexed({whole}, {self.index.seen})" if self.index else whole
+            return f"indexed({whole}, {self.index.thawed})" if self.index else whole
         values = {**({"_index": self.index} if self.index else {}), **self.values}
         values |= {"_subcons": Value(self.source.bind(self.subcons, "subcons"))} if self.subcons else {}
-        parent = self.parent.seen if self.parent else "None"
+        parent = self.parent.thawed if self.parent else "None"
         return f"enter({parent}, {self.building}, {self.outer or self.given}, {dict_of(self.source, values)})"
 
     def evaluate(self, expression: n.Expression, root: Value | None = None) -> str:
@@ -121,7 +121,7 @@ class Scope:
         bind = self.source.bind
         if isinstance(expression, Path):
             found, rest = _follow(root or self, steps_of(expression))
-            return found.seen + "".join(f"[{bind(step, 'key')}]" for step in rest)
+            return found.thawed + "".join(f"[{bind(step, 'key')}]" for step in rest)
         if isinstance(expression, BinExpr) and (function := function_of(expression)) is not operator.contains:
             operands = operands_of(expression)
             left, right = (self.evaluate(operand, root) for operand in operands)
@@ -141,7 +141,7 @@ class Scope:
                 return f"(len({sized}) if type({sized} := {code}) in SIZED else length_of({sized}))"
             return f"{bind(function, 'function')}({self.evaluate(operand, root)})"
         if callable(expression):
-            argument = root.seen if root else self.context(function_reads(expression, 0))
+            argument = root.thawed if root else self.context(function_reads(expression, 0))
             return f"{bind(expression, 'function')}({argument})"
         return bind(expression)
 
@@ -156,7 +156,7 @@ class Scope:
         if isinstance(function, ExprMixin):
             return self.evaluate(function, value)
         path = ', ""' if hook.takes_path else ""
-        return f"{self.source.bind(function, 'hook')}({value.seen}, {self.context(hook_reads(hook))}{path})"
+        return f"{self.source.bind(function, 'hook')}({value.thawed}, {self.context(hook_reads(hook))}{path})"
 
     def is_last(self, predicate: Any, item: Value, items: str) -> str:
         """Code that runs a `RepeatUntil`'s predicate."""
@@ -166,12 +166,12 @@ class Scope:
             return self.evaluate(predicate, item)
         context = "None" if isinstance(predicate, ExprMixin) else self.context(function_reads(predicate, 2))
         paths = function_reads(predicate, 0)
-        seen = self._view(item, paths) if item.members and paths else item.seen
-        return f"{self.source.bind(predicate, 'function')}({seen}, {items}, {context})"
+        thawed = self._view(item, paths) if item.members and paths else item.thawed
+        return f"{self.source.bind(predicate, 'function')}({thawed}, {items}, {context})"
 
     def context(self, paths: list[Steps]) -> str:
         """Code for as much of the context as a function reads."""
-        return (self._view(self, paths) or self.seen) if paths else "None"
+        return (self._view(self, paths) or self.thawed) if paths else "None"
 
     def _view(self, target: "Value | Scope", paths: list[Steps]) -> str | None:
         if all(steps and target.get(steps[0]) for steps in paths):
@@ -183,7 +183,7 @@ class Scope:
             ]
             if all(views):
                 return f"{self.source.bind(record_type(names), 'view')}({', '.join(map(str, views))})"
-        return target.seen if isinstance(target, Value) else None
+        return target.thawed if isinstance(target, Value) else None
 
 
 def _follow(target: Value | Scope, steps: Steps) -> tuple[Value | Scope, Steps]:
@@ -193,9 +193,9 @@ def _follow(target: Value | Scope, steps: Steps) -> tuple[Value | Scope, Steps]:
 
 
 def dict_of(source: Source, values: dict[str, Value]) -> str:
-    return "{" + ", ".join(f"{source.bind(name, 'key')}: {value.seen}" for name, value in values.items()) + "}"
+    return "{" + ", ".join(f"{source.bind(name, 'key')}: {value.thawed}" for name, value in values.items()) + "}"
 
 
-def narrow(watched: list[Steps], name: str | None) -> list[Steps]:
+def paths_into(watched: list[Steps], name: str | None) -> list[Steps]:
     """Of the paths into a struct that something reads, those that go into its field `name`."""
     return [steps[1:] for steps in watched if not steps or steps[0] == name] if name else []

@@ -7,7 +7,7 @@ from ..schema.expressions import is_item_expression
 from ..schema.reads import EVERYTHING, reads_earlier_items
 from ..schema.values import record_type
 from .generator import number_format
-from .roles import WritesNodes
+from .interfaces import WritesNodes
 from .runtime import Formats
 from .scope import Value
 from .source import as_tuple, plus
@@ -22,7 +22,7 @@ def write_array(writer: WritesNodes, node: n.Repeat, value: Value, watched: bool
     count = source.assign(f"len({items})", "count")  # an iterator fails here, before it is used up
     if node.count is not None:
         source.reject_if(f"{count} != {writer.scope.evaluate(node.count)}")
-    if writer.in_bits:
+    if writer.in_word:
         return _unrolled(writer, node, items)
     if not node.prefix:
         built = _items(writer, node.inner, items, count, watched)
@@ -41,12 +41,12 @@ def write_until(writer: WritesNodes, node: n.Until, value: Value, watched: bool)
     items, ends = source.simple(value.code), source.assign("0", "count")
     count, is_last = source.assign(f"len({items})", "count"), source.assign("False", "found")
 
-    def judge(item: str, built: str) -> None:
-        given = Value(item) if is_item_expression(predicate) else writer.for_user(node.inner, Value(item))
+    def apply_predicate(item: str, built: str) -> None:
+        given = Value(item) if is_item_expression(predicate) else writer.thaw_if_record(node.inner, Value(item))
         with source.block(f"if {is_last} := {writer.scope.is_last(predicate, given, built)}:"):
             source.add(f"{ends} += 1")
 
-    result = _loop(writer, node.inner, items, count, watched, judge, writer.uses_index(node))
+    result = _loop(writer, node.inner, items, count, watched, apply_predicate, writer.uses_index(node))
     source.reject_if(f"{ends} != 1 or not {is_last}")
     return result
 
@@ -66,10 +66,10 @@ def _items(writer: WritesNodes, node: n.Node, items: str, count: str, watched: b
         formats = source.bind(Formats(single[0] or ">", single[1]), "formats")
         writer.output.add(f"{formats}[{count}].pack(*{items})")
         return Value(f"ListContainer({items})", length=count)
-    if isinstance(node, n.Bits) and writer.spells_bits:
-        writer.output.add(f"spell_numbers({items}, {node.size}, {node.signed})")
+    if isinstance(node, n.Bits) and writer.is_unpacked:
+        writer.output.add(f"numbers_to_bits({items}, {node.size}, {node.signed})")
         return Value(f"ListContainer({items})", length=count)
-    if watched or writer.spells_bits or not _is_flat(node) or not writer.can_generate(node):
+    if watched or writer.is_unpacked or not _is_flat(node) or not writer.can_generate(node):
         return _loop(writer, node, items, count, watched)
     assert isinstance(node, n.Group)
     return _flat_records(writer, node, items, count)
@@ -78,7 +78,7 @@ def _items(writer: WritesNodes, node: n.Node, items: str, count: str, watched: b
 def _flat_records(writer: WritesNodes, node: n.Group, items: str, count: str) -> Value:
     """Records of plain numbers, several to a call. The few left over, and any dicts, go one by one."""
     source, names = writer.source, [writer.source.name("item") for _ in range(ROWS_AT_ONCE)]
-    with writer.apart() as rows:
+    with writer.separate_output() as rows:
         for name in names:
             members = {field: Value(attribute(source, name, field)) for field in node.named}
             writer.write(node, Value(name, members=members), [])
@@ -110,20 +110,20 @@ def _loop(
     after_each: Callable[[str, str], None] = lambda item, built: None,
     is_indexed: bool = False,
 ) -> Value:
-    source, moves = writer.source, writer.moves(node)
-    if moves:
+    source, needs_stream = writer.source, writer.needs_stream(node)
+    if needs_stream:
         writer.output.flush()
     buffer, item, index = source.name("buffer"), source.name("item"), source.name("index")
     first_line, stream = source.reserve(), writer.output.stream
     built = source.assign("ListContainer()") if watched else items
     loop = f"{index}, {item} in enumerate({items})" if is_indexed or writer.uses_index(node) else f"{item} in {items}"
     with source.block(f"for {loop}:"), writer.item(index):
-        with writer.apart(plus(writer.output.position, f"len({buffer})")) as inner:
-            if moves:
+        with writer.separate_output(plus(writer.output.position, f"len({buffer})")) as inner:
+            if needs_stream:
                 inner.stream = stream
                 inner.flush()
             result = writer.write(node, Value(item), EVERYTHING if watched else [])
-            if moves:
+            if needs_stream:
                 inner.flush()
         if watched:
             source.add(f"{built}.append({result.code})")
@@ -134,7 +134,7 @@ def _loop(
         for part in parts:
             source.add(f"{buffer} += {part}" if is_measured else f"{buffer}.append({part})")
     source.fill(first_line, f"{buffer} = {'bytearray()' if is_measured else '[]'}")
-    if moves:
+    if needs_stream:
         writer.output.flush()
     else:
         writer.output.add(f"bytes({buffer})" if is_measured else f'b"".join({buffer})')

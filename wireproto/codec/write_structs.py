@@ -6,8 +6,8 @@ from ..schema import nodes as n
 from ..schema.describe import stop_condition
 from ..schema.reads import EVERYTHING, Steps
 from ..schema.values import record_type
-from .generator import stops_in
-from .roles import WritesNodes
+from .generator import stop_fields
+from .interfaces import WritesNodes
 from .scope import NONE, Value
 from .source import as_tuple
 from .text import attribute
@@ -48,9 +48,9 @@ def _write_fields(writer: WritesNodes, node: n.Group, inputs: list[Value], watch
 def write_group(writer: WritesNodes, node: n.Group, value: Value, watched: list[Steps]) -> Value:
     if value.members is None:
         value = Value(writer.source.assign(value.code) if "." in value.code else writer.source.simple(value.code))
-    if stops_in(node):
-        is_entangled = bool(watched) or writer.moves(node)
-        return writer.interpreted(node, value) if is_entangled else _write_until_stopped(writer, node, value)
+    if stop_fields(node):
+        needs_interpreter = bool(watched) or writer.needs_stream(node)
+        return writer.interpreted(node, value) if needs_interpreter else _write_until_stopped(writer, node, value)
     inputs = _inputs(writer, node, value)
     if any(not field.name and not field.optional for field in node.fields):
         writer.source.add("raise Unsure")
@@ -66,14 +66,14 @@ def _write_until_stopped(writer: WritesNodes, node: n.Group, value: Value) -> Va
     source, chunk = writer.source, writer.source.name("chunk")
     given = source.assign(f"{'fields_of' if node.record else 'as_fields'}({value.code})")
     source.add("raise Unsure" * any(not field.name and not field.optional for field in node.fields))
-    with writer.inner_scope(node, given) as scope, writer.apart() as output, ExitStack() as blocks:
+    with writer.inner_scope(node, given) as scope, writer.separate_output() as output, ExitStack() as blocks:
         for field, paths in writer.fields(node, []):
             key, result = source.bind(field.name, "key"), NONE
             if (condition := stop_condition(field.node)) is None:
                 part = Value(source.assign(f"{given}.get({key})" if field.optional else f"{given}[{key}]"))
                 result = writer.write(field.node, part, paths)
             else:
-                so_far = output.condense()
+                so_far = output.join_into_local()
                 source.add(f"if {scope.evaluate(condition)}: {chunk} = {so_far}")
                 blocks.enter_context(source.block("else:"))
             if field.name:

@@ -15,29 +15,29 @@ from msgspec.structs import replace
 from ..schema import nodes as n
 from ..schema.constructs import Absent
 from ..schema.describe import as_written, codes_by_label, encode_method, may_hold_containers, target_of
-from ..schema.reads import EVERYTHING, Steps, looks_outward, reads
+from ..schema.reads import EVERYTHING, Steps, reads, reads_outer_fields
 from ..schema.shapes import all_parts, holds_nothing
 from ..schema.values import record_type
 from .budget import MAX_NESTING
-from .generator import Generator, has_own_parameters, is_one_word, number_format, pieces
-from .guards import lean
+from .generator import CodeGenerator, has_own_parameters, is_one_word, number_format, split_integer
+from .guards import guarded_without_paths
 from .options import cannot_build
 from .output import Output
-from .scope import NONE, Value, dict_of, narrow
+from .scope import NONE, Value, dict_of, paths_into
 from .source import Source, plus
 from .text import attribute, text_codec
 from .write_arrays import write_array, write_until
-from .write_moves import write_pointer, write_seek, write_transform, write_union
+from .write_indirect import write_pointer, write_seek, write_transform, write_union
 from .write_structs import write_focused, write_group, write_series
 
 
-class Writer(Generator):
+class Writer(CodeGenerator):
     building = True
 
     def __init__(self, source: Source, parameters: dict[str, Value]) -> None:
         super().__init__(source, parameters)
         self.output = Output(source)
-        self.spells_bits = False
+        self.is_unpacked = False
         """Whether the output has a byte for each bit."""
         self._bit_fields: list[tuple[str, int]] = []
 
@@ -49,7 +49,7 @@ class Writer(Generator):
         """Write a node that has a stream to itself."""
         if not _seeks(node):
             return self.write(node, value, watched)
-        with self.apart("0") as inner:
+        with self.separate_output("0") as inner:
             inner.stream = self.source.assign("BytesIO()", "stream")
             result = self.write(node, value, watched)
             inner.write_out()
@@ -58,32 +58,32 @@ class Writer(Generator):
 
     @property
     def counts_bits(self) -> bool:
-        return self.spells_bits
+        return self.is_unpacked
 
-    def moves(self, node: n.Node) -> bool:
+    def needs_stream(self, node: n.Node) -> bool:
         """Whether it must be written straight to the stream."""
         return bool(self.output.stream) and _seeks(node)
 
     @contextmanager
     def alternative(self, chunk: str, node: n.Node) -> Iterator[None]:
         """One of several ways to write `node`, each of which leaves its bytes in the local `chunk`."""
-        outer, moves = self.output, self.moves(node)
-        with self.apart() as inner:
-            if moves:  # what came before is written within each, so that its place is known
+        outer, needs_stream = self.output, self.needs_stream(node)
+        with self.separate_output() as inner:
+            if needs_stream:  # what came before is written within each, so that its place is known
                 inner.stream, inner.before = outer.stream, outer.before
                 inner.extend(outer)
             yield
-            inner.flush() if moves else self.source.add(f"{chunk} = {inner.joined()}")
+            inner.flush() if needs_stream else self.source.add(f"{chunk} = {inner.joined()}")
 
     def end_alternatives(self, chunk: str, node: n.Node) -> None:
-        if self.moves(node):
+        if self.needs_stream(node):
             self.output.pieces.clear()
             self.output.flush()
         else:
             self.output.add(chunk)
 
     @contextmanager
-    def apart(self, before: str | None = None) -> Iterator[Output]:
+    def separate_output(self, before: str | None = None) -> Iterator[Output]:
         """Collect output separately. It starts at the present position in the stream, or at `before`."""
         outer, self.output = self.output, Output(self.source, before or self.output.position)
         yield self.output
@@ -91,8 +91,8 @@ class Writer(Generator):
 
     def interpreted(self, node: n.Node, *arguments: Any) -> Value:
         result, chunk = self.source.name(), self.source.name("chunk")
-        call = f"{self.source.bind(lean(node.construct), 'field')}, {self.for_user(node, arguments[0]).code}"
-        if self.moves(node):
+        call = f"{self.source.bind(guarded_without_paths(node.construct), 'field')}, {self.thaw_if_record(node, arguments[0]).code}"
+        if self.needs_stream(node):
             self.output.flush()
             self.source.add(f"{result} = build_in_place({call}, {self.output.stream}, {self.context_for(node)})")
             self.output.flush()
@@ -113,7 +113,7 @@ class Writer(Generator):
         return value
 
     def _integer(self, node: n.Integer, value: Value, watched: list[Steps]) -> Value:
-        parts = pieces(node)
+        parts = split_integer(node)
         if len(parts) == 1:
             return self._float(node, value, watched)
         number = self.source.simple(value.code)
@@ -124,7 +124,7 @@ class Writer(Generator):
         return value
 
     def _boolean(self, node: n.Boolean, value: Value, watched: list[Steps]) -> Value:
-        if not self.in_bits:
+        if not self.in_word:
             return self._float(node, value, watched)
         self._bit_fields.append((f"(1 if {value.code} else 0)", 1))
         return value
@@ -132,9 +132,9 @@ class Writer(Generator):
     def _bitwise(self, node: n.Bitwise, value: Value, watched: list[Steps], is_little: bool = False) -> Value:
         if not is_one_word(node):
             return self._bit_by_bit(node, value, watched)
-        self._bit_fields, self.in_bits = [], True
+        self._bit_fields, self.in_word = [], True
         result = self.write(node.inner, value, watched)
-        self.in_bits, terms, shift = False, [], 8 * n.min_size(node)
+        self.in_word, terms, shift = False, [], 8 * n.min_size(node)
         for code, size in self._bit_fields:
             shift -= size
             if code.startswith("(1 if "):
@@ -152,17 +152,17 @@ class Writer(Generator):
         return self._bitwise(cast(n.Bitwise, node), value, watched, is_little=True) if is_word else None
 
     def _bit_by_bit(self, node: n.Bitwise, value: Value, watched: list[Steps]) -> Value:
-        self.spells_bits = True
-        with self.apart("0") as bits:
+        self.is_unpacked = True
+        with self.separate_output("0") as bits:
             result = self.write(node.inner, value, watched)
-        self.spells_bits = False
+        self.is_unpacked = False
         self.output.add(f"pack_bits({bits.joined()})")
         return result if n.fixed_size(node) else value
 
     def _number(self, node: n.Number, value: Value, watched: list[Steps]) -> Value:
         size, swapped = self.count(node.length, least=1), self.scope.evaluate(node.swapped)
         if node.is_bits:
-            self.output.add(f"spell_number({value.code}, {size}, {node.signed}, {swapped})")
+            self.output.add(f"number_to_bits({value.code}, {size}, {node.signed}, {swapped})")
         else:
             self.output.add(
                 f"int.to_bytes({value.code}, {size}, 'little' if {swapped} else 'big', signed={node.signed})"
@@ -170,8 +170,8 @@ class Writer(Generator):
         return value
 
     def _bits(self, node: n.Bits, value: Value, watched: list[Steps]) -> Value:
-        if not self.in_bits:
-            self.output.add(f"spell_number({value.code}, {node.size}, {node.signed})")
+        if not self.in_word:
+            self.output.add(f"number_to_bits({value.code}, {node.size}, {node.signed})")
             return value
         number, span = self.source.simple(value.code), 1 << node.size
         low = -span // 2 if node.signed else 0
@@ -242,7 +242,7 @@ class Writer(Generator):
     # Regions
 
     def _prefixed(self, node: n.Prefixed, value: Value, watched: list[Steps]) -> Value:
-        with self.apart("0") as inner:
+        with self.separate_output("0") as inner:
             result = self.write_all(node.inner, value, watched)
         length = plus(inner.size, n.min_size(node.prefix) * node.counts_itself)
         self.write(node.prefix, Value(length if length.isdigit() else f"({length})", is_size=True), [])
@@ -251,7 +251,7 @@ class Writer(Generator):
 
     def _sized(self, node: n.Sized, value: Value, watched: list[Steps]) -> Value:
         length = self.count(node.length)
-        with self.apart("0") as inner:
+        with self.separate_output("0") as inner:
             result = self.write_all(node.inner, value, watched)
         if length.isdigit() and int(length) <= 1024:
             self.source.reject_if(f"{inner.size} > {length}")
@@ -267,11 +267,11 @@ class Writer(Generator):
         self.output.add(f"{self.source.bind(pattern, 'pad')} * {count}")
 
     def _padded(self, node: n.Padded, value: Value, watched: list[Steps]) -> Value:
-        if self.in_bits:
+        if self.in_word:
             self._bit_fields.append((str(node.pattern[0] * ((1 << node.length) - 1)), node.length))
             return value
         length = self.count(node.length)
-        with self.apart() as inner:
+        with self.separate_output() as inner:
             result = self.write(node.inner, value, watched)
         if length.isdigit() and int(length) <= 1024 and not inner.pieces:
             self.output.constant(node.pattern * int(length))
@@ -281,13 +281,13 @@ class Writer(Generator):
 
     def _aligned(self, node: n.Aligned, value: Value, watched: list[Steps]) -> Value:
         modulus = self.count(node.modulus, least=2)
-        with self.apart() as inner:
+        with self.separate_output() as inner:
             result = self.write(node.inner, value, watched)
         self._fill(inner, f"-({inner.size}) % {modulus}", node.pattern)
         return result
 
     def _terminated(self, node: n.Terminated, value: Value, watched: list[Steps]) -> Value:
-        with self.apart() as inner:
+        with self.separate_output() as inner:
             result = self.write(node.inner, value, watched)
         chunk, end = self.source.simple(inner.joined(), "chunk"), self.source.bind(node.end, "terminator")
         if len(node.end) == 1:
@@ -309,8 +309,8 @@ class Writer(Generator):
         )
 
         def from_value(given: Value) -> Value:
-            with self.apart() as inner:
-                built = self.write(node.inner, given, narrow(watched, "value"))
+            with self.separate_output() as inner:
+                built = self.write(node.inner, given, paths_into(watched, "value"))
             source.add(f"{data} = {inner.joined()}")
             return built
 
@@ -318,12 +318,12 @@ class Writer(Generator):
             built = from_value(value.members["value"])
         else:
             given, built = source.assign(f"as_fields({value.code})"), Value(result)
-            source.add(f"{result} = thaw({given}.get('value'))" if narrow(watched, "value") else f"{result} = None")
+            source.add(f"{result} = thaw({given}.get('value'))" if paths_into(watched, "value") else f"{result} = None")
             with source.block(f"if 'data' in {given}:"):
                 source.add(f"{data} = as_bytes({given}['data'])")
             with source.block("else:"):
                 code = from_value(self._local(f"{given}['value']")).code
-                if narrow(watched, "value"):
+                if paths_into(watched, "value"):
                     source.add(f"{result} = {code}")
         self.output.add(data)
         members = {"data": Value(data), "value": built, "length": Value(f"len({data})")}
@@ -381,7 +381,7 @@ class Writer(Generator):
         self.write(node.inner, digest, [])
         return digest
 
-    def for_user(self, node: n.Node, value: Value) -> Value:
+    def thaw_if_record(self, node: n.Node, value: Value) -> Value:
         """`value` as an adapter expects it. Over a number or text, it cannot be a record of ours."""
         if may_hold_containers(node.construct):
             return self._local(f"thaw({value.code})")
@@ -392,12 +392,12 @@ class Writer(Generator):
 
     def _validated(self, node: n.Validated, value: Value, watched: list[Steps]) -> Value:
         if not (value.code.isdigit() and node.allowed is not None and int(value.code) in node.allowed):
-            self.source.reject_if(f"not {self.scope.call(node.test, self.for_user(node, value))}")
+            self.source.reject_if(f"not {self.scope.call(node.test, self.thaw_if_record(node, value))}")
         self.write(node.inner, value, [])
         return value
 
     def _adapted(self, node: n.Adapted, value: Value, watched: list[Steps]) -> Value:
-        self.write(node.inner, self._local(self.scope.call(node.encode, self.for_user(node, value))), [])
+        self.write(node.inner, self._local(self.scope.call(node.encode, self.thaw_if_record(node, value))), [])
         return value
 
     def _labelled(self, node: n.Labelled, value: Value, watched: list[Steps]) -> Value:
@@ -433,7 +433,7 @@ class Writer(Generator):
         return write_array(self, node, value, bool(watched))
 
     def _variant(self, node: n.Variant | n.Recursion, value: Value, watched: list[Steps]) -> Value:
-        context = self.scope.seen if isinstance(node, n.Recursion) and looks_outward(node) else "None"
+        context = self.scope.thawed if isinstance(node, n.Recursion) and reads_outer_fields(node) else "None"
         self.scope.index = self.scope.index if context == "None" else None
         kind = (bool(watched) and isinstance(node, n.Recursion), context != "None")
         write = self.subroutine((node.construct, kind), partial(_subroutine, self.subroutines, node, *kind))
@@ -470,7 +470,7 @@ class Writer(Generator):
             )
         measures = isinstance(node, n.Padded | n.Aligned | n.Terminated | n.Raw | n.Recursion | n.Variant | n.Bitwise)
         is_unnamed = isinstance(node, n.Union) and not all(field.name for field in node.fields)
-        return not (measures and self.moves(node)) and not is_unnamed and super().can_generate(node)
+        return not (measures and self.needs_stream(node)) and not is_unnamed and super().can_generate(node)
 
     def _select(self, node: n.Select, value: Value, watched: list[Steps]) -> Value:
         source, chunk, given = self.source, self.source.name("chunk"), Value(self.source.simple(value.code))
@@ -479,7 +479,7 @@ class Writer(Generator):
         with source.block("try:"):
             for index, option in enumerate(node.options):
                 with source.block(f"{'elif' if index else 'if'} not ({cannot_build(source, option, given.code)}):"):
-                    with self.apart("0") as inner:
+                    with self.separate_output("0") as inner:
                         self.write(option, given, [])
                     source.add(f"{chunk} = {inner.joined()}")
             source.add("else: raise Rejected" if node.options else "raise Rejected")
@@ -493,9 +493,9 @@ class Writer(Generator):
             if reads([node], building=True) or any(type(part) is n.Opaque for part in all_parts(node)):
                 self.interpreted(node, NONE)
             else:
-                self.output.add(self.source.bind(lean(node.construct).build(None)))
+                self.output.add(self.source.bind(guarded_without_paths(node.construct).build(None)))
         with self.source.block("else:"):
-            with self.apart("0") as present:
+            with self.separate_output("0") as present:
                 self.write(node.options[0], value, [])
             self.source.add(f"{chunk} = {present.joined()}")
         self.output.add(chunk)

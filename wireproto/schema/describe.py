@@ -22,7 +22,7 @@ from .constructs import MAX_VARINT_BYTES, Absent, BoundedVarInt, Digits, Line, M
 from .template import Template
 
 Kind = TypeVar("Kind", bound=n.Opaque)
-_ROAMERS = (c.Pointer, c.Seek, c.Union, c.OffsettedEnd)
+_SEEKING = (c.Pointer, c.Seek, c.Union, c.OffsettedEnd)
 _GREEDY = (
     type(c.GreedyBytes),
     c.GreedyRange,
@@ -32,7 +32,7 @@ _GREEDY = (
     c.ProcessXor,
     c.ProcessRotateLeft,
 )
-_AMPLIFIERS = (*_ROAMERS, c.Array, c.GreedyRange, c.RepeatUntil, c.Tunnel, c.LazyBound)
+_AMPLIFIERS = (*_SEEKING, c.Array, c.GreedyRange, c.RepeatUntil, c.Tunnel, c.LazyBound)
 _TRANSPARENT = (c.Pointer, c.Tunnel, c.Transformed, c.ProcessXor, c.ProcessRotateLeft, c.NullTerminated)
 EQUIVALENTS: dict[type, Callable[[Any], Any]] = {  # lazy fields are read at once, so that none can fail later
     c.Compiled: lambda f: f.defersubcon,
@@ -61,12 +61,14 @@ def describe(construct: Any) -> n.Node:
     if not (node.roams or uses_context(construct)):
         with suppress(c.SizeofError):
             size = construct.sizeof()
-    is_greedy, may_amplify = _holds(construct, _GREEDY) and not size, _holds(construct, _AMPLIFIERS)
-    return replace(node, size=size, is_greedy=is_greedy, may_amplify=may_amplify, is_lopsided=_is_lopsided(construct))
+    is_greedy, may_amplify = _contains(construct, _GREEDY) and not size, _contains(construct, _AMPLIFIERS)
+    return replace(
+        node, size=size, is_greedy=is_greedy, may_amplify=may_amplify, is_asymmetric=_is_asymmetric(construct)
+    )
 
 
 def _opaque(kind: type[Kind], construct: Any, inner: n.Node | None = None, **fields: Any) -> Kind:
-    return kind(construct, _holds(construct, _ROAMERS), inner, stops=_stops(construct), **fields)
+    return kind(construct, _contains(construct, _SEEKING), inner, stops=_stops(construct), **fields)
 
 
 def _stops(construct: Any) -> bool:
@@ -74,9 +76,9 @@ def _stops(construct: Any) -> bool:
     return isinstance(construct, c.StopIf) or (not catches and any(map(_stops, _parts(construct))))
 
 
-def _is_lopsided(construct: Any) -> bool:
+def _is_asymmetric(construct: Any) -> bool:
     is_odd_ending = isinstance(construct, c.NullTerminated) and (construct.include or not construct.consume)
-    return is_odd_ending or isinstance(construct, c.Select | c.StopIf) or any(map(_is_lopsided, _parts(construct)))
+    return is_odd_ending or isinstance(construct, c.Select | c.StopIf) or any(map(_is_asymmetric, _parts(construct)))
 
 
 def _parts(construct: Any) -> list[Any]:
@@ -107,12 +109,12 @@ def is_prefixed_array(construct: Any) -> bool:
 
 def sets_index(construct: Any) -> bool:
     """Whether it may leave another `_index` in the context, as construct's arrays do."""
-    return _holds(construct, (c.Array, c.GreedyRange, c.RepeatUntil, c.LazyBound))
+    return _contains(construct, (c.Array, c.GreedyRange, c.RepeatUntil, c.LazyBound))
 
 
 def may_hold_containers(construct: Any) -> bool:
     """Whether construct builds any part of it from a `Container`, for which we may be given a record."""
-    return _holds(construct, (c.Struct, c.LazyStruct, c.Union, c.FlagsEnum, c.RawCopy, c.LazyBound))
+    return _contains(construct, (c.Struct, c.LazyStruct, c.Union, c.FlagsEnum, c.RawCopy, c.LazyBound))
 
 
 def uses_context(construct: Any) -> bool:
@@ -211,8 +213,8 @@ def recursion_key(node: n.Recursion | n.Variant) -> Any:
     return getattr(function, "__code__", function)
 
 
-def _holds(construct: Any, kinds: tuple[type, ...]) -> bool:
-    return isinstance(construct, kinds) or any(_holds(part, kinds) for part in _parts(construct))
+def _contains(construct: Any, kinds: tuple[type, ...]) -> bool:
+    return isinstance(construct, kinds) or any(_contains(part, kinds) for part in _parts(construct))
 
 
 def _inherits(construct: Any, base: Any) -> bool:

@@ -61,7 +61,7 @@ def binary_layout(cls: Any, hints: dict[str, Any], bits: bool) -> Layout:
     _check_fields(group, hints, bits)
     if bits and (width := n.fixed_size(group)) is not None and width % 8:
         raise DeclarationError(f"the fields take {width} bits, which is not a whole number of bytes")
-    return Layout(c.Bitwise(struct) if bits else struct, tuple(header), *_notes(hints), derived)
+    return Layout(c.Bitwise(struct) if bits else struct, tuple(header), *_extras(hints), derived)
 
 
 def _is_class_variable(hint: Any) -> bool:
@@ -112,7 +112,7 @@ def body_layout(cls: Any, hints: dict[str, Any], body: Any) -> Layout:
         if group is not node:
             raise DeclarationError("header fields need a Struct as `body`; nest the BitStruct in one")
         body = with_leading_fields(header, body)
-    return Layout(body, tuple(header), *_notes(hints), derived)
+    return Layout(body, tuple(header), *_extras(hints), derived)
 
 
 def text_layout(cls: Any, hints: dict[str, Any], text: str | Form | Sequence[str | Form], errors: str) -> Layout:
@@ -120,7 +120,7 @@ def text_layout(cls: Any, hints: dict[str, Any], text: str | Form | Sequence[str
     forms = [Form(form) if isinstance(form, str) else form for form in listed]
     fields = {name: _text_field(name, *_unpack(hints[name])) for name in cls.__struct_fields__}
     optional = {name for name in fields if NoneType in _members(_unpack(hints[name])[0])}
-    return Layout(Template(forms, fields, _defaults(cls), optional, errors), (), *_notes(hints))
+    return Layout(Template(forms, fields, _defaults(cls), optional, errors), (), *_extras(hints))
 
 
 def _defaults(cls: Any) -> dict[str, Any]:
@@ -159,7 +159,7 @@ def _is_subclass(hint: Any, base: type) -> bool:
     return isinstance(hint, type) and get_origin(hint) is None and issubclass(hint, base)
 
 
-def _notes(hints: dict[str, Any]) -> tuple[dict[str, str], dict[str, type[enum.Enum]], dict[str, Valid]]:
+def _extras(hints: dict[str, Any]) -> tuple[dict[str, str], dict[str, type[enum.Enum]], dict[str, Valid]]:
     extras = [(name, extra) for name, hint in hints.items() for extra in _unpack(hint)[1]]
     docs = {name: extra for name, extra in extras if type(extra) is str}
     usual_values = {name: extra for name, extra in extras if _is_subclass(extra, enum.Enum)}

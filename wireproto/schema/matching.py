@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from .text import Text, Word
 
-SPARE_SEPARATORS = 2  # with no more than this, the regular expression has few ways to try
+MAX_EXTRA_SEPARATORS = 2  # with no more than this, the regular expression has few ways to try
 
 
 class Match:
@@ -37,10 +37,12 @@ class Splitter:
         self._separators = re.compile(
             "|".join(re.escape(c) + "|\t" * (c == " ") for c in {s[:1] for s in literals}), regex.flags
         )
-        self._few = len(self._separators.findall("".join(literals))) + SPARE_SEPARATORS if all(literals) else -1
+        self._max_separators = (
+            len(self._separators.findall("".join(literals))) + MAX_EXTRA_SEPARATORS if all(literals) else -1
+        )
 
     def fullmatch(self, text: str) -> re.Match[str] | Match | None:
-        if len(self._separators.findall(text)) <= self._few:
+        if len(self._separators.findall(text)) <= self._max_separators:
             return self._regex.fullmatch(text)
         return self._split(text, self._last_in_full)
 
@@ -52,12 +54,12 @@ class Splitter:
             return None
         pieces = [*self._pieces[1:-1], last]
         places: list[list[int]] = [[] for _ in pieces]
-        walls = [_positions(_wall(field), text) for field in self._texts]
+        forbidden = [_positions(_forbidden(field), text) for field in self._texts]
         stops = [_positions(stop, text) for stop in self._stops]
 
         def end_of(index: int, start: int) -> int | None:
             field, ends = self._texts[index], places[index]
-            reach = min(walls[index][bisect_left(walls[index], start)], start + (field.longest or len(text)))
+            reach = min(forbidden[index][bisect_left(forbidden[index], start)], start + (field.longest or len(text)))
             if self._stops[index]:
                 least = stops[index][bisect_left(stops[index], min(start + field.shortest, len(text)))]
                 reach = min(reach, least)
@@ -80,7 +82,7 @@ class Splitter:
         return Match(groups, at)
 
 
-def _wall(field: Text) -> re.Pattern[str] | None:
+def _forbidden(field: Text) -> re.Pattern[str] | None:
     """What it cannot hold."""
     return re.compile(r"\s") if isinstance(field, Word) else None if field.multiline else re.compile("\n")
 

@@ -19,7 +19,7 @@ ANY = "*"
 """As a message's tag: any type that no other message takes. As a key of a state table: every state but `CLOSED`."""
 
 
-class _Declaring(msgspec.StructMeta):
+class _RecordMeta(msgspec.StructMeta):
     # msgspec has a `tag` keyword of its own, and calls __init_subclass__ before the fields exist.
     def __new__(
         mcls,
@@ -35,7 +35,7 @@ class _Declaring(msgspec.StructMeta):
         bits: bool = False,
         opening: Any = None,
         **options: Any,
-    ) -> "_Declaring":
+    ) -> "_RecordMeta":
         body = plain_body(body)
         if body is not None and not {"__annotations__", "__annotate_func__"} & namespace.keys():
             fields = [field for field in struct_in(describe(body)).fields if field.name]
@@ -62,7 +62,7 @@ class _Declaring(msgspec.StructMeta):
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
-class Record(Frozen, metaclass=_Declaring, frozen=True):
+class Record(Frozen, metaclass=_RecordMeta, frozen=True):
     """A group of fields, to nest in messages or to use alone with `Codec`.
 
     Annotate each field with its construct: `x: Annotated[int, Int16ub]`. Class keywords:

@@ -102,7 +102,7 @@ class Opaque(Node):
     """The bytes that it is sure to take."""
     is_greedy: bool = False
     may_amplify: bool = False
-    is_lopsided: bool = False
+    is_asymmetric: bool = False
     """Whether construct writes other bytes for it than it reads."""
     stops: bool = False
     """Whether it may end the struct around it."""

@@ -93,7 +93,7 @@ def own_reads(node: n.Node, building: bool) -> list[Steps]:
         case n.Variant():
             return []
         case n.Recursion():
-            return EVERYTHING if looks_outward(node) else []
+            return EVERYTHING if reads_outer_fields(node) else []
         case n.Until():
             takes_context = callable(node.predicate) and not isinstance(node.predicate, ExprMixin)
             return function_reads(node.predicate, 2) if takes_context else []
@@ -142,12 +142,12 @@ def _interpreted_reads(construct: Any, building: bool) -> list[Steps]:
     return EVERYTHING if method is None or function_reads(method, 2 if building else 1) else []
 
 
-def looks_outward(node: n.Recursion, followed: frozenset[Any] = frozenset()) -> bool:
+def reads_outer_fields(node: n.Recursion, followed: frozenset[Any] = frozenset()) -> bool:
     """Whether what it leads to may read a field from around it."""
 
     def check(part: n.Node, depth: int) -> bool:
         if isinstance(part, n.Recursion):
-            return looks_outward(part, followed | {recursion_key(node)})
+            return reads_outer_fields(part, followed | {recursion_key(node)})
         for steps in own_reads(part, building=False) + own_reads(part, building=True):
             climbs = len(steps) - len(field_steps(steps))
             if (

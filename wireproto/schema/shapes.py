@@ -101,12 +101,12 @@ def is_ambiguous(node: n.Node) -> bool:
             case n.Pointer() | n.Seek() | n.Union() | n.Peek():
                 return True
             case n.Opaque() if type(part) is n.Opaque and (
-                part.roams or part.is_lopsided or (part.is_greedy and not is_last)
+                part.roams or part.is_asymmetric or (part.is_greedy and not is_last)
             ):
                 return True
             case n.Prefixed() | n.Sized() if any(isinstance(inside, n.Position) for inside in n.walk(part)):
                 return True  # construct counts from its start in building, and from the stream's in parsing
-            case n.Select() if not _is_decided(part, is_last):
+            case n.Select() if not _options_are_distinct(part, is_last):
                 return True
             case n.Group():
                 sizeless = [n.fixed_size(field.node) == 0 for field in part.fields]
@@ -138,18 +138,18 @@ def is_ambiguous(node: n.Node) -> bool:
     return check(node, True, frozenset())
 
 
-def _is_decided(select: n.Select, is_last: bool) -> bool:
+def _options_are_distinct(select: n.Select, is_last: bool) -> bool:
     """Whether no option could take what a later one wrote."""
     options = select.options
     if is_last and isinstance(options[-1], n.Nothing) and all(map(n.min_size, options[:-1])):
         options = options[:-1]
-    leads = [_lead(option) for option in options]
+    leads = [_leading_constant(option) for option in options]
     clashes = (a.startswith(b) or b.startswith(a) for i, a in enumerate(leads) for b in leads[i + 1 :])
     return not any(clashes)
 
 
-def _lead(node: n.Node) -> bytes:
+def _leading_constant(node: n.Node) -> bytes:
     """The constant that it begins with, if any."""
     if isinstance(node, n.Const) and n.fixed_size(node) and isinstance(node.inner, n.Blob | n.Integer):
         return bytes(node.construct.build(None))
-    return _lead(node.fields[0].node) if isinstance(node, n.Group) and node.fields else b""
+    return _leading_constant(node.fields[0].node) if isinstance(node, n.Group) and node.fields else b""

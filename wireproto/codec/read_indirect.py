@@ -5,10 +5,10 @@ from construct import ProcessRotateLeft, ProcessXor, Tunnel, swapbitsinbytes, sw
 from ..schema import nodes as n
 from ..schema.describe import decode_method
 from ..schema.reads import EVERYTHING, Steps, function_reads
-from .budget import CALL
+from .budget import STEPS_PER_CALL
 from .cursor import Cursor
-from .generator import fails_below
-from .roles import ReadsNodes
+from .generator import min_size_to_try
+from .interfaces import ReadsNodes
 from .scope import NONE, Value
 from .source import plus
 
@@ -20,7 +20,7 @@ def read_pointer(reader: ReadsNodes, node: n.Pointer, watched: list[Steps]) -> V
         reader,
         f"{cursor.origin} + {offset}" + f" if {offset} >= 0 else {cursor.end} + {offset}" * (not offset.isdigit()),
     )
-    value = _aside(reader, node.inner, watched)
+    value = _read_overlapping(reader, node.inner, watched)
     cursor.move_to(back)
     return value
 
@@ -29,7 +29,7 @@ def read_seek(reader: ReadsNodes, node: n.Seek, watched: list[Steps]) -> Value:
     cursor, back = reader.cursor, _bookmark(reader)
     _jump(reader, f"{[cursor.origin, back, cursor.end][node.whence]} + {reader.evaluate(node.offset, 'offset')}")
     if reader.budget:  # what lies between may be read again
-        reader.source.add(f"{reader.budget}.spend({CALL}, max(0, {back} - {cursor.here}))")
+        reader.source.add(f"{reader.budget}.spend({STEPS_PER_CALL}, max(0, {back} - {cursor.here}))")
     return Value(reader.source.assign(f"{cursor.here} - {cursor.origin}"))
 
 
@@ -37,18 +37,18 @@ def read_peek(reader: ReadsNodes, node: n.Peek, watched: list[Steps]) -> Value:
     source, cursor, back, name = reader.source, reader.cursor, _bookmark(reader), reader.source.name()
     assert node.inner is not None
     source.add(f"{name} = None")
-    with source.block(f"if {plus(back, fails_below(node.inner))} <= {cursor.end}:"):
+    with source.block(f"if {plus(back, min_size_to_try(node.inner))} <= {cursor.end}:"):
         with source.block("try:"):
             cursor.move_to(back)
-            value = _aside(reader, node.inner, EVERYTHING if watched else [])
-            source.add(f"{name} = {value.seen if watched else value.code}")
-        source.add("except DECISIVE: raise Unsure")
+            value = _read_overlapping(reader, node.inner, EVERYTHING if watched else [])
+            source.add(f"{name} = {value.thawed if watched else value.code}")
+        source.add("except NO_BACKTRACK: raise Unsure")
         with source.block("except Exception:"):  # construct lets some errors through, and only it can tell which
             cursor.move_to(back)
             slow = reader.interpreted(node)
-            source.add(f"{name} = {slow.seen if watched else slow.code}")
+            source.add(f"{name} = {slow.thawed if watched else slow.code}")
     cursor.move_to(back)
-    return reader.made_by_user(name) if watched else Value(name)
+    return reader.freeze_if_container(name) if watched else Value(name)
 
 
 def read_union(reader: ReadsNodes, node: n.Union, watched: list[Steps]) -> Value:
@@ -57,7 +57,7 @@ def read_union(reader: ReadsNodes, node: n.Union, watched: list[Steps]) -> Value
     with reader.inner_scope(node) as scope:
         for index, (field, paths) in enumerate(reader.fields(node, EVERYTHING if callable(node.choice) else watched)):
             cursor.move_to(back)
-            value = _aside(reader, field.node, paths)
+            value = _read_overlapping(reader, field.node, paths)
             ends[index] = ends[field.name or index] = source.assign(cursor.here, "stop")
             if field.name:
                 scope.set(field.name, value)
@@ -134,7 +134,7 @@ def _jump(reader: ReadsNodes, code: str) -> None:
     cursor.move_to(place)
 
 
-def _aside(reader: ReadsNodes, node: n.Node | None, watched: list[Steps]) -> Value:
+def _read_overlapping(reader: ReadsNodes, node: n.Node | None, watched: list[Steps]) -> Value:
     """Read bytes that something else may read too."""
     assert node is not None
     cursor = reader.cursor

@@ -5,7 +5,7 @@ from construct import ProcessRotateLeft, ProcessXor, Tunnel, swapbitsinbytes, sw
 from ..schema import nodes as n
 from ..schema.describe import encode_method
 from ..schema.reads import EVERYTHING, Steps, function_reads
-from .roles import WritesNodes
+from .interfaces import WritesNodes
 from .scope import Value, dict_of
 
 
@@ -50,12 +50,12 @@ def write_union(writer: WritesNodes, node: n.Union, value: Value, watched: list[
 def write_transform(writer: WritesNodes, node: n.Transform, value: Value, watched: list[Steps]) -> Value:
     source, construct, inner = writer.source, node.construct, node.inner
     assert inner is not None
-    if node.decode is swapbytes and not writer.spells_bits and (result := writer.write_reversed(inner, value, watched)):
+    if node.decode is swapbytes and not writer.is_unpacked and (result := writer.write_reversed(inner, value, watched)):
         return result
-    was_spelling, writer.spells_bits = writer.spells_bits, False
-    with writer.apart("0") as plain:
+    was_unpacked, writer.is_unpacked = writer.is_unpacked, False
+    with writer.separate_output("0") as plain:
         result = writer.write_all(inner, value, watched)
-    writer.spells_bits, chunk = was_spelling, f"({plain.joined()})"
+    writer.is_unpacked, chunk = was_unpacked, f"({plain.joined()})"
     if isinstance(construct, Tunnel):
         context = writer.scope.context(function_reads(encode_method(node), 1))
         code = f"as_bytes({source.bind(encode_method(node), 'hook')}({chunk}, {context}, ''))"
@@ -64,8 +64,8 @@ def write_transform(writer: WritesNodes, node: n.Transform, value: Value, watche
     elif isinstance(construct, ProcessRotateLeft):
         amount, group = map(writer.evaluate, node.arguments)
         code = f"rotate({chunk}, -{amount}, {group})"
-    elif was_spelling:
-        code = f"spell_bytes({chunk})"
+    elif was_unpacked:
+        code = f"bytes_to_bits({chunk})"
     else:
         known = {swapbytes: f"{chunk}[::-1]", swapbitsinbytes: f"{chunk}.translate(REVERSED)"}
         code = known.get(node.encode) or f"as_bytes({source.bind(node.encode, 'function')}({chunk}))"
