@@ -33,9 +33,12 @@ class _Encode(typing.Protocol[Encoded]):
 
 
 class Codec(Generic[T]):
-    """Decodes and encodes with a `Record` class or any construct. Code is generated on first use.
+    """Decodes and encodes with a `Record` class or any construct. Code is generated on first use, so make it once.
 
     Keywords, here or in a call, are what construct's own `parse` and `build` take: the values under `this._params`.
+    Those of a call win. `_budget=100` allows a decode 100 times the usual work, for input that you trust.
+
+    A schema of any other kind raises `DeclarationError`. A codec and its methods can be pickled.
     """
 
     @overload
@@ -45,41 +48,56 @@ class Codec(Generic[T]):
     def __init__(self, schema: Any, /, **parameters: Any) -> None:
         if not (issubclass(schema, Record) if isinstance(schema, type) else isinstance(schema, Construct)):
             raise DeclarationError(f"Codec takes a construct or a Record class, not {schema!r}")
-        self._parameters, self._compiled = parameters, compiled(schema)
+        self._parameters = parameters
+        self._compiled = compiled(schema)
 
     @cached_property
     def decode(self) -> _Decode[T]:
-        """`decode(data)` gives the value that is all of `data`, or raises `DecodeError`."""
+        """`decode(data)` gives the value that is all of `data`. Raises `DecodeError`, also if bytes are left over.
+
+        A plain `Struct` gives an immutable record, and an array gives a tuple.
+        """
         return self._with_parameters(self._compiled.decode)  # type: ignore[no-any-return]
 
     @cached_property
     def decode_prefix(self) -> _DecodePrefix[T]:
-        """`decode_prefix(data, start=0)` gives the value that begins at `start`, and how many bytes it takes."""
+        """`decode_prefix(data, start=0)` gives the value that begins at `start`, and how many bytes it takes.
+
+        Bytes may follow the value. Raises `DecodeError`.
+        """
         return self._with_parameters(self._compiled.decode_prefix)  # type: ignore[no-any-return]
 
     @cached_property
     def encode(self) -> _Encode[T]:
-        """`encode(value)` gives its bytes, or raises `EncodeError`. A dict may stand for any record."""
+        """`encode(value)` gives its bytes. A dict may stand for a record.
+
+        Raises `EncodeError` if the value does not fit the schema, or would read back as another.
+        """
         return self._with_parameters(self._compiled.encode)  # type: ignore[no-any-return]
 
     def decode_stream(self, stream: BinaryIO, /, **parameters: Any) -> T:
-        """The next value in a binary file or pipe, which is left just after it."""
+        """The next value in a binary file or pipe, which is left just after it.
+
+        Raises `DecodeError` for bad input, if the stream ends before the value does, or if the schema has to look
+        further past the value than a pipe has buffered.
+        """
         parameters = self._parameters | parameters if parameters else self._parameters
         return read_value(self._compiled, stream, parameters)  # type: ignore[no-any-return]
 
     def decode_file(self, path: str | PathLike[str], /, **parameters: Any) -> T:
-        """The value that is all of a file."""
+        """The value that is all of the file at `path`. Raises `DecodeError`, or `OSError` if it cannot be read."""
         with open(path, "rb") as file:
             return self.decode(file.read(), **parameters)
 
     @property
     def slow_fields(self) -> list[str]:
         """The paths of the fields left to construct's interpreter, in either direction; "" is the whole."""
-        _ = self.decode, self.encode
+        _ = self.decode, self.encode  # generating them is what finds the fields
         return list(self._compiled.slow_fields)
 
     def _with_parameters(self, function: Any) -> Any:
         if not self._parameters:
             return function
-        vars(bound := partial(function, **self._parameters))["__wrapped__"] = function  # for `inspect.getsource`
+        bound = partial(function, **self._parameters)
+        vars(bound)["__wrapped__"] = function  # for `inspect.getsource`
         return bound

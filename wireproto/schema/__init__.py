@@ -1,1 +1,1 @@
-"""Declarations: messages, text templates, framings and protocols. Nothing here does I/O."""
+"""Messages, text templates, and the nodes that describe a construct. Nothing here does I/O."""

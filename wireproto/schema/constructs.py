@@ -18,7 +18,10 @@ MAX_VARINT_BYTES = 19  # enough for 128 bits
 
 
 class Nested(Adapter):  # type: ignore[misc]
-    """A `Record` class as a construct, as in `PrefixedArray(Int8ub, Nested(Point))`."""
+    """A `Record` class as a construct, as in `PrefixedArray(Int8ub, Nested(Point))`.
+
+    It decodes to an instance of `record`, and encodes one, or a dict of its fields.
+    """
 
     def __init__(self, record: type[Frozen]) -> None:
         super().__init__(record.__layout__.body)  # type: ignore[attr-defined]
@@ -37,7 +40,11 @@ class Nested(Adapter):  # type: ignore[misc]
 
 
 class Members(Adapter):  # type: ignore[misc]
-    """The members of a Python enum, sent as their values. `None` passes through, for optional fields."""
+    """The members of the Python enum `members`, sent as their values in `subcon`, as in `Members(Int8ub, Unit)`.
+
+    It decodes to a member. It encodes a member or its value; or its name in any case, unless the enum is of `str`. A
+    value that the enum refuses is an error. `None` passes through, for optional fields.
+    """
 
     def __init__(self, subcon: Any, members: type[enum.Enum]) -> None:
         super().__init__(subcon)
@@ -59,7 +66,7 @@ class Members(Adapter):  # type: ignore[misc]
 
 
 class BoundedVarInt(Construct):  # type: ignore[misc]
-    """A `VarInt` of at most `max_bytes` bytes, such as MQTT's length of at most 4."""
+    """A `VarInt` of at most `max_bytes` bytes, such as MQTT's length of at most 4. A longer one is an error."""
 
     def __init__(self, max_bytes: int) -> None:
         super().__init__()
@@ -108,11 +115,12 @@ class _Digits(Construct):  # type: ignore[misc]
     def _build(self, number: Any, stream: Any, context: Any, path: str) -> Any:
         if not isinstance(number, int):
             raise IntegerError(f"{brief(repr(number), 40)} is not an integer")
-        return stream.write(b"%d" % number) and number
+        stream.write(b"%d" % number)
+        return number
 
 
 Digits = _Digits()
-"""An integer in ASCII decimal digits, which takes all that is left. Bound it, as in `Line(Digits)`."""
+"""A signed integer in ASCII decimal digits. It takes all that is left, so bound it, as in `Line(Digits)`."""
 
 
 def read_digits(data: bytes) -> int:
@@ -122,7 +130,10 @@ def read_digits(data: bytes) -> int:
 
 
 class Line(c.Subconstruct):  # type: ignore[misc]
-    """A field that runs up to `end`, wherever that first stands."""
+    """A field that runs up to the first `end`, which it consumes. `subcon` must read all that comes before.
+
+    Encoding a value whose bytes hold `end` is an error. An empty `end` raises `DeclarationError`.
+    """
 
     def __init__(self, subcon: Any, end: bytes = b"\r\n") -> None:
         super().__init__(subcon)
@@ -150,9 +161,11 @@ class Line(c.Subconstruct):  # type: ignore[misc]
 
 
 class Tagged(c.LazyBound):  # type: ignore[misc]
-    """Any message of a union, after its tag, as in `Tagged(Int8ub, Point | Circle)`.
+    """Any message of `union`, after its tag in the construct `tag`, as in `Tagged(Int8ub, Point | Circle)`.
 
-    For messages that hold each other, give a function: `Tagged(Bytes(1), lambda: Value)`.
+    For messages that hold each other, up to 64 deep, give a function: `Tagged(Bytes(1), lambda: Value)`. An unknown
+    tag, or a value of another class, is an error. Each message needs a tag of its own, or the first use raises
+    `DeclarationError`.
     """
 
     def __init__(self, tag: Any, union: Any) -> None:
@@ -161,10 +174,12 @@ class Tagged(c.LazyBound):  # type: ignore[misc]
 
     @cached_property
     def members(self) -> tuple[Any, ...]:
+        """The message classes of the union."""
         return classes_in(self._union() if is_function(self._union) else self._union)
 
     @cached_property
     def body(self) -> Any:
+        """The plain construct that it stands for: the tag, then a `Switch` on it."""
         tags = {cls: getattr(cls, "__tag__", None) for cls in self.members}
         if None in tags.values() or len(set(tags.values())) < len(tags):
             raise DeclarationError("Tagged takes messages, each with a tag of its own")
@@ -179,15 +194,18 @@ class Tagged(c.LazyBound):  # type: ignore[misc]
 
 
 class NoSuchTag(Construct):  # type: ignore[misc]
+    """The default case of a `Tagged` field, which always fails."""
+
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
         raise MappingError(f"unknown tag {context.tag!r}")
 
 
 def classes_in(union: Any) -> tuple[type[Any], ...]:
     """The classes in one class or in a union of them."""
-    return tuple(getattr(union := without_aliases(union), "__args__", None) or [union])
+    union = without_aliases(union)
+    return tuple(getattr(union, "__args__", None) or [union])
 
 
 def is_function(given: Any) -> bool:
-    """As opposed to a class or a union of them."""
+    """Whether it is a function that gives a union, rather than a class or the union itself."""
     return callable(given) and not isinstance(given, type) and not hasattr(without_aliases(given), "__args__")

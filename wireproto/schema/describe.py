@@ -57,13 +57,17 @@ def describe(construct: Any) -> n.Node:
     if node is not None:
         return node
     transparent = isinstance(construct, (*_TRANSPARENT, c.Renamed))
-    node, size = _opaque(n.Opaque, construct, describe(construct.subcon) if transparent else None), 0
+    node = _opaque(n.Opaque, construct, describe(construct.subcon) if transparent else None)
+    size = 0
     if not (node.roams or uses_context(construct)):
         with suppress(c.SizeofError):
             size = construct.sizeof()
-    is_greedy, may_amplify = _contains(construct, _GREEDY) and not size, _contains(construct, _AMPLIFIERS)
     return replace(
-        node, size=size, is_greedy=is_greedy, may_amplify=may_amplify, is_asymmetric=_is_asymmetric(construct)
+        node,
+        size=size,
+        is_greedy=_contains(construct, _GREEDY) and not size,
+        may_amplify=_contains(construct, _AMPLIFIERS),
+        is_asymmetric=_is_asymmetric(construct),
     )
 
 
@@ -72,6 +76,7 @@ def _opaque(kind: type[Kind], construct: Any, inner: n.Node | None = None, **fie
 
 
 def _stops(construct: Any) -> bool:
+    """Whether a `StopIf` in it may end the struct around it."""
     catches = isinstance(construct, c.Struct | c.Sequence | c.GreedyRange)
     return isinstance(construct, c.StopIf) or (not catches and any(map(_stops, _parts(construct))))
 
@@ -88,7 +93,7 @@ def _parts(construct: Any) -> list[Any]:
 
 
 def stop_condition(node: n.Node) -> n.Expression | None:
-    """For a `StopIf`."""
+    """The condition of a `StopIf`, or None for any other node."""
     return node.construct.condfunc if type(node.construct) is c.StopIf and node.construct.parsed is None else None
 
 
@@ -108,12 +113,12 @@ def is_prefixed_array(construct: Any) -> bool:
 
 
 def sets_index(construct: Any) -> bool:
-    """Whether it may leave another `_index` in the context, as construct's arrays do."""
+    """Whether it may change `_index` in the context, as construct's arrays do."""
     return _contains(construct, (c.Array, c.GreedyRange, c.RepeatUntil, c.LazyBound))
 
 
 def may_hold_containers(construct: Any) -> bool:
-    """Whether construct builds any part of it from a `Container`, for which we may be given a record."""
+    """Whether any part of it is built from a `Container`, so that a record given for it must be thawed."""
     return _contains(construct, (c.Struct, c.LazyStruct, c.Union, c.FlagsEnum, c.RawCopy, c.LazyBound))
 
 
@@ -231,6 +236,7 @@ def _closure(function: Any, name: str) -> Any:
 
 
 def _hook(method: Any, wrapped: str) -> n.Hook:
+    """The user's own function, if `method` is construct's wrapper that holds it as `wrapped`; or else `method`."""
     function = _closure(method, wrapped)
     return n.Hook(method, takes_path=True) if function is None else n.Hook(function, takes_path=False)
 
@@ -373,6 +379,8 @@ def _terminated(field: Any) -> n.Node | None:
 
 
 def _wrapper(kind: Callable[..., n.Node], *attributes: str) -> Callable[[Any], n.Node | None]:
+    """A reader that makes a `kind` from a construct's `subcon` and the named attributes."""
+
     def read(field: Any) -> n.Node | None:
         if vars(field).get("discard"):
             return None

@@ -13,7 +13,7 @@ from .values import Frozen
 
 
 def own_annotations(cls: Any) -> dict[str, Any]:
-    """A name that only a type checker knows is left as a forward reference."""
+    """Its annotations, without those of its bases. A name that only a type checker knows stays a forward reference."""
     if sys.version_info >= (3, 14):
         import annotationlib
 
@@ -22,7 +22,7 @@ def own_annotations(cls: Any) -> dict[str, Any]:
 
 
 def evaluated(annotations: dict[str, Any], module: str, names: dict[str, Any]) -> dict[str, Any]:
-    """`names` come before the module's. Raises `NameError`."""
+    """The annotations as objects, looking each name up in `names` and then in the module. Raises `NameError`."""
     holder = type("_", (), {"__annotations__": annotations, "__module__": module})
     home = vars(sys.modules[module]) if module in sys.modules else {}
     return {
@@ -31,7 +31,7 @@ def evaluated(annotations: dict[str, Any], module: str, names: dict[str, Any]) -
 
 
 def known_hints(owner: Any) -> dict[str, Any]:
-    """Those of a function or a class, but for any that names what only a type checker imports."""
+    """The type hints of a function or a class, leaving out any that names what only a type checker imports."""
     hints: dict[str, Any] = {}
     for each in reversed(getattr(owner, "__mro__", [owner])):
         for name, hint in own_annotations(each).items():
@@ -41,7 +41,7 @@ def known_hints(owner: Any) -> dict[str, Any]:
 
 
 def record_hints(cls: Any, frame: FrameType | None) -> dict[str, Any]:
-    """Those of `cls`, which `frame` is declaring, after those of its bases."""
+    """The type hints of the bases of `cls`, then its own. `frame` is the one that is declaring it."""
     hints: dict[str, Any] = {}
     for base in reversed(cls.__mro__[1:]):
         if base.__module__.partition(".")[0] not in ("builtins", "msgspec") and base is not Frozen:
@@ -57,7 +57,7 @@ def _class_hints(cls: type[Any], around: dict[str, Any]) -> dict[str, Any]:
 
 
 def _names_around(cls: type[Any], frame: FrameType | None) -> dict[str, Any]:
-    """The locals of the function or class that declares it, and of those around that which are still running."""
+    """The names that its annotations may use: the globals, and the locals of each running scope that encloses it."""
     names = {**frame.f_globals, **frame.f_locals} if frame else {}
     own = dict(frame.f_locals) if frame and frame.f_locals is not frame.f_globals else {}
     while frame := frame and frame.f_back:
@@ -69,7 +69,7 @@ def _names_around(cls: type[Any], frame: FrameType | None) -> dict[str, Any]:
 
 
 def without_aliases(hint: Any) -> Any:
-    """With each `type` statement's alias replaced by what it stands for."""
+    """`hint`, with each alias from a `type` statement replaced by what it stands for."""
     if type(hint) is type:
         return hint
     origin, arguments = get_origin(hint), get_args(hint)
@@ -79,16 +79,18 @@ def without_aliases(hint: Any) -> Any:
     if origin is Annotated:
         inner = without_aliases(arguments[0])
         return hint if inner is arguments[0] else Annotated[(inner, *arguments[1:])]
-    if (
-        origin not in (Union, UnionType, ClassVar, tuple)
-        or (plain := tuple(map(without_aliases, arguments))) == arguments
-    ):
+    if origin not in (Union, UnionType, ClassVar, tuple):
         return hint
-    return reduce(or_, plain) if origin in (Union, UnionType) else origin[plain[0] if origin is ClassVar else plain]
+    plain = tuple(map(without_aliases, arguments))
+    if plain == arguments:
+        return hint
+    if origin in (Union, UnionType):
+        return reduce(or_, plain)
+    return origin[plain[0] if origin is ClassVar else plain]
 
 
 def signature_of(function: Any) -> inspect.Signature:
-    """From Python 3.14, `inspect.signature` evaluates annotations, and so may raise `NameError`."""
+    """As `inspect.signature`, which from Python 3.14 would evaluate annotations and so might raise `NameError`."""
     if sys.version_info >= (3, 14):
         import annotationlib
 

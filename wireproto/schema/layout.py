@@ -24,18 +24,20 @@ class _Marker(enum.Enum):
 
 
 HEADER = _Marker.HEADER
-"""Marks a field that travels in the frame, under the same name: `id: Annotated[int, HEADER]`."""
+"""Marks a message's field as the frame's field of the same name, outside the payload: `id: Annotated[int, HEADER]`."""
 
 
 class Layout(NamedTuple):
+    """How a record goes on the wire: its construct, the names of its header fields, and what else is annotated."""
+
     body: Any
     header: tuple[str, ...]
     docs: dict[str, str]
     usual_values: dict[str, type[enum.Enum]]
-    """For fields annotated with an enum beside their type: the values that have a meaning, among others."""
+    """For a field with an enum in its `Annotated`: the values that the spec lists. Others are valid too."""
     valid: dict[str, Valid]
     derived: Mapping[str, n.Expression] = {}
-    """For the header fields that are worked out from the others: how."""
+    """The expression for each header field that is worked out from the other fields."""
 
 
 def binary_layout(cls: Any, hints: dict[str, Any], bits: bool) -> Layout:
@@ -74,13 +76,14 @@ def _is_in_header(hint: Any) -> bool:
 
 
 def _header_field(cls: Any, name: str, hint: Any, derived: dict[str, n.Expression]) -> Any:
-    """What stands in the body for a field of the frame. If it is worked out, `derived` is told how."""
+    """The construct that takes a header field's value from the frame. A derived field is also added to `derived`."""
     python_type, extras = _unpack(hint)
     field = c.Computed(c.this._params[name])
     given = [getattr(cls, name, None)] if _is_class_variable(hint) else extras
     match next((describe(extra) for extra in given if isinstance(extra, c.Construct)), None):
         case n.Const(value=value):
-            derived[name], field = value, c.Const(value, field)
+            derived[name] = value
+            field = c.Const(value, field)
         case n.Rebuild(value=value):
             derived[name] = value
         case _ if _is_class_variable(hint):
@@ -160,6 +163,7 @@ def _is_subclass(hint: Any, base: type) -> bool:
 
 
 def _extras(hints: dict[str, Any]) -> tuple[dict[str, str], dict[str, type[enum.Enum]], dict[str, Valid]]:
+    """The `docs`, `usual_values` and `valid` of a layout."""
     extras = [(name, extra) for name, hint in hints.items() for extra in _unpack(hint)[1]]
     docs = {name: extra for name, extra in extras if type(extra) is str}
     usual_values = {name: extra for name, extra in extras if _is_subclass(extra, enum.Enum)}

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 
 from .text import Text, Word
 
-MAX_EXTRA_SEPARATORS = 2  # with no more than this, the regular expression has few ways to try
+MAX_EXTRA_SEPARATORS = 2  # with no more than this beyond the form's own, the regular expression backtracks little
 
 
 class Match:
+    """The part of `re.Match` that a template uses."""
+
     def __init__(self, groups: list[str], end: int) -> None:
         self._groups, self._end = groups, end
 
@@ -30,13 +32,15 @@ class Splitter:
     def __init__(
         self, regex: re.Pattern[str], pieces: list[str], texts: list[Text], stops: list[str | None], literals: list[str]
     ) -> None:
-        self._regex, self._texts = regex, texts
+        self._regex = regex
+        self._texts = texts
         self._pieces = [re.compile(piece, regex.flags) for piece in pieces]
         self._last_in_full = re.compile(f"{pieces[-1]}\\Z", regex.flags)
         self._stops = [re.compile(f"(?={stop})", regex.flags) if stop else None for stop in stops]
-        self._separators = re.compile(
-            "|".join(re.escape(c) + "|\t" * (c == " ") for c in {s[:1] for s in literals}), regex.flags
-        )
+        separators = {literal[:1] for literal in literals}
+        if " " in separators:
+            separators.add("\t")
+        self._separators = re.compile("|".join(map(re.escape, separators)), regex.flags)
         self._max_separators = (
             len(self._separators.findall("".join(literals))) + MAX_EXTRA_SEPARATORS if all(literals) else -1
         )
@@ -58,6 +62,7 @@ class Splitter:
         stops = [_positions(stop, text) for stop in self._stops]
 
         def end_of(index: int, start: int) -> int | None:
+            """Where `texts[index]` ends if it begins at `start`, or None if the rest cannot then match."""
             field, ends = self._texts[index], places[index]
             reach = min(forbidden[index][bisect_left(forbidden[index], start)], start + (field.longest or len(text)))
             if self._stops[index]:
@@ -78,14 +83,16 @@ class Splitter:
         for index, piece in enumerate(pieces):
             if (end := end_of(index, at)) is None or (match := piece.match(text, end)) is None:
                 return None
-            groups, at = [*groups, text[at:end], *match.groups()], match.end()
+            groups += [text[at:end], *match.groups()]
+            at = match.end()
         return Match(groups, at)
 
 
 def _forbidden(field: Text) -> re.Pattern[str] | None:
-    """What it cannot hold."""
+    """A pattern for the characters that the field cannot hold, or None if it takes any."""
     return re.compile(r"\s") if isinstance(field, Word) else None if field.multiline else re.compile("\n")
 
 
 def _positions(pattern: re.Pattern[str] | None, text: str) -> list[int]:
+    """Where each match starts, and then the end of the text."""
     return [*(match.start() for match in (pattern.finditer(text) if pattern else ())), len(text)]

@@ -20,7 +20,9 @@ ANY = "*"
 
 
 class _RecordMeta(msgspec.StructMeta):
-    # msgspec has a `tag` keyword of its own, and calls __init_subclass__ before the fields exist.
+    """Reads a record's class keywords and annotations into its `__layout__`."""
+
+    # A metaclass, since msgspec has a `tag` keyword of its own, and calls __init_subclass__ before the fields exist.
     def __new__(
         mcls,
         name: str,
@@ -40,8 +42,8 @@ class _RecordMeta(msgspec.StructMeta):
         if body is not None and not {"__annotations__", "__annotate_func__"} & namespace.keys():
             fields = [field for field in struct_in(describe(body)).fields if field.name]
             fields = [field for field in fields if not isinstance(field.node, n.Const | n.Rebuild | n.Checksum)]
-            if odd := [field.name for field in fields if not str(field.name).isidentifier()]:
-                raise DeclarationError(f"{name}: the body's field {odd[0]!r} cannot be an attribute: rename it")
+            if bad_names := [field.name for field in fields if not str(field.name).isidentifier()]:
+                raise DeclarationError(f"{name}: the body's field {bad_names[0]!r} cannot be an attribute: rename it")
             namespace["__annotations__"] = {field.name: Any for field in fields}
             optional = [str(field.name) for field in fields if field.optional]
             namespace.update(dict.fromkeys(optional))
@@ -63,12 +65,13 @@ class _RecordMeta(msgspec.StructMeta):
 
 @dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class Record(Frozen, metaclass=_RecordMeta, frozen=True):
-    """A group of fields, to nest in messages or to use alone with `Codec`.
+    """A group of fields, to nest in messages or to use alone with `Codec`. It is immutable and compares by value.
 
-    Annotate each field with its construct: `x: Annotated[int, Int16ub]`. Class keywords:
+    Annotate each field with its construct: `x: Annotated[int, Int16ub]`. A mistake raises `DeclarationError` where the
+    class is declared; values are checked only when they are encoded. Class keywords:
 
-    - `text`: a template, or a list of forms, in place of binary fields; with `errors="replace"`,
-      invalid UTF-8 is read too.
+    - `text`: a template, a `Form` or a list of those, in place of binary fields; with `errors="replace"`, invalid UTF-8
+      is read too.
     - `body`: an existing `Struct`, whose fields the class takes.
     - `bits=True`: the fields are packed as in a `BitStruct`.
     - `kw_only=True`: the fields are given by keyword, so any of them may have a default.
@@ -81,7 +84,7 @@ class Record(Frozen, metaclass=_RecordMeta, frozen=True):
 
         def __init_subclass__(cls, **keywords: Any) -> None: ...
 
-    def __class_getitem__(cls, count: object) -> Never:  # which is how PrefixedArray repeats its item
+    def __class_getitem__(cls, count: object) -> Never:  # PrefixedArray evaluates `item[count]`
         raise DeclarationError(f"inside a construct, write Nested({cls.__name__})")
 
 
@@ -96,11 +99,14 @@ class Message(Record):
 class Unknown(Message):
     """A message of a type that is not declared. List it in a protocol to receive these instead of errors."""
 
-    tag: Annotated[Any, Pass]  # None on a wire that has no types
+    tag: Annotated[Any, Pass]
+    """The value of the frame's `type` field, or None on a wire that has no types."""
     payload: Annotated[bytes, GreedyBytes]
+    """The message's bytes, not decoded."""
 
 
 def is_wildcard(cls: type[Message]) -> bool:
+    """Whether it takes any type that no other message does, and keeps that type in a header field."""
     return cls.__tag__ == ANY and "type" in cls.__layout__.header
 
 

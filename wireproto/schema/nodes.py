@@ -50,7 +50,7 @@ class Bits(Node):
 
 
 class Boolean(Node):
-    pass
+    """A `Flag`."""
 
 
 class Varint(Node):
@@ -63,6 +63,8 @@ class Decimal(Node):
 
 
 class Blob(Node):
+    """`Bytes` or `GreedyBytes`."""
+
     length: Expression | None  # None: all that is left
 
 
@@ -71,11 +73,11 @@ class Payload(Blob):
 
 
 class Nothing(Node):
-    pass
+    """A `Pass`, or an `Absent`."""
 
 
 class Position(Node):
-    pass
+    """A `Tell`."""
 
 
 class Computed(Node):
@@ -87,6 +89,8 @@ class Check(Node):
 
 
 class Text(Node):
+    """A text message."""
+
     template: Template
     record: type[Frozen]
 
@@ -95,24 +99,26 @@ class Opaque(Node):
     """Something that only construct's interpreter understands."""
 
     roams: bool
-    """Whether it may move about the stream, so that the last position says nothing of what was read."""
+    """Whether it may seek, so that its final position does not show which bytes were read."""
     inner: Node | None = None
     """What it wraps, if it passes values through unchanged."""
     size: int = 0
     """The bytes that it is sure to take."""
     is_greedy: bool = False
+    """Whether it may read to the end of its input."""
     may_amplify: bool = False
+    """Whether a few bytes could cost it much time or memory."""
     is_asymmetric: bool = False
-    """Whether construct writes other bytes for it than it reads."""
+    """Whether the bytes that construct builds for it may parse as another value."""
     stops: bool = False
-    """Whether it may end the struct around it."""
+    """Whether it holds a `StopIf` that may end the struct around it."""
 
 
 class Variant(Opaque):
     """A `Tagged` field. Its members may hold it in turn, so they are not among its children."""
 
 
-# The codec generates code for these. To all else, they are as opaque as any other.
+# The codec generates code for the subclasses of `Opaque` below. Other code may treat them as any `Opaque`.
 
 
 class Recursion(Opaque):
@@ -142,7 +148,7 @@ class Union(Opaque):
 
 
 class Transform(Opaque):
-    """`inner`, in bytes that a function has made: of `amount` bytes, or else of all that are left."""
+    """`inner`, read from bytes that a function makes of the next `amount` bytes, or else of all that are left."""
 
     amount: int | None = None
     encoded_amount: int | None = None
@@ -157,7 +163,7 @@ class Transform(Opaque):
 
 
 class Number(Opaque):
-    """An integer whose width, or whose order, is worked out."""
+    """An integer whose width or byte order is an expression, or that `Integer` and `Bits` do not cover."""
 
     length: Expression = 0
     signed: bool = False
@@ -170,10 +176,14 @@ class String(Wrapper):
 
 
 class Stripped(Wrapper):
+    """A `NullStripped`."""
+
     pad: bytes
 
 
 class Terminated(Wrapper):
+    """A `NullTerminated` or a `Line`. construct's own `Terminated` is `End`."""
+
     end: bytes
     is_line: bool = False
     """Whether `end` may stand anywhere, and not only at a whole number of its own lengths."""
@@ -185,6 +195,8 @@ class Prefixed(Wrapper):
 
 
 class Sized(Wrapper):
+    """A `FixedSized`."""
+
     length: Expression
 
 
@@ -203,7 +215,7 @@ class Bitwise(Wrapper):
 
 
 class Raw(Wrapper):
-    pass
+    """A `RawCopy`."""
 
 
 class Const(Wrapper):
@@ -233,6 +245,8 @@ class Labelled(Wrapper):
 
 
 class FlagSet(Wrapper):
+    """A `FlagsEnum`."""
+
     masks: Mapping[str, int]
 
 
@@ -254,6 +268,8 @@ class Repeat(Wrapper):
 
 
 class Until(Wrapper):
+    """A `RepeatUntil`."""
+
     predicate: Callable[..., Any]
 
 
@@ -391,6 +407,7 @@ def fixed_size(node: Node) -> int | None:
 
 
 def integer_range(node: Node) -> tuple[int, int]:
+    """The lowest and the highest value that an integer node is sure to hold."""
     if isinstance(node, Varint):
         bits, signed = min(7 * node.max_bytes, 64), node.zigzag
     elif any(isinstance(part, Decimal) for part in walk(node)):

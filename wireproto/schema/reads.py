@@ -1,6 +1,6 @@
 """Which other fields an expression, a lambda or a node looks at.
 
-Knowing that lets generated code keep fields in plain locals, and build a context only for those who use one.
+Knowing that lets generated code keep fields in plain locals, and build a context only where one is used.
 """
 
 from collections.abc import Iterable, Iterator
@@ -82,13 +82,14 @@ def _chains(code: CodeType, name: str) -> Iterator[Steps]:
 
 
 def field_steps(steps: Steps) -> Steps:
-    """`steps` without the climb to an outer struct."""
+    """`steps` without the leading `_`, `_root` or `_params` that lead to an outer struct."""
     while steps and isinstance(steps[0], str) and steps[0] in _UPWARD:
         steps = steps[1:]
     return steps
 
 
 def own_reads(node: n.Node, building: bool) -> list[Steps]:
+    """What the node itself reads from the context, leaving out its children."""
     match node:
         case n.Variant():
             return []
@@ -135,7 +136,7 @@ def own_reads(node: n.Node, building: bool) -> list[Steps]:
 
 
 def _interpreted_reads(construct: Any, building: bool) -> list[Steps]:
-    """A user's own construct, with no others inside it, often never looks at its context."""
+    """Nothing, if the construct can be shown never to look at its context; or else everything."""
     if not uses_context(construct):
         return []
     method = leaf_method(construct, building)
@@ -143,7 +144,7 @@ def _interpreted_reads(construct: Any, building: bool) -> list[Steps]:
 
 
 def reads_outer_fields(node: n.Recursion, followed: frozenset[Any] = frozenset()) -> bool:
-    """Whether what it leads to may read a field from around it."""
+    """Whether the target of the recursion may read a field from outside itself."""
 
     def check(part: n.Node, depth: int) -> bool:
         if isinstance(part, n.Recursion):
@@ -163,6 +164,7 @@ def reads_outer_fields(node: n.Recursion, followed: frozenset[Any] = frozenset()
 
 
 def raw_reads(node: n.Node, building: bool) -> Iterator[Steps]:
+    """What the node and all inside it read, with the steps to outer structs kept."""
     yield from own_reads(node, building)
     for child in below(node):
         yield from raw_reads(child, building)

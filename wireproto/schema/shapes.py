@@ -10,7 +10,7 @@ _REGIONS = (n.Prefixed, n.Sized, n.Terminated)
 
 
 def below(node: n.Node) -> list[n.Node]:
-    """Its children; and for what only the codec looks into, what it holds. A recursion is not followed."""
+    """Its children, including those of opaque nodes that the codec looks into. A recursion is not followed."""
     if isinstance(node, n.Union):
         return [field.node for field in node.fields]
     return [node.inner] if isinstance(node, n.Opaque) and node.inner else n.children(node)
@@ -20,7 +20,8 @@ def all_parts(node: n.Node) -> Iterator[n.Node]:
     """Every node that reading `node` can reach, with each recursion followed once."""
     waiting, followed = [node], set[Any]()
     while waiting:
-        yield (part := waiting.pop())
+        part = waiting.pop()
+        yield part
         waiting += below(part)
         if isinstance(part, n.Recursion | n.Variant) and (key := recursion_key(part)) not in followed:
             followed.add(key)
@@ -36,8 +37,12 @@ def is_greedy_bytes(node: n.Node) -> bool:
     return type(node) is n.Blob and node.length is None
 
 
+def is_greedy_array(node: n.Node) -> bool:
+    return isinstance(node, n.Repeat) and node.count is None and node.prefix is None
+
+
 def roams(node: n.Node) -> bool:
-    """Whether it may move about the stream, so that the last position says nothing of what was read."""
+    """Whether it may seek, so that its final position does not show which bytes were read."""
     return any(isinstance(part, n.Opaque) and part.roams for part in all_parts(node))
 
 
@@ -62,7 +67,7 @@ def takes_the_rest(node: n.Node) -> bool:
 
 
 def amplifies(node: n.Node) -> bool:
-    """Whether a few bytes could cost much: by expanding, by being read again, or by counting what takes none."""
+    """Whether a few bytes could cost much: by expanding, by being read again, or as a count of empty items."""
 
     def repeats(part: n.Node) -> bool:
         return isinstance(part, n.Repeat | n.Until | n.Recursion | n.Variant)
@@ -70,9 +75,6 @@ def amplifies(node: n.Node) -> bool:
     def holds_a_retry(part: n.Node) -> bool:
         retried = (each for each in all_parts(part) if isinstance(each, n.Select | n.Peek) or is_greedy_array(each))
         return any(n.fixed_size(child) is None for each in retried if each is not part for child in below(each))
-
-    def is_greedy_array(part: n.Node) -> bool:
-        return isinstance(part, n.Repeat) and part.count is None and part.prefix is None
 
     for part in all_parts(node):
         if isinstance(part, n.Transform) and part.may_expand:
@@ -105,7 +107,7 @@ def is_ambiguous(node: n.Node) -> bool:
             ):
                 return True
             case n.Prefixed() | n.Sized() if any(isinstance(inside, n.Position) for inside in n.walk(part)):
-                return True  # construct counts from its start in building, and from the stream's in parsing
+                return True  # `Tell` counts from the region's start in building, but the stream's in parsing
             case n.Select() if not _options_are_distinct(part, is_last):
                 return True
             case n.Group():
@@ -115,8 +117,8 @@ def is_ambiguous(node: n.Node) -> bool:
                     for index, field in enumerate(part.fields)
                 )
             case n.Repeat() | n.Until():
-                is_greedy = isinstance(part, n.Repeat) and part.count is None and part.prefix is None
-                return (is_greedy and not (is_last and n.min_size(part.inner))) or check(part.inner, False, followed)
+                has_no_clear_end = is_greedy_array(part) and not (is_last and n.min_size(part.inner))
+                return has_no_clear_end or check(part.inner, False, followed)
             case n.Prefixed() | n.Terminated():
                 return check(part.inner, True, followed)
             case n.String(inner=n.Sized(inner=n.Stripped() as stripped)) if not any(stripped.pad):
@@ -139,7 +141,7 @@ def is_ambiguous(node: n.Node) -> bool:
 
 
 def _options_are_distinct(select: n.Select, is_last: bool) -> bool:
-    """Whether no option could take what a later one wrote."""
+    """Whether the options begin with different constants, so that none could read what a later one wrote."""
     options = select.options
     if is_last and isinstance(options[-1], n.Nothing) and all(map(n.min_size, options[:-1])):
         options = options[:-1]
@@ -149,7 +151,7 @@ def _options_are_distinct(select: n.Select, is_last: bool) -> bool:
 
 
 def _leading_constant(node: n.Node) -> bytes:
-    """The constant that it begins with, if any."""
+    """The constant bytes that it begins with, which may be none."""
     if isinstance(node, n.Const) and n.fixed_size(node) and isinstance(node.inner, n.Blob | n.Integer):
         return bytes(node.construct.build(None))
     return _leading_constant(node.fields[0].node) if isinstance(node, n.Group) and node.fields else b""

@@ -18,10 +18,11 @@ BEFORE_BODY = b"\r\n"
 
 
 class Form:
-    """One way to spell a text message.
+    """One way to spell a text message, for the class keyword `text`: `Form("OK {count}", ok=True)`.
 
-    Keywords fix the fields that this form leaves out; other fields left out have their defaults.
-    A `read_only` form is understood, but never sent.
+    In `text`, `{name}` stands for a field. Keywords fix the fields that this form leaves out; other fields left out
+    have their defaults. A `read_only` form is understood, but never sent. A form that names an unknown field, names one
+    twice, or leaves one with no value raises `DeclarationError` where the message is declared.
     """
 
     def __init__(self, text: str, /, *, read_only: bool = False, **fixed: Any) -> None:
@@ -45,6 +46,7 @@ class Spelling:
         self.text = form.text
         self.read_only = form.read_only
         self.stated = form.fixed
+        """The values that the form itself fixes. `fixed` has the defaults too."""
         self.literals, self.names = _split(form.text)
         for name in [*self.names, *form.fixed]:
             if name not in fields or self.names.count(name) + (name in form.fixed) > 1:
@@ -59,7 +61,11 @@ class Spelling:
         """Whether this is a line that a person may type, in any case and with extra blanks."""
 
     def allow_empty(self, optional: Collection[str], others: Collection[str]) -> None:
-        """Let `optional` fields be empty, where neither blanks nor the `others` forms would hide that."""
+        """Let the `optional` fields be empty, for None, where that has only one reading.
+
+        It has more if the field touches a blank or another field, or if one of the `others` forms is this one without
+        it.
+        """
         for index, name in enumerate(self.names if self.loose else ()):
             before, after = self.literals[index : index + 2]
             is_bounded = (before or not index) and (after or index == len(self.names) - 1) and (before or after)
@@ -81,24 +87,29 @@ class Spelling:
             return self.regex
         pieces = [self._literal(self.literals[0])]
         for index in range(len(self.fields)):
-            pieces += [""] * (index in texts)
-            pieces[-1] += self._literal(self.literals[index + 1]) if index in texts else self._pattern(index)
+            if index in texts:
+                pieces.append(self._literal(self.literals[index + 1]))
+            else:
+                pieces[-1] += self._pattern(index)
         stops = [self._literal(self.literals[i + 1]) if self._stops_at_first(i) else None for i in texts]
         between = [self.literals[index + 1] for index in texts if index < len(self.fields) - 1]
         return Splitter(self.regex, pieces, list(texts.values()), stops, between)
 
     def _stops_at_first(self, index: int) -> bool:
+        """Whether the field ends where the literal after it first appears."""
         return bool(self.fields[index].open_ended and self.literals[index + 1]) and index < len(self.fields) - 1
 
     def _pattern(self, index: int) -> str:
-        """A field, and the literal after it. What is atomic is never reconsidered."""
+        """The pattern of a field and the literal after it. Atomic groups keep the match from backtracking."""
         field, after = self.fields[index], self._literal(self.literals[index + 1])
         if self._stops_at_first(index):
             return f"(?>({field.pattern}?){after})"
         if not after and index < len(self.fields) - 1 and isinstance(field, Number | Run):
             width = field.width if isinstance(field, Number) and field.low >= 0 and field.high < 10**field.width else 0
-            if width or isinstance(self.fields[index + 1], type(field)):
-                return f"([0-9]{{{width}}})" if width else f"(?>({field.pattern}))"
+            if width:
+                return f"([0-9]{{{width}}})"
+            if isinstance(self.fields[index + 1], type(field)):
+                return f"(?>({field.pattern}))"
         return f"({field.pattern}){after}"
 
     @cached_property
@@ -118,7 +129,7 @@ class Spelling:
         source = self._literal(self.literals[0])
         if self.literals[0].strip():
             return source
-        open_part = ""  # only the last may be reconsidered
+        open_part = ""  # the earlier ones are made atomic, so that only the last can backtrack
         for field, following in zip(self.fields, self.literals[1:], strict=True):
             if isinstance(field, Choice):
                 return f"{source}{open_part}(?:{field.pattern}){self._literal(following)}"
@@ -148,6 +159,7 @@ class Spelling:
         return values
 
     def fits(self, values: Mapping[str, Any]) -> bool:
+        """Whether this form may be used to send `values`."""
         return (
             not self.read_only
             and all(values[name] == fixed for name, fixed in self.fixed.items())
@@ -162,7 +174,7 @@ class Spelling:
 
     @property
     def required(self) -> list[str]:
-        """The fields that it cannot spell without a value."""
+        """The fields that must not be None in this form."""
         return [name for name, field in zip(self.names, self.fields, strict=True) if not isinstance(field, OrEmpty)]
 
     def write(self, values: Mapping[str, Any]) -> str:
@@ -198,7 +210,7 @@ class Template(Construct):  # type: ignore[misc]
             spelling.allow_empty(optional, [form.text for form in forms])
         bodies = [name for name, field in fields.items() if isinstance(field, Body)]
         self.counted = bodies[0] if bodies else None
-        """The field whose bytes follow the line."""
+        """The name of the `Body` field, whose bytes follow the line; or None."""
         if bodies[1:] or (bodies and not all(s.loose and self.counted in s.names for s in self.spellings)):
             raise DeclarationError("a message has at most one Body, whose count stands in each of its one-line forms")
 
@@ -235,14 +247,17 @@ class Template(Construct):  # type: ignore[misc]
         data = self.write(values).encode()
         if self.counted and BEFORE_BODY in data:
             raise ValueError("the line holds its own ending")
-        data += BEFORE_BODY + values[self.counted] if self.counted else b""
+        if self.counted:
+            data += BEFORE_BODY + values[self.counted]
         stream_write(stream, data, len(data), path)
         return values
 
 
 def _free_text(field: TextField) -> Text | None:
+    """The field as a `Text`, with a minimum of 0 if it may be empty; or None if it is of another kind."""
     if isinstance(field, OrEmpty) and (text := _free_text(field.field)):
-        vars(text := copy(text))["shortest"] = 0
+        text = copy(text)
+        text.shortest = 0
         return text
     return field if isinstance(field, Text) else None
 

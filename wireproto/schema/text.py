@@ -10,23 +10,27 @@ from typing import Any
 
 
 class TextField:
-    """How one value is spelled. Subclass it for a spelling of your own.
+    """How one value is spelled in a text message. Subclass it for a spelling of your own.
 
-    `pattern` is a regular expression with no capturing group. `read` gets text that matched it, and raises
-    `ValueError` if that is still no valid value. `str()` of a field describes it in the spec.
+    Set `pattern`, and override `read` and `write` unless the value is the text itself. `str()` of a field describes it
+    in the spec and in errors.
     """
 
     pattern: str
+    """A regular expression for the field's text, with no capturing group."""
     open_ended = False
     """Whether `pattern` ends in an unbounded repeat, which the template then stops at the next literal."""
     values: Sequence[Any] | None = None
-    """Every value, if they can be listed."""
+    """Every valid value, if they can be listed; or None."""
     python_type: type = str
+    """The type that `read` gives, which the field's annotation must accept."""
 
     def read(self, text: str) -> Any:
+        """The value of `text`, which has matched `pattern`. Raises `ValueError` if it is still not valid."""
         return text
 
     def write(self, value: Any) -> str:
+        """The text for `value`, or `ValueError` or `TypeError`. Text that does not read back as `value` is refused."""
         return str(value)
 
     def __str__(self) -> str:
@@ -34,14 +38,16 @@ class TextField:
 
 
 class Number(TextField):
-    """A decimal integer from `low` to `high`, written with leading zeros up to `width`."""
+    """A decimal integer from `low` to `high`, both included, written with leading zeros up to `width` characters."""
 
     python_type = int
 
     def __init__(self, low: int = 0, high: int = 10**18 - 1, *, width: int = 0) -> None:
         self.low, self.high, self.width = low, high, width
         self.values = range(low, high + 1)
-        self.pattern = f"{'-?' if low < 0 else ''}[0-9]{{1,{max(20, width, len(str(high)), len(str(low)))}}}"
+        sign = "-?" if low < 0 else ""
+        max_digits = max(20, width, len(str(high)), len(str(low)))
+        self.pattern = f"{sign}[0-9]{{1,{max_digits}}}"
 
     def read(self, text: str) -> int:
         number = int(text)
@@ -53,11 +59,16 @@ class Number(TextField):
         return str(int(value)).zfill(self.width)
 
     def __str__(self) -> str:
-        return f"decimal number, {self.low} to {self.high}" + f", padded with zeros to {self.width}" * bool(self.width)
+        padding = f", padded with zeros to {self.width}" if self.width else ""
+        return f"decimal number, {self.low} to {self.high}{padding}"
 
 
 class Real(TextField):
-    """A decimal number, written with at least `places` digits after the point, and zeros before it up to `width`."""
+    """A finite decimal number, as a `float`. It may be read with an exponent.
+
+    It is written with at least `places` digits after the point, is never rounded, and has leading zeros up to `width`
+    characters in all.
+    """
 
     python_type = float
     pattern = r"[-+]?[0-9.]{1,400}+(?:[eE][-+]?[0-9]{1,3})?"
@@ -82,7 +93,9 @@ class OrEmpty(TextField):
     """Another field, or nothing, which stands for None."""
 
     def __init__(self, field: TextField) -> None:
-        self.field, self.pattern, self.open_ended = field, f"|{field.pattern}", field.open_ended
+        self.field = field
+        self.pattern = f"|{field.pattern}"
+        self.open_ended = field.open_ended
 
     def read(self, text: str) -> Any:
         return self.field.read(text) if text else None
@@ -95,7 +108,10 @@ class OrEmpty(TextField):
 
 
 class Body(TextField):
-    """Up to `max_size` bytes that follow the line. Its place in the template holds how many there are."""
+    """Up to `max_size` bytes that follow the line. Its place in the template holds how many there are.
+
+    A message may have one, which must stand in each of its forms, and those must be of one line.
+    """
 
     python_type = bytes
     pattern = "[0-9]{1,20}"
@@ -104,11 +120,13 @@ class Body(TextField):
         self.max_size = max_size
 
     def size(self, text: str) -> int:
+        """The count that `text` gives. Raises `ValueError` if it is over `max_size`."""
         if (size := int(text)) > self.max_size:
             raise ValueError(f"a body of {size} bytes is over the limit of {self.max_size}")
         return size
 
     def check(self, text: str, body: bytes) -> bytes:
+        """Gives `body`, or raises `ValueError` if its length is not the count in `text`."""
         if self.size(text) != len(body):
             raise ValueError(f"the line says {text} bytes, and {len(body)} follow")
         return body
@@ -123,7 +141,7 @@ class Body(TextField):
 
 
 class Choice(TextField):
-    """One of some words, or a member of an enum spelled as its value."""
+    """One of `values`, each spelled as its `str()`, or a member of an enum as its value. It decodes to that item."""
 
     def __init__(self, values: Iterable[Any]) -> None:
         self.values = tuple(values)
@@ -147,7 +165,10 @@ class Choice(TextField):
 
 
 class Letter(Choice):
-    """One letter from `first` to `last`. Any other letter is out of range, rather than out of shape."""
+    """One ASCII letter from `first` to `last`, read in either case.
+
+    Any other letter still matches the form, so the error names this field instead of the message's shape.
+    """
 
     def __init__(self, first: str = "A", last: str = "Z") -> None:
         super().__init__(map(chr, range(ord(first), ord(last) + 1)))
@@ -159,9 +180,9 @@ class Letter(Choice):
 
 
 class Text(TextField):
-    """Free text of `shortest` to `longest` characters.
+    """Free text of `shortest` to `longest` characters, with no newline unless it is `multiline`.
 
-    Unbounded text ends where the template's next literal first appears; bounded text, where it last does.
+    With no `longest`, it ends where the template's next literal first appears; with one, where that last does.
     """
 
     def __init__(self, shortest: int = 1, longest: int | None = None, *, multiline: bool = False) -> None:
@@ -175,7 +196,7 @@ class Text(TextField):
 
 
 class Word(Text):
-    """Text with no blank in it."""
+    """Text of `shortest` to `longest` characters, with no whitespace in it."""
 
     def __init__(self, shortest: int = 1, longest: int | None = None) -> None:
         super().__init__(shortest, longest)
@@ -186,7 +207,7 @@ class Word(Text):
 
 
 class Run(TextField):
-    """One character repeated, as in a rule of `=`. The value is how many there are."""
+    """`character` repeated once or more, as in a rule of `=`. The value is how many there are."""
 
     python_type = int
     open_ended = True
@@ -226,9 +247,9 @@ class Characters(TextField):
 
 
 class Grid(TextField):
-    """Rows of one-character cells, as a tuple of tuples of `cells`, an enum of those characters.
+    """`rows` lines of `columns` cells, as a tuple of tuples of `cells`, an enum whose values are single characters.
 
-    Each row is a line: `label` formatted with its number from 1, then its cells joined by `separator`.
+    Each line is `label` formatted with the row's number from 1, then its cells joined by `separator`, then a newline.
     """
 
     python_type = tuple

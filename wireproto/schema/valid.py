@@ -11,28 +11,38 @@ from .values import SCALARS, Frozen
 
 
 class Valid:
-    """An annotation, beside the field's construct. It takes a range or a list of values, a regular expression that
-    the whole value matches, or a function that says whether a value is valid.
+    """The values that the protocol allows in a field: `Annotated[int, Int8ub, Valid(range(1, 121))]`.
 
-    The codec ignores it. The fuzzer demands nothing of a server that is sent another value, and the spec states it.
+    `allowed` is a range or another collection of values, a regular expression that the whole value must match, or a
+    function that says whether a value is valid.
+
+    The codec ignores it. The spec states it, by its docstring if it is a function. The fuzzer demands only survival of
+    a server that is sent another value.
     """
 
     def __init__(self, allowed: Collection[Any] | str | bytes | Callable[[Any], object]) -> None:
         self.choices: Sequence[Any] = ()
+        """The allowed values, if they were listed."""
         self.wording = ""
+        """The rule, as the spec states it."""
         self.test: Callable[[Any], object]
         if isinstance(allowed, str | bytes):
             self.test = re.compile(allowed, re.DOTALL).fullmatch
             self.wording = f"matches {allowed if isinstance(allowed, str) else allowed.decode('latin-1')}"
         elif isinstance(allowed, range) and allowed.step == 1:
-            self.test, self.choices, self.wording = allowed.__contains__, allowed, f"{allowed[0]} to {allowed[-1]}"
+            self.choices = allowed
+            self.test = allowed.__contains__
+            self.wording = f"{allowed[0]} to {allowed[-1]}"
         elif isinstance(allowed, Collection | type) and hasattr(allowed, "__iter__"):
             self.choices = sorted(allowed, key=repr)
-            self.test, self.wording = self.choices.__contains__, " or ".join(map(repr, self.choices))
+            self.test = self.choices.__contains__
+            self.wording = " or ".join(map(repr, self.choices))
         else:
-            self.test, self.wording = allowed, (allowed.__doc__ or "").strip().rstrip(".")
+            self.test = allowed
+            self.wording = (allowed.__doc__ or "").strip().rstrip(".")
 
     def allows(self, value: Any) -> bool:
+        """Whether `value` is valid. `None`, for a field that is absent, always is."""
         return value is None or bool(self.test(value))
 
 

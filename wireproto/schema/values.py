@@ -74,6 +74,7 @@ def freeze(value: Any) -> Any:
 
 @lru_cache(maxsize=4096)
 def _shape_of(keys: tuple[Any, ...]) -> tuple[type[Anonymous], tuple[str, ...]] | None:
+    """The record class and the field names for a container with these keys; or None if any key is not a string."""
     names = tuple(str(key) for key in keys if key not in BOOKKEEPING)
     return (record_type(names), names) if all(isinstance(key, str) for key in keys) else None
 
@@ -92,8 +93,9 @@ def thaw(value: Any) -> Any:
 
 
 def as_containers(value: Any) -> Any:
-    """As `thaw`, but dicts too, for a function that reads their keys as attributes."""
-    if type(value := thaw(value)) in (tuple, list):
+    """As `thaw`, but dicts become containers too, for a function that reads their keys as attributes."""
+    value = thaw(value)
+    if type(value) in (tuple, list):
         return type(value)(map(as_containers, value))
     if isinstance(value, Frozen):
         return msgspec.structs.replace(value, **as_containers(fields_of(value)))
@@ -102,13 +104,16 @@ def as_containers(value: Any) -> Any:
 
 
 def editable_fields(record: Frozen) -> dict[str, Any]:
-    """Of what `RawCopy` gives, only the value: construct would build from the stale bytes beside it."""
+    """A record's fields. Of a `RawCopy`, only `value`: construct would build from the stale bytes beside it."""
     fields = fields_of(record)
     return {"value": fields["value"]} if tuple(fields) == _RAW_COPY else fields
 
 
 def to_plain(value: Any) -> Any:
-    """A decoded value as nested dicts and lists, to edit and encode again."""
+    """A decoded value as nested dicts and lists, to edit and encode again. Anything else in it stays as it is.
+
+    Of a `RawCopy` it keeps only `value`, since construct would otherwise build from the old `data`.
+    """
     if isinstance(value, Frozen):
         return {name: to_plain(item) for name, item in editable_fields(value).items()}
     if type(value) is tuple:
