@@ -1,1 +1,1 @@
-"""Python generated from schemas, with construct's interpreter behind it, and the streaming decoders."""
+"""Python generated from schemas, with construct's interpreter behind it."""

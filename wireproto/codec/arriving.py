@@ -1,4 +1,4 @@
-"""Reading from a stream whose rest is still to come. The generators yield how far it must reach for them to go on."""
+"""Read from a buffer that is still growing. Each generator yields the length that it needs in order to go on."""
 
 from collections.abc import Generator
 from typing import Any
@@ -7,6 +7,8 @@ from .runtime import Unsure, Window, find_end
 
 
 class Incomplete(Unsure):
+    """The input must reach the position `needed` before this can be read."""
+
     def __init__(self, needed: int) -> None:
         self.needed = needed
 
@@ -30,7 +32,7 @@ def await_field(
     construct: Any, data: bytearray, at: int, origin: int, context: Any, budget: str
 ) -> Generator[int, None, Any]:
     """An interpreted field's value, and where it ends."""
-    size = 256  # the stream copies what it is given
+    size = 256  # start small, since the stream copies its bytes
     while True:
         stream = Arriving(data[at : at + size], 0, at - origin)
         try:
@@ -42,6 +44,7 @@ def await_field(
 
 
 def await_end(data: bytearray, terminator: bytes, start: int, is_line: bool) -> Generator[int, None, int]:
+    """Where the next `terminator` starts."""
     while (stop := data.find(terminator, start) if is_line else find_end(data, terminator, start, None)) < 0:
         searched = max(0, len(data) - start - len(terminator) + 1)
         start += searched if is_line else searched - searched % len(terminator)
@@ -50,6 +53,7 @@ def await_end(data: bytearray, terminator: bytes, start: int, is_line: bool) -> 
 
 
 def await_varint(data: bytearray, start: int, max_bytes: int) -> Generator[int, None, None]:
+    """Wait until all of the varint at `start` has come."""
     for at in range(start, start + max_bytes):
         if at >= len(data):
             yield at + 1

@@ -1,11 +1,11 @@
 """Bit fields whose places are known only at run time, and whole-buffer transforms, for generated code.
 
-In encoding, each bit is a byte, 0 or 1, as in construct, until `pack_bits` packs them all.
+Positions and sizes count bits. In encoding, each bit takes a byte, as in construct, until `pack_bits` packs them. That
+byte is 0 or 1, or the ASCII digit.
 """
 
 from collections.abc import Sequence
 from itertools import chain
-from operator import index
 from typing import Any
 
 REVERSED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
@@ -18,6 +18,7 @@ def bits_at(data: bytes, position: int, size: int) -> int:
 
 
 def signed_as(number: int, size: int) -> int:
+    """An unsigned number of `size` bits, read as two's complement."""
     return (number ^ 1 << size - 1) - (1 << size - 1)
 
 
@@ -35,7 +36,7 @@ def flags_at(data: bytes, position: int, count: int) -> tuple[bool, ...]:
 def numbers_at(data: bytes, position: int, count: int, size: int, signed: bool) -> tuple[int, ...]:
     numbers: list[int] = []
     mask = (1 << size) - 1
-    for first in range(0, count, 64):  # a few at a time, since to shift a number takes as long as it is
+    for first in range(0, count, 64):  # in batches, since a shift takes time in proportion to the number's size
         width = min(64, count - first) * size
         word = bits_at(data, position + first * size, width)
         numbers += [word >> shift & mask for shift in range(width - size, -1, -size)]
@@ -68,19 +69,23 @@ def pack_bits(bits: bytes) -> bytes:
 
 
 def xor(data: bytes, pad: Any) -> bytes:
-    pad = pad if type(pad) is bytes else bytes([pad]) if isinstance(pad, int) else None
+    if isinstance(pad, int):
+        pad = bytes([pad])
+    elif type(pad) is not bytes:
+        raise TypeError("the pad must be an integer or bytes")
     if not pad:
-        return data if pad is not None else index(pad)  # type: ignore[arg-type,return-value]  # it raises
+        return data
     stream = pad * (len(data) // len(pad) + 1)
     return (int.from_bytes(data) ^ int.from_bytes(stream[: len(data)])).to_bytes(len(data))
 
 
 def rotate(data: bytes, amount: int, group: int) -> bytes:
-    """Each `group` of bytes, to the left."""
+    """Rotate each `group` of bytes to the left by `amount` bits."""
     if group < 1 or len(data) % group:
         raise ValueError("the data is not a whole number of groups")
     width, whole, count = 8 * group, int.from_bytes(data), len(data) // group
-    wrapped = int.from_bytes(((1 << (amount := amount % width)) - 1).to_bytes(group) * count)
-    return (whole << amount & ~wrapped & (1 << width * count) - 1 | whole >> width - amount & wrapped).to_bytes(
-        len(data)
-    )
+    amount %= width
+    wrapped = int.from_bytes(((1 << amount) - 1).to_bytes(group) * count)  # the low `amount` bits of each group
+    high = (whole << amount) & ~wrapped & ((1 << width * count) - 1)
+    low = (whole >> (width - amount)) & wrapped
+    return (high | low).to_bytes(len(data))

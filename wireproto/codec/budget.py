@@ -12,22 +12,22 @@ from ..schema.describe import compression_of
 MAX_NESTING = 64  # levels of a recursive schema
 MAX_BYTES, BYTES_PER_BYTE = 64 << 20, 4  # expanded, or read again
 MAX_STEPS, STEPS_PER_BYTE = 1 << 18, 32  # items, as generated code reads them
-MAX_INTERPRETER_STEPS, INTERPRETER_STEPS_PER_BYTE = 1 << 15, 12  # and as the interpreter does
+MAX_INTERPRETER_STEPS, INTERPRETER_STEPS_PER_BYTE = 1 << 15, 12  # items, as the interpreter reads them
 STEPS_PER_CALL = 8  # steps, for a recursion, a jump, or an option that fails
 NUMBERS_PER_STEP, ROWS_PER_STEP = 8, 4
 MAX_EXPONENT = 4096
-BUDGET_KEYWORD = "_budget"  # the keyword that multiplies it
+BUDGET_KEYWORD = "_budget"  # the parameter that multiplies the budget
 SEARCH_DISCOUNT = 16  # to look through bytes costs far less than to keep them
 MAX_RATIOS = {"zlib": 1032, "gzip": 1032, "lz4": 256, "bzip2": inf, "lzma": inf}  # the most that each can expand
 _NEXT_STREAM = {"gzip": (b"\x1f\x8b",), "bzip2": (b"BZh",), "lzma": (b"\xfd7zXZ", b"]")}
 
 
 class GuardError(ExplicitError):  # type: ignore[misc]
-    """Explicit, so that `Optional` does not turn our refusal into a value that construct would not give."""
+    """Input or a value that a guard refuses. An `ExplicitError`, so that `Optional` and `Select` do not swallow it."""
 
 
 class Budget(str):
-    """It stands in for construct's `path`, which is the one thing that every construct passes down."""
+    """What one decode has left to spend. A `str`, so that it can travel as the `path` that all constructs pass down."""
 
     depth = 0
     size: float
@@ -37,7 +37,7 @@ class Budget(str):
     bytes_left: float
 
     def __add__(self, step: str) -> Self:
-        return self
+        return self  # construct appends each field's name to its path
 
     def spend(self, steps: int, size: int = 0) -> None:
         self.steps -= steps
@@ -66,8 +66,11 @@ class Budget(str):
 
 
 def budget_for(size: float, parameters: dict[str, Any] | None = None) -> Budget:
-    budget, factor = Budget(), parameters.get(BUDGET_KEYWORD, 1) if parameters else 1
-    budget.size, budget.factor, budget.bytes_left = size, factor, factor * (MAX_BYTES + BYTES_PER_BYTE * size)
+    """The budget for `size` bytes of input."""
+    budget = Budget()
+    budget.size = size
+    budget.factor = factor = parameters.get(BUDGET_KEYWORD, 1) if parameters else 1
+    budget.bytes_left = factor * (MAX_BYTES + BYTES_PER_BYTE * size)
     budget.steps = factor * (MAX_STEPS + STEPS_PER_BYTE * size)
     budget.interpreter_steps = factor * (MAX_INTERPRETER_STEPS + INTERPRETER_STEPS_PER_BYTE * size)
     return budget
@@ -91,7 +94,7 @@ BOUNDED = {operator.pow: power, operator.lshift: shifted}
 
 
 def expand(tunnel: Any, data: bytes, context: Any, budget: Budget) -> bytes:
-    """What a `Tunnel` makes of `data`. Construct's own are stopped at the budget; any other is charged afterwards."""
+    """What a `Tunnel` makes of `data`. construct's own stop at the budget; any other is charged afterwards."""
     room = int(min(budget.bytes_left, 1 << 60)) + 1
     name = compression_of(tunnel)
     expanded = _decompressed(name, data, budget, room) if len(data) * MAX_RATIOS.get(name, 0) >= room else None
@@ -101,10 +104,11 @@ def expand(tunnel: Any, data: bytes, context: Any, budget: Budget) -> bytes:
 
 
 def _decompressed(name: str, data: bytes, budget: Budget, room: int) -> Any:
-    """None if that is safe to leave to construct, which knows what to say of bad data."""
+    """The data, expanded to less than `room` bytes. None if it is malformed, which is left for construct to report."""
     pieces = []
     while True:
-        pieces.append((decompressor := _decompressor(name)).decompress(data, room))
+        decompressor = _decompressor(name)
+        pieces.append(decompressor.decompress(data, room))
         room -= len(pieces[-1]) + len(decompressor.unused_data or b"") // SEARCH_DISCOUNT
         data = (decompressor.unused_data or b"").lstrip(b"\0" if name == "gzip" else b"")
         if room <= 0:
@@ -123,7 +127,7 @@ def _module(name: str) -> Any:
 
 def _decompressor(name: str) -> Any:
     if name in ("zlib", "gzip"):
-        return zlib.decompressobj(zlib.MAX_WBITS + 16 * (name == "gzip"))
+        return zlib.decompressobj(zlib.MAX_WBITS + 16 if name == "gzip" else zlib.MAX_WBITS)
     if name == "lzma":
         return _module(name).LZMADecompressor(memlimit=4 * MAX_BYTES)
     return _module(name).BZ2Decompressor() if name == "bzip2" else _module(name).LZ4FrameDecompressor()

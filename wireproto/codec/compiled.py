@@ -67,7 +67,7 @@ class Compiled:
         return self._as_method(source, "encode")
 
     def write(self, writer: Writer, node: n.Node, value: str, keywords: str) -> None:
-        """Generate all of an encoding, with a check that it reads back if the schema leaves that in doubt."""
+        """Generate a whole encoding. If the schema is ambiguous, add a check that the bytes read back as the value."""
         writer.write_all(node, Value(value), [])
         if is_ambiguous(node):
             source, data = writer.source, writer.output.join_into_local()
@@ -78,12 +78,15 @@ class Compiled:
 
     @cached_property
     def has_offsets(self) -> bool:
-        """Whether a value holds offsets."""
+        """Whether a decoded value holds positions in the stream, from `Tell` or `RawCopy`."""
         return self._has(n.Position, n.Raw)
 
     @cached_property
     def try_prefix(self) -> Callable[..., Any] | None:
-        """Gives a value and its size, or None; if no more bytes could change a value that is found."""
+        """A function that gives the value at the start of some bytes and its size, or None if it cannot.
+
+        There is none for a schema in which later bytes could change a value that has been found.
+        """
         if self._has(n.End, n.Peek, n.Select) or roams(self.node) or takes_the_rest(self.node):
             return None
         source = Source()
@@ -96,7 +99,10 @@ class Compiled:
 
     @cached_property
     def measure(self) -> Callable[..., Any] | None:
-        """A generator that yields how many bytes it needs, if generated code can tell that from the value alone."""
+        """A generator function that yields how many bytes it needs, until it has a whole value.
+
+        There is none for a schema that seeks, peeks, reads to the end, holds offsets or has interpreted fields.
+        """
         if self.has_offsets or self._has(n.End, n.Peek) or roams(self.node) or takes_the_rest(self.node):
             return None
         source = Source()
@@ -105,7 +111,7 @@ class Compiled:
             reader.read(self.node, [])
             reader.cursor.flush()
             source.add("return")
-            source.add("yield")
+            source.add("yield")  # makes it a generator even if it never waits
         return None if reader.slow_fields else source.compile("measure")
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -114,7 +120,7 @@ class Compiled:
         return _unpickled, (dumps(self._record or self._construct),)
 
     def _as_method(self, source: Source, name: str) -> Any:
-        """A method can be pickled, and a generated function cannot."""
+        """Compile `source` as a method, since that can be pickled and a generated function cannot."""
         return MethodType(source.compile(name), self)
 
     def _has(self, *kinds: type[n.Node]) -> bool:

@@ -9,11 +9,11 @@ from .source import Source, plus
 ALL = "size"
 """The local that holds `len(data)`."""
 GROWING = "len(data)"
-"""As the end of the input: it is a `bytearray`, and the code is a generator that yields how far that must grow."""
+"""The `end` of input that is still arriving. `data` is then a `bytearray`, and the code yields the length it needs."""
 
 
 class FieldRun:
-    """Neighbouring fixed fields, to be read by one call that stands before the first of them."""
+    """Neighbouring fixed-size fields, read by one `struct` call on a line reserved before the first of them."""
 
     def __init__(self, place: int, start: str) -> None:
         self.place = place
@@ -28,7 +28,7 @@ class FieldRun:
 
 
 class _Region:
-    """The lines that are kept for the locals which describe a region, in case something needs them."""
+    """A bounded part of the input. Two lines are reserved for its `floor` and `window`, and filled only on demand."""
 
     def __init__(self, floor_place: int, window_place: int, start: str) -> None:
         self.floor_place, self.window_place, self.start = floor_place, window_place, start
@@ -36,9 +36,9 @@ class _Region:
 
 
 class Cursor:
-    """A position as a local plus a constant, so that fixed fields cost no arithmetic.
+    """A position as a local (`anchor`) plus a constant (`offset`), so that fixed fields cost no arithmetic.
 
-    Reads are not held to `end` one by one. The position only grows, so one check after them is enough.
+    Reads are not checked against `end` one by one. The position only grows, so one check after them is enough.
     """
 
     is_bits = False
@@ -56,10 +56,12 @@ class Cursor:
 
     @property
     def here(self) -> str:
+        """Code for the present position."""
         return plus(self.anchor, self.offset)
 
     @property
     def waits(self) -> bool:
+        """Whether the code must yield for more input before it reads here."""
         return self.end == GROWING and self.run is None
 
     def wait_for(self, position: str) -> None:
@@ -88,6 +90,7 @@ class Cursor:
         return self.run.names[-1]
 
     def flush(self) -> None:
+        """Emit the call that reads the pending run of fields."""
         run, self.run = self.run, None
         if run is None or not run.names:
             return
@@ -128,14 +131,14 @@ class Cursor:
         self.start, self.end, self._region = outer
 
     def count_from_zero(self) -> None:
-        """What lies before the start is input too."""
+        """Make offsets count from the start of `data`, and let a seek reach the bytes before the value."""
         self.origin = self._region.start = "0"
 
     def set_floor(self, floor: str) -> None:
         self._region.start = floor
 
     def floor(self) -> str:
-        """Where the present region begins."""
+        """The local that holds where the present region begins: the lowest position that a seek may reach."""
         region = self._region
         if not region.floor:
             region.floor = self.source.name("floor")
@@ -166,7 +169,9 @@ class BitCursor(Cursor):
 
     def __init__(self, outer: Cursor, start: str, is_reflected: bool) -> None:
         super().__init__(outer.source, start, f"8 * ({outer.end})", outer.data)
-        self._outer, self.is_reflected = outer, is_reflected
+        self._outer = outer
+        self.is_reflected = is_reflected
+        """Whether each byte is read from its lowest bit, as under `BitsSwapped`."""
 
     @property
     def waits(self) -> bool:
@@ -180,13 +185,13 @@ class BitCursor(Cursor):
             super().check_bounds()
 
     def take(self, order: str, code: str) -> str:
-        """Only padding is taken so."""
+        """Skip bits. `code` must be padding, such as `3x`."""
         self.offset += int(code.removesuffix("x"))
         self.wait_for(self.here)
         return "None"
 
     def covering(self, start: str, size: str) -> str:
-        """The first arguments of `bits_at` and its like, for `size` bits from `start`."""
+        """Code for the `data` and `position` arguments of `bits_at` and its like, to read `size` bits from `start`."""
         if not self.is_reflected:
             return f"{self.data}, {start}"
         return f"{self.data}[{start} >> 3 : {start} + {size} + 7 >> 3].translate(REVERSED), {start} & 7"

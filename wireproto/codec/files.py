@@ -1,4 +1,4 @@
-"""Decode one value from a file or a pipe, and leave that just after it."""
+"""Decode one value from a file or a pipe, and leave the stream just after it."""
 
 import io
 from contextlib import suppress
@@ -9,7 +9,7 @@ from ..errors import DecodeError
 from .compiled import Compiled
 from .runtime import Unsure
 
-CHUNK_SIZE = 1 << 20  # read at once, so that a false length allocates nothing
+CHUNK_SIZE = 1 << 20  # the most to read at once, so that a false length cannot allocate much
 SMALL_FILE_SIZE = 1 << 16  # a file up to this size is read whole for each value, if a value may lie anywhere in it
 
 
@@ -28,7 +28,7 @@ def read_value(compiled: Compiled, stream: Any, parameters: dict[str, Any]) -> A
         return _read_measured(compiled, stream, parameters)
     if not stream.seekable():
         return _interpret(compiled, stream, b"", parameters)
-    if not isinstance(getattr(stream, "raw", stream), io.FileIO):  # to find its end may mean to unpack all of it
+    if not isinstance(getattr(stream, "raw", stream), io.FileIO):  # seeking to its end may decompress it all
         return compiled.interpreter.decode_stream(stream, CHUNK_SIZE, parameters)
     start, size = stream.tell(), stream.seek(0, io.SEEK_END)
     if start > 0 and size > SMALL_FILE_SIZE:
@@ -41,6 +41,7 @@ def read_value(compiled: Compiled, stream: Any, parameters: dict[str, Any]) -> A
 
 
 def _read_measured(compiled: Compiled, stream: Any, parameters: dict[str, Any]) -> Any:
+    """Read only as many bytes as `compiled.measure` asks for, and decode those."""
     data = bytearray()
     assert compiled.measure is not None
     measuring = compiled.measure(data, parameters)
@@ -68,13 +69,14 @@ def _give_back(stream: Any, data: bytearray) -> None:
 
 
 def _next_need(measuring: Any) -> int | None:
+    """The length that `measuring` needs next; 0 if it is done, or None if it failed."""
     with suppress(Exception, Unsure):
         return next(measuring, 0)
     return None
 
 
 def _fill(data: bytearray, stream: Any, size: float) -> bool:
-    """Say whether the stream had that much."""
+    """Read until `data` has `size` bytes. Gives False if the stream ends first."""
     while len(data) < size:
         if not (chunk := stream.read(min(size - len(data), CHUNK_SIZE))):
             return False
@@ -89,10 +91,14 @@ class _Rewindable(io.RawIOBase):
     """
 
     def __init__(self, stream: Any, data: bytes) -> None:
-        self._stream, self._data, self._at, self._peeked = stream, bytearray(data), 0, 0
+        self._stream = stream
+        self._data = bytearray(data)
+        self._at = 0
+        self._peeked = 0
+        """How many bytes at the end of `_data` are still in the stream."""
 
     def finish(self) -> bytearray:
-        """Gives what was taken from the stream past the present position."""
+        """Consume the peeked bytes up to the present position. Gives any that were consumed beyond it."""
         taken = len(self._data) - self._peeked
         self._stream.read(max(0, self._at - taken))
         return self._data[self._at : taken]
@@ -117,7 +123,8 @@ class _Rewindable(io.RawIOBase):
             _fill(self._data, self._stream, size)
         while len(self._data) < size and hasattr(self._stream, "peek"):
             self._stream.read(self._peeked)
-            self._data += (chunk := self._stream.peek(1))
+            chunk = self._stream.peek(1)
+            self._data += chunk
             self._peeked = len(chunk)
             if not chunk:
                 break

@@ -9,7 +9,7 @@ from construct import bits2bytes
 from ..schema import nodes as n
 from ..schema.describe import is_restreamed, named_subcons, sets_index, stop_condition, uses_context
 from ..schema.reads import Steps, field_steps, own_reads, raw_reads, reads
-from ..schema.shapes import below, is_greedy_bytes, roams
+from ..schema.shapes import below, is_greedy_array, is_greedy_bytes, roams
 from .runtime import enter
 from .scope import Scope, Value, paths_into
 from .source import Source
@@ -21,6 +21,8 @@ _BIT_LEAVES = (n.Bits, n.Boolean, n.Nothing, n.Computed, n.Check)
 
 
 class CodeGenerator:
+    """The base of `Reader` and `Writer`, which have a method for each kind of node, named after its class."""
+
     building: bool
 
     def __init__(self, source: Source, parameters: dict[str, Value]) -> None:
@@ -30,6 +32,7 @@ class CodeGenerator:
         self.path = ""
         self.slow_fields: list[str] = []
         self.in_word = False
+        """Whether the present fields are bits of one integer, which is read or written whole."""
         self.budget = ""
         """The local that holds the budget, in a schema that needs one."""
         self.subroutines: dict[Any, Any] = {}
@@ -38,10 +41,11 @@ class CodeGenerator:
 
     @property
     def counts_bits(self) -> bool:
+        """Whether positions count bits here, as they do in a `Bitwise` that is not one word."""
         raise NotImplementedError
 
     def method_for(self, node: n.Node) -> Callable[..., Value]:
-        """The method named after the node's class, if code can be generated for it here."""
+        """The method named after the node's class; or `interpreted`, if no code can be generated for it here."""
         method = getattr(self, f"_{type(node).__name__.lower()}", None)
         if method is None or not self.can_generate(node):
             self.slow_fields.append(self.path.lstrip("."))
@@ -109,6 +113,7 @@ class CodeGenerator:
 
     @contextmanager
     def inner_scope(self, node: n.Node, given: str = "None") -> Iterator[Scope]:
+        """Generate inside the context that construct makes for the node's fields."""
         outer, self.scope = self.scope, self.scope.child()
         self.scope.given = given
         self.scope.subcons = named_subcons(node)
@@ -130,10 +135,13 @@ class CodeGenerator:
 
     @contextmanager
     def item(self, index: str) -> Iterator[None]:
-        outer_path, self.path, self.scope.index = self.path, self.path + "[]", Value(index)
+        """Generate an item of an array. `index` is code for its `_index`."""
+        outer_path = self.path
+        self.path += "[]"
+        self.scope.index = Value(index)
         yield
         self.path = outer_path
-        self.scope.index = None  # construct leaves some index behind; we can't say which
+        self.scope.index = None  # construct leaves an index in the context, whose value is not known here
 
     def uses_index(self, item: n.Node) -> bool:
         return any(steps[:1] in ((), ("_index",)) for steps in reads([item], self.building))
@@ -155,7 +163,7 @@ class CodeGenerator:
 
 
 def min_size_to_try(node: n.Node) -> int:
-    """With fewer bytes than this, `node` plainly fails, before any guard could refuse it instead."""
+    """With fewer bytes left than this, `node` is sure to fail in an ordinary way, so it need not be tried."""
     if any(isinstance(part, n.Branch) and not (part.default or part.by_truth) for part in n.walk(node)):
         return 0
     return 0 if roams(node) else n.fixed_size(node) or min(1, n.min_size(node))
@@ -167,11 +175,15 @@ def is_one_word(node: n.Bitwise) -> bool:
 
 
 def has_own_parameters(node: n.Node | None, building: bool) -> bool:
-    """Whether it would notice that construct runs it as a schema of its own, with the context for its parameters."""
+    """Whether it reads `_params` or the whole context.
+
+    Those differ in a `Tunnel` or an option of a `Select`, which construct runs as a schema of its own.
+    """
     return node is not None and any("_params" in steps or not field_steps(steps) for steps in raw_reads(node, building))
 
 
 def stop_fields(node: n.Group) -> list[n.Field]:
+    """Its fields that are a `StopIf`."""
     return [field for field in node.fields if stop_condition(field.node) is not None]
 
 
@@ -188,15 +200,16 @@ def _is_stopped(node: n.Group | n.Repeat) -> bool:
 
 
 def _catches_stops(node: n.Node) -> bool:
-    return type(node) in (n.Group, n.Series) or (isinstance(node, n.Repeat) and node.count is None and not node.prefix)
+    return type(node) in (n.Group, n.Series) or is_greedy_array(node)
 
 
 def _reads_io(node: n.Node, building: bool) -> bool:
+    """Whether a field reads the stream itself, through `this._io`."""
     return isinstance(node, n.Group) and any("_io" in steps for steps in raw_reads(node, building))
 
 
 def _has_plain_bits(node: n.Bitwise) -> bool:
-    """Whether each field can be read at a position in bits. construct cannot go back there, as `Select` must."""
+    """Whether code can be generated to read each of its fields in order, at a position counted in bits."""
 
     def is_plain(part: n.Node) -> bool:
         match part:
@@ -244,7 +257,7 @@ def byte_order(node: n.Integer | n.Float) -> str:
 
 
 def split_integer(node: n.Integer) -> list[tuple[n.Integer, int]]:
-    """An integer of any size as ones that `struct` knows, in wire order, each with its shift."""
+    """An integer of any size as integers that `struct` knows, in wire order, each with its shift."""
     found: list[tuple[n.Integer, int]] = []
     left = node.size
     while left:

@@ -20,11 +20,14 @@ from ..schema.values import Frozen, fields_of
 from .budget import BOUNDED, MAX_NESTING, SEARCH_DISCOUNT, Budget, GuardError, budget_for, expand
 from .runtime import find_end, length_of, strip_units
 
-MAX_EMPTY_ITEMS = 256  # how many items of an array may take no bytes
+MAX_EMPTY_ITEMS = 256  # how many more items an array may have than it has bytes
 
 
 def guarded(construct: Any, locates: bool = True) -> Any:
-    """Unless it `locates` its errors, it is quicker than construct itself."""
+    """A copy of `construct` with the guards in place. Parts that need none are shared with the original.
+
+    With `locates`, an error carries the path and the offset of its field, which costs time for each field.
+    """
     kind = type(construct)
     if kind in EQUIVALENTS:
         return guarded(EQUIVALENTS[kind](construct), locates)
@@ -40,7 +43,7 @@ def guarded(construct: Any, locates: bool = True) -> Any:
     vars(clone).update(parts)
     if is_prefixed_array(construct) and locates:
         for part in clone.subcons:
-            part.step = None  # "count" and "items" are no names of the user's
+            part.step = None  # "count" and "items" are construct's names, so they stay out of paths
         clone.subcons[0].subcon.subcon = _Prefix(clone.subcons[0].subcon.subcon)
     elif kind is c.Renamed and construct.parsed is None and not locates:
         is_ours = type(clone.subcon).__module__ in (c.core.__name__, __name__)  # a user's own may keep state
@@ -64,21 +67,23 @@ def guarded(construct: Any, locates: bool = True) -> Any:
         clone.cases = {
             key: Absent() if _holds_nothing(construct.cases[key]) else case for key, case in clone.cases.items()
         }
-        clone.default = Absent() if _holds_nothing(construct.default) else clone.default
-        clone.default = _NoCase(construct.keyfunc) if construct.default is c.Pass else clone.default
+        if construct.default is c.Pass:
+            clone.default = _NoCase(construct.keyfunc)
+        elif _holds_nothing(construct.default):
+            clone.default = Absent()
     elif kind is c.Restreamed:
         return _Metered(clone)
     elif kind is c.IfThenElse:
-        for name in (name for name in ("thensubcon", "elsesubcon") if _holds_nothing(getattr(construct, name))):
-            setattr(clone, name, Absent())
+        for name in ("thensubcon", "elsesubcon"):
+            if _holds_nothing(getattr(construct, name)):
+                setattr(clone, name, Absent())
     elif kind is c.Select:
         clone.subcons = [
             _Reread(option) if n.fixed_size(describe(old)) is None else option
             for option, old in zip(clone.subcons, construct.subcons, strict=True)
         ]
-        clone.__class__ = (
-            _Optional if [type(describe(option)) for option in construct.subcons[1:]] == [n.Nothing] else kind
-        )
+        if [type(describe(option)) for option in construct.subcons[1:]] == [n.Nothing]:
+            clone.__class__ = _Optional
         clone.is_flag = any(isinstance(describe(option), n.Boolean) for option in construct.subcons[:1])
     elif kind in (c.Pointer, c.Peek):
         clone.subcon = _Reread(clone.subcon, always=True)
@@ -120,11 +125,12 @@ def _lengths_in(expression: Any) -> Iterator[Any]:
 
 
 def consuming_all(original: Any, clone: Any) -> Any:
-    """`clone`, made to use up its stream, unless it may have read some of it from elsewhere."""
+    """`clone`, made to refuse bytes left unread. A schema that seeks is exempt, since it may have read them."""
     return clone if roams(describe(original)) else _ConsumeAll(clone)
 
 
 def _add_location(error: Exception, step: str | int | None, stream: Any, start: int | None, value: Any = None) -> None:
+    """Put `step` at the front of the error's path. The innermost field also sets its value and its offset."""
     if step is None:
         return
     notes = vars(error)
@@ -155,7 +161,7 @@ class _Located(_Guard):
             return self.subcon._parsereport(stream, context, path)
         except Exception as error:
             _add_location(error, step, stream, start)
-            vars(error)["fields"] = context  # the outermost struct's comes last
+            vars(error)["fields"] = context  # each enclosing struct overwrites it, so the outermost wins
             raise
 
     _parsereport = _parse  # one frame less on Python's stack, for each level of a deep value
@@ -170,6 +176,8 @@ class _Located(_Guard):
 
 
 class _Item(_Located):
+    """An item of an array. With `limits_empty`, it refuses many more items than the bytes that they have taken."""
+
     def __init__(self, subcon: Any, limits_empty: bool) -> None:
         super().__init__(subcon, None)
         self.start_key = f"_start_{id(self)}" if limits_empty else None
@@ -192,7 +200,7 @@ class _Item(_Located):
 
 
 class _ChargedArray(_Guard):
-    """An array that pays for its items only where there is a budget, which most schemas do not need."""
+    """An array that charges the budget for each item. With no budget, as in most schemas, items cost no more."""
 
     def __init__(self, array: Any) -> None:
         super().__init__(array)
@@ -212,28 +220,31 @@ class _ChargedItem(_Guard):
 
 
 class _Reread(_Guard):
-    """It pays for its bytes if it fails, or `always`, since something else may then read them too."""
+    """Charges for the bytes that it read if it fails, or `always`, since something else may then read them again."""
 
     def __init__(self, subcon: Any, always: bool = False) -> None:
         super().__init__(subcon)
-        self.always, self.name = always, subcon.name
+        self.always = always
+        self.name = subcon.name
 
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
         if type(path) is not Budget:
             return self.subcon._parsereport(stream, context, path)
-        start, is_due = stream.tell(), True
+        start = stream.tell()
+        is_due = True
         try:
-            value, is_due = self.subcon._parsereport(stream, context, path), self.always
+            value = self.subcon._parsereport(stream, context, path)
+            is_due = self.always
             return value
         finally:
-            if is_due and path.interpreter_steps >= 0 <= path.bytes_left:
+            if is_due and path.interpreter_steps >= 0 and path.bytes_left >= 0:
                 path.spend_interpreted(abs(stream.tell() - start) // (1 if self.always else SEARCH_DISCOUNT))
 
     _parsereport = _parse
 
 
 class _Metered(_Guard):
-    """`Restreamed` works a byte at a time, so it pays for each."""
+    """Charges for each read of a `Restreamed`, which works a byte at a time."""
 
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
         if type(path) is not Budget:
@@ -241,7 +252,7 @@ class _Metered(_Guard):
         try:
             return self.subcon._parsereport(_Meter(stream, path), context, path)
         except c.StreamError:
-            path.spend_interpreted()  # construct turns our refusal into one of its own
+            path.spend_interpreted()  # construct hides a GuardError in a StreamError, so raise it again
             raise
 
 
@@ -255,6 +266,8 @@ class _Meter:
 
 
 class _Rebuild(_Guard):
+    """Refuses `len_` of a struct, which would count its fields and not its bytes."""
+
     def __init__(self, subcon: Any, sized: list[Any]) -> None:
         super().__init__(subcon)
         self.sized = sized
@@ -266,10 +279,13 @@ class _Rebuild(_Guard):
 
 
 class _Tunnel(_Guard):
+    """Expands its bytes within the budget."""
+
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
         tunnel, data = self.subcon, c.stream_read_entire(stream, path)
         budget = path if type(path) is Budget else budget_for(len(data))
-        stream, inner = io.BytesIO(expand(tunnel, data, context, budget)), c.Container(context)
+        stream = io.BytesIO(expand(tunnel, data, context, budget))
+        inner = c.Container(context)
         inner._params = inner
         value = tunnel.subcon._parsereport(stream, inner, budget)
         if tunnel.parsed is not None:
@@ -278,6 +294,8 @@ class _Tunnel(_Guard):
 
 
 class _Prefix(_Guard):
+    """Says plainly that a length is too large for its prefix."""
+
     def _build(self, length: Any, stream: Any, context: Any, path: str) -> Any:
         try:
             return self.subcon._build(length, stream, context, path)
@@ -290,8 +308,9 @@ class _ConsumeAll(_Guard):
         value = self.subcon._parsereport(stream, context, path)
         position = stream.tell()
         if left := len(stream.read()):
-            error = GuardError(f"{left} byte{'s' * (left != 1)} left unread")
-            error.byte, error.fields = position, fields_of(value) if isinstance(value, Frozen) else {}
+            error = GuardError(f"{left} byte{'' if left == 1 else 's'} left unread")
+            error.byte = position
+            error.fields = fields_of(value) if isinstance(value, Frozen) else {}
             raise error
         return value
 
@@ -313,6 +332,8 @@ class _Varint(_Guard):
 
 
 class _NoCase(_Guard):
+    """The default of a `Switch` that was given none."""
+
     def __init__(self, key: Any) -> None:
         super().__init__(c.Pass)
         self.key = key
@@ -326,6 +347,8 @@ class _NoCase(_Guard):
 
 
 class _Recursion(_Guard):
+    """A `LazyBound` or a `Tagged`, with a limit on its depth."""
+
     def __init__(self, subcon: Any, locates: bool) -> None:
         super().__init__(subcon)
         self.locates = locates
@@ -360,7 +383,7 @@ _guarded_once = lru_cache(256)(guarded)
 
 class _Optional(c.Select):  # type: ignore[misc]
     is_flag = False
-    """If so, construct would write None as False."""
+    """Whether it is `Optional(Flag)`, for which construct would write None as False."""
 
     def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:
         if value is None:
@@ -381,8 +404,8 @@ class _Terminated(c.NullTerminated):  # type: ignore[misc]
                 raise c.StreamError(f"no {self.term!r} ends the field")
             stop = len(data) - max(0, len(data) - first) % len(self.term)
         else:
-            stream.read(stop - first + len(self.term) * bool(self.consume))
-            stop += len(self.term) * bool(self.include)
+            stream.read(stop - first + (len(self.term) if self.consume else 0))
+            stop += len(self.term) if self.include else 0
         return self.subcon._parsereport(Window(data[first:stop], stream, start), context, path)
 
     def _build(self, value: Any, stream: Any, context: Any, path: str) -> Any:

@@ -1,4 +1,4 @@
-"""What the code for one kind of node may ask of the reader or the writer that it works for."""
+"""What the functions in `read_*.py` and `write_*.py` may use of `Reader` and `Writer`, which import them."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager

@@ -22,6 +22,12 @@ from .read_back import Difference, difference_for, is_equal
 
 
 class Interpreter:
+    """Runs a guarded copy of `construct`, and turns any failure into a `DecodeError` or an `EncodeError`.
+
+    With `exactly`, bytes left over are an error. With `reads_back`, what an ambiguous schema encodes is decoded and
+    compared.
+    """
+
     def __init__(
         self, construct: Any, message_type: type[Any] | None = None, exactly: bool = True, reads_back: bool = True
     ) -> None:
@@ -42,7 +48,8 @@ class Interpreter:
     def decode_prefix(self, data: bytes, start: int, parameters: dict[str, Any]) -> tuple[Any, int]:
         if not 0 <= start <= len(data):
             raise DecodeError(f"there is no byte {start} in {len(data)} bytes", data)
-        (stream := Window(data, None, 0)).seek(start)
+        stream = Window(data, None, 0)
+        stream.seek(start)
         return self._decode(self._guarded, stream, data, parameters, len(data) - start), stream.tell() - start
 
     def decode_stream(self, stream: Any, size: int, parameters: dict[str, Any]) -> Any:
@@ -73,8 +80,9 @@ class Interpreter:
         return is_ambiguous(node) or (has_labels and bool(reads([node], building=True)))
 
     def _build(self, value: Any, parameters: dict[str, Any]) -> bytes:
-        context, stream = Container(parameters, _parsing=False, _building=True, _sizing=False), io.BytesIO()
+        context = Container(parameters, _parsing=False, _building=True, _sizing=False)
         context._params = context
+        stream = io.BytesIO()
         self.construct._build(value, stream, context, budget_for(inf))
         return stream.getvalue()
 

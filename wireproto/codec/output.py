@@ -37,19 +37,22 @@ class Output:
         """For a schema that seeks: the local with the stream, to which the pieces go at each `flush`."""
 
     def flush(self, then_to: str | None = None) -> None:
-        """`then_to` has the arguments of a seek."""
+        """Write the pieces to the stream, seek if `then_to` gives arguments for that, and note the position."""
         self.write_out()
         place = f"{self.stream}.seek({then_to})" if then_to else f"{self.stream}.tell()"
         self.before = self.source.assign(place, "base")
 
     def write_out(self) -> None:
+        """Write the pieces to the stream, and start again with none."""
         if self.pieces:
             self.source.add(f"{self.stream}.write({self.joined()})")
-        self.before, self.pieces, self._sizes = self.position, [], []
+        self.before = self.position
+        self.pieces, self._sizes = [], []
 
     def join_into_local(self) -> str:
-        """All the pieces as one local."""
-        chunk, self.pieces, self._sizes = self.source.simple(self.joined(), "chunk"), [], []
+        """Replace the pieces with one local that holds all their bytes, and give its name."""
+        chunk = self.source.simple(self.joined(), "chunk")
+        self.pieces, self._sizes = [], []
         self.add(chunk)
         return chunk
 
@@ -80,7 +83,8 @@ class Output:
 
     def add(self, code: str) -> None:
         """Append the bytes that `code` gives."""
-        self.pieces.append(Chunk(name := self.source.simple(code, "chunk")))
+        name = self.source.simple(code, "chunk")
+        self.pieces.append(Chunk(name))
         self._sizes.append(f"len({name})")
 
     def extend(self, other: "Output") -> None:
@@ -106,6 +110,7 @@ class Output:
         return [self._code(run) for run in runs]
 
     def joined(self) -> str:
+        """Code for all the bytes."""
         parts = self.parts() or ['b""']
         return " + ".join(parts) if len(parts) <= 2 else f'b"".join(({", ".join(parts)}))'
 
@@ -120,9 +125,11 @@ class Output:
         codes, values = "", list[str]()
         for piece in run:
             if isinstance(piece, Packed):
-                codes, values = codes + piece.code, [*values, piece.value]
+                codes += piece.code
+                values.append(piece.value)
             elif isinstance(piece, bytes) and any(piece):
-                codes, values = f"{codes}{len(piece)}s", [*values, self.source.bind(piece)]
+                codes += f"{len(piece)}s"
+                values.append(self.source.bind(piece))
             else:
                 codes += f"{len(piece)}x"
         packer = struct.Struct(max(_orders(run), default=">") + codes)
@@ -130,4 +137,5 @@ class Output:
 
 
 def _orders(run: list[Piece]) -> set[str]:
+    """The byte orders that the pieces need. One `struct` call can have only one."""
     return {piece.order for piece in run if isinstance(piece, Packed) and piece.order}

@@ -25,5 +25,6 @@ class _SchemaPickler(Pickler):  # type: ignore[misc]
 
 
 def dumps(value: Any) -> bytes:
-    _SchemaPickler(buffer := io.BytesIO()).dump(value)
+    buffer = io.BytesIO()
+    _SchemaPickler(buffer).dump(value)
     return buffer.getvalue()

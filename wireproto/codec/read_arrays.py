@@ -51,7 +51,7 @@ def read_array(reader: ReadsNodes, node: n.Repeat, watched: bool) -> Value:
             items, frozen = _items(reader, node, count, watched)
     else:
         items, frozen = _items(reader, node, count, watched)
-        reader.scope.index = None  # construct leaves its own behind
+        reader.scope.index = None  # construct leaves its own index in the context
     if not frozen:
         thawed = source.assign(f"ListContainer({items})")
         return Value(f"freeze({thawed})", thawed)
@@ -65,8 +65,10 @@ def read_until(reader: ReadsNodes, node: n.Until, watched: bool) -> Value:
     items = source.assign("ListContainer()" if watched else "[]", "items")
     index = source.assign("-1", "index") if reader.uses_index(node) else "None"
     with source.block("while True:"), reader.item(index):
-        source.add(f"{index} += 1" * (index != "None"))
-        source.add(f"{reader.budget}.spend(1)" * bool(reader.budget))
+        if index != "None":
+            source.add(f"{index} += 1")
+        if reader.budget:
+            source.add(f"{reader.budget}.spend(1)")
         item = reader.read(node.inner, EVERYTHING if watched else expression_reads(predicate))
         cursor.store_position()
         cursor.check_bounds()
@@ -111,7 +113,8 @@ def _items(reader: ReadsNodes, node: n.Repeat, count: str | None, watched: bool)
         )
         cursor.move_to(stop)
         return source.assign(code), True
-    items, first_line = source.assign("[]", "items"), len(source.lines) - 1
+    first_line = len(source.lines)
+    items = source.assign("[]", "items")
     cursor.run = run = FieldRun(source.reserve(), start)
     source.depth += 1
     with reader.item("None"):
@@ -121,10 +124,11 @@ def _items(reader: ReadsNodes, node: n.Repeat, count: str | None, watched: bool)
     source.depth -= 1
     cursor.run = None
     cursor.move_to(stop)
-    rows, names = f"{source.bind(run.format.iter_unpack, 'rows')}({cursor.data}[{start}:{stop}])", ", ".join(run.names)
+    rows = f"{source.bind(run.format.iter_unpack, 'rows')}({cursor.data}[{start}:{stop}])"
+    names = ", ".join(run.names)
     maker, _, arguments = code.partition("(")
     if len(source.lines) == first_line + 3 and maker and arguments == names + ")":
-        del source.lines[first_line:]
+        del source.lines[first_line:]  # the loop would only pass each row to a constructor, which starmap does faster
         return source.assign(f"tuple(starmap({maker}, {rows}))"), code == value.code
     source.fill(run.place, f"for {names + ',' if names else '_'} in {rows}:")
     return source.assign(f"tuple({items})"), code == value.code
@@ -160,6 +164,7 @@ def _is_one_run(reader: ReadsNodes, item: n.Node) -> bool:
 
 
 def _loop(reader: ReadsNodes, node: n.Repeat, count: str | None, watched: bool) -> tuple[str, bool]:
+    """As `_items`, reading them one by one."""
     source, cursor, least = reader.source, reader.cursor, n.min_size(node.inner)
     cursor.store_position()
     items = source.assign("[]", "items")
@@ -177,7 +182,8 @@ def _loop(reader: ReadsNodes, node: n.Repeat, count: str | None, watched: bool) 
         first = "" if least else cursor.mark()
         with source.block(f"while {plus('at', min_size_to_try(node.inner))} <= {cursor.end}:"):
             start = cursor.mark()
-            source.add(f"{reader.budget}.spend(1)" * bool(reader.budget))
+            if reader.budget:
+                source.add(f"{reader.budget}.spend(1)")
             if not least:
                 source.defer_if(
                     f"len({items}) > {cursor.end if roams(node.inner) else f'at - {first}'} + {MAX_EMPTY_ITEMS}"
@@ -191,7 +197,8 @@ def _loop(reader: ReadsNodes, node: n.Repeat, count: str | None, watched: bool) 
     else:
         may_be_empty = not (least or count.isdigit() or roams(node.inner))
         start, index = cursor.mark() if may_be_empty else "", source.name("index")
-        cursor.wait_for(soonest_end := f"at + {count}{f' * {least}' if least != 1 else ''}")
+        soonest_end = f"at + {count}" if least == 1 else f"at + {count} * {least}"
+        cursor.wait_for(soonest_end)
         source.reject_if(f"{'at' if roams(node.inner) else soonest_end} > {cursor.end}")
         with source.block(f"for {index} in range({count}):"):
             if may_be_empty:

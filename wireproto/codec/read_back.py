@@ -10,12 +10,15 @@ from ..schema.shapes import below
 from ..schema.values import Frozen, fields_of, thaw
 
 Difference = Callable[[Any, Any], str | None]
-"""Takes the value given and the one read. Gives the path to a field that differs, which may be empty; or None."""
+"""Takes the value given and the one read. Gives None if they agree; or the path to what differs, "" for the whole."""
 _DERIVED = (n.Rebuild, n.Checksum, n.Computed, n.Position, n.Const, n.Check, n.Peek, n.Seek, n.End)
 
 
 def difference_for(node: n.Node) -> Difference:
-    """What the encoder works out, rounds or leaves to an adapter need only be of the same kind."""
+    """The function that compares a value given for `node` with the one read back.
+
+    Derived fields are skipped. A float, which is rounded, or an adapter's value need only be of the same kind.
+    """
     match node:
         case _ if isinstance(node, _DERIVED) or (isinstance(node, n.Padded) and isinstance(node.inner, n.Nothing)):
             return lambda given, read: None
@@ -63,14 +66,12 @@ def is_equal(given: Any, read: Any) -> bool:
 
 def _in_value(given: Any, read: Any) -> str | None:
     is_number_as_bytes = type(given) is int and type(read) is bytes and int.from_bytes(read) == given
-    return (
-        None
-        if is_equal(given, read) or is_number_as_bytes or (type(given) is dict and isinstance(read, Frozen))
-        else ""
-    )
+    is_dict_for_record = type(given) is dict and isinstance(read, Frozen)
+    return None if is_equal(given, read) or is_number_as_bytes or is_dict_for_record else ""
 
 
 def _in_code(encode: Any, given: Any, read: Any) -> str | None:
+    """Labels and flags are the same if they encode to the same code."""
     try:
         return None if encode(thaw(given), None, "") == encode(thaw(read), None, "") else ""
     except Exception:  # it is another option's value
@@ -78,8 +79,10 @@ def _in_code(encode: Any, given: Any, read: Any) -> str | None:
 
 
 def _in_items(parts: list[Difference], given: Any, read: Any) -> str | None:
-    if type(read) is not tuple or given is None or not hasattr(given, "__len__"):
-        return None if type(read) is tuple and not hasattr(given, "__len__") else ""
+    if type(read) is not tuple:
+        return ""
+    if not hasattr(given, "__len__"):  # None or an iterator, which leaves nothing to compare
+        return None
     if len(given) != len(read):
         return ""
     for index, (part, one, other) in enumerate(zip(parts, given, read, strict=False)):

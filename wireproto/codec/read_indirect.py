@@ -16,10 +16,8 @@ from .source import plus
 def read_pointer(reader: ReadsNodes, node: n.Pointer, watched: list[Steps]) -> Value:
     back, offset = _bookmark(reader), reader.evaluate(node.offset, "offset")
     cursor = reader.cursor
-    _jump(
-        reader,
-        f"{cursor.origin} + {offset}" + f" if {offset} >= 0 else {cursor.end} + {offset}" * (not offset.isdigit()),
-    )
+    from_start = f"{cursor.origin} + {offset}"
+    _jump(reader, from_start if offset.isdigit() else f"{from_start} if {offset} >= 0 else {cursor.end} + {offset}")
     value = _read_overlapping(reader, node.inner, watched)
     cursor.move_to(back)
     return value
@@ -34,7 +32,9 @@ def read_seek(reader: ReadsNodes, node: n.Seek, watched: list[Steps]) -> Value:
 
 
 def read_peek(reader: ReadsNodes, node: n.Peek, watched: list[Steps]) -> Value:
-    source, cursor, back, name = reader.source, reader.cursor, _bookmark(reader), reader.source.name()
+    source, cursor = reader.source, reader.cursor
+    back = _bookmark(reader)
+    name = source.name()
     assert node.inner is not None
     source.add(f"{name} = None")
     with source.block(f"if {plus(back, min_size_to_try(node.inner))} <= {cursor.end}:"):
@@ -52,7 +52,8 @@ def read_peek(reader: ReadsNodes, node: n.Peek, watched: list[Steps]) -> Value:
 
 
 def read_union(reader: ReadsNodes, node: n.Union, watched: list[Steps]) -> Value:
-    source, cursor, back = reader.source, reader.cursor, _bookmark(reader)
+    source, cursor = reader.source, reader.cursor
+    back = _bookmark(reader)
     ends: dict[object, str] = {}
     with reader.inner_scope(node) as scope:
         for index, (field, paths) in enumerate(reader.fields(node, EVERYTHING if callable(node.choice) else watched)):
@@ -94,7 +95,7 @@ def read_transform(reader: ReadsNodes, node: n.Transform, watched: list[Steps]) 
     outer.flush()
     outer.check_bounds()
     data = source.assign(code, "buffer")
-    keeps_offsets = isinstance(construct, ProcessXor)  # it alone keeps those of the stream around it
+    keeps_offsets = isinstance(construct, ProcessXor)  # in the others, offsets count from 0 again
     origin = source.assign(f"{outer.origin} - ({start})", "origin") if keeps_offsets else "0"
     reader.cursor = inner = Cursor(source, "0", source.assign(f"len({data})", "size"), data)
     inner.origin = origin
@@ -109,6 +110,7 @@ def read_transform(reader: ReadsNodes, node: n.Transform, watched: list[Steps]) 
 
 
 def _decoding(reader: ReadsNodes, node: n.Transform, chunk: str) -> str:
+    """Code that applies the node's transform to `chunk`."""
     construct, bind = node.construct, reader.source.bind
     if isinstance(construct, Tunnel):
         context = reader.scope.context(function_reads(decode_method(node), 1))
@@ -123,6 +125,7 @@ def _decoding(reader: ReadsNodes, node: n.Transform, chunk: str) -> str:
 
 
 def _bookmark(reader: ReadsNodes) -> str:
+    """A local that holds the present position, to come back to."""
     reader.cursor.flush()
     reader.cursor.check_bounds()
     return reader.source.assign(reader.cursor.here, "back")
@@ -135,10 +138,11 @@ def _jump(reader: ReadsNodes, code: str) -> None:
 
 
 def _read_overlapping(reader: ReadsNodes, node: n.Node | None, watched: list[Steps]) -> Value:
-    """Read bytes that something else may read too."""
+    """Read bytes that another field may read too, and charge the budget for them."""
     assert node is not None
     cursor = reader.cursor
-    start, value = cursor.mark(), reader.read(node, watched)
+    start = cursor.mark()
+    value = reader.read(node, watched)
     cursor.flush()
     cursor.check_bounds()
     if reader.budget:

@@ -37,14 +37,16 @@ class Reader(CodeGenerator):
     def __init__(self, source: Source, start: str, end: str, parameters: dict[str, Value]) -> None:
         super().__init__(source, parameters)
         self.cursor = Cursor(source, start, end)
-        self._word, self._word_size, self._bits_left = "", 0, 0
+        self._word = ""
+        """Code for the integer that bit fields are being cut from."""
+        self._word_size = self._bits_left = 0
 
     @property
     def counts_bits(self) -> bool:
         return self.cursor.is_bits
 
     def open_budget(self, node: n.Node) -> None:
-        """Before reading a whole message, or a whole value."""
+        """Make a budget, if `node` needs one. Call it before reading a whole message or value."""
         if amplifies(node):
             cursor = self.cursor
             size = f"{MAX_STEPS // STEPS_PER_BYTE}" if cursor.is_growing else f"{cursor.end} - ({cursor.here})"
@@ -81,9 +83,11 @@ class Reader(CodeGenerator):
         return Value(self.source.assign(code))
 
     def freeze_if_container(self, name: str) -> Value:
+        """The value of a local that may hold one of construct's containers, as a user's function may give."""
         return Value(f"(freeze({name}) if type({name}) in CONTAINERS else {name})", name)
 
     def interpreted(self, node: n.Node, *arguments: object) -> Value:
+        """Generate a call to construct's interpreter for this field."""
         cursor, name = self.cursor, self.source.name()
         cursor.check_bounds()
         construct, context = self.source.bind(guarded_without_paths(node.construct), "field"), self.context_for(node)
@@ -129,12 +133,12 @@ class Reader(CodeGenerator):
         return value
 
     def read_reversed(self, node: n.Node, watched: list[Steps]) -> Value | None:
-        """Read it with its bytes in the other order, if that takes no copy of them."""
+        """Read it with its bytes in the other order. None if that would need a copy of them."""
         if isinstance(node, n.Integer | n.Float):
             return self.read(replace(node, little=not node.little), watched)
-        return (
-            self._bitwise(node, watched, is_little=True) if isinstance(node, n.Bitwise) and is_one_word(node) else None
-        )
+        if isinstance(node, n.Bitwise) and is_one_word(node):
+            return self._bitwise(node, watched, is_little=True)
+        return None
 
     def read_bit_by_bit(self, node: n.Bitwise, watched: list[Steps], is_reflected: bool = False) -> Value:
         source, outer = self.source, self.cursor
@@ -189,7 +193,8 @@ class Reader(CodeGenerator):
         self.cursor.store_position()
         with self.source.block(f"if {name} > 127:"):
             data = self.cursor.data
-            self.source.add(f"if {data}[at] < {128 * (node.max_bytes > 1)}: {name} += ({data}[at] << 7) - 128; at += 1")
+            limit = 128 if node.max_bytes > 1 else 0  # two bytes are read in line, where two are allowed
+            self.source.add(f"if {data}[at] < {limit}: {name} += ({data}[at] << 7) - 128; at += 1")
             self.source.add(f"else: {name}, at = read_varint({data}, at - 1, {node.max_bytes})")
         return Value(f"({name} >> 1 ^ -({name} & 1))" if node.zigzag else name)
 
@@ -205,6 +210,7 @@ class Reader(CodeGenerator):
         return f"bytes({code})" if self.cursor.is_growing else code
 
     def rest(self) -> str:
+        """Code for all the bytes left in the region."""
         if self.cursor.waits:
             self.source.add("raise Unsure")
         self.cursor.check_bounds()
@@ -239,6 +245,7 @@ class Reader(CodeGenerator):
     # Regions
 
     def _within(self, stop: str, inner: n.Node, watched: list[Steps], exactly: bool) -> Value:
+        """Read `inner` from the region that ends at `stop`. With `exactly`, it must take all of that."""
         cursor = self.cursor
         if is_greedy_bytes(inner):
             return self._local(self._slice(stop))
@@ -255,7 +262,10 @@ class Reader(CodeGenerator):
         """Read a length or a count."""
         code = self.read(node, []).code
         count = self.source.simple(f"{code} - {less}" if less else code, "count")
-        if less or not isinstance(node, n.Integer | n.Varint) or getattr(node, "signed", getattr(node, "zigzag", 0)):
+        is_unsigned = (isinstance(node, n.Integer) and not node.signed) or (
+            isinstance(node, n.Varint) and not node.zigzag
+        )
+        if less or not is_unsigned:
             self.source.reject_if(f"{count} < 0")
         return count
 
@@ -274,7 +284,8 @@ class Reader(CodeGenerator):
         if not (node.is_line and isinstance(node.inner, n.Decimal)) or cursor.is_growing or source.is_too_deep:
             return self._up_to_terminator(node, watched)
         cursor.store_position()
-        table, number, size = _short_numbers(node.end), source.name(), source.name("count")
+        table = _short_numbers(node.end)
+        number, size = source.name(), source.name("count")
         source.add(f"{number}, {size} = {source.bind(table, 'numbers')}[{cursor.data}[at : at + {table.reach}]]")
         source.add(f"if {size}: at += {size}")
         with source.block("else:"):
@@ -459,17 +470,22 @@ class Reader(CodeGenerator):
     def _until(self, node: n.Until, watched: list[Steps]) -> Value:
         return read_until(self, node, bool(watched))
 
-    _pointer, _seek, _peek, _union, _end, _transform = (
-        read_pointer, read_seek, read_peek, read_union, read_end, read_transform,
-    )  # fmt: skip
+    _pointer = read_pointer
+    _seek = read_seek
+    _peek = read_peek
+    _union = read_union
+    _end = read_end
+    _transform = read_transform
 
     def _recursion(self, node: n.Recursion, watched: list[Steps]) -> Value:
         context = self.scope.thawed if reads_outer_fields(node) else "None"
-        self.scope.index = self.scope.index if context == "None" else None
+        if context != "None":
+            self.scope.index = None  # the subroutine may change it
         name = self._call(node, bool(watched), context)
         return self.freeze_if_container(name) if watched else Value(name)
 
     def _call(self, node: n.Recursion | n.Variant, is_watched: bool, context: str) -> str:
+        """Generate a call to the subroutine that reads a recursion. Gives the local with its value."""
         cursor, name = self.cursor, self.source.name()
         cursor.flush()
         cursor.check_bounds()
@@ -478,7 +494,7 @@ class Reader(CodeGenerator):
         floor = cursor.floor() if roams(node) else "0"
         place = f"{cursor.data}, {cursor.here}, {floor}, {cursor.end}, {cursor.origin}"
         call = f"{read}({place}, {self.nesting}, {self.budget or None}, {context})"
-        self.source.add(f"{name}, at = {'yield from ' * cursor.waits}{call}")
+        self.source.add(f"{name}, at = {'yield from ' if cursor.waits else ''}{call}")
         cursor.move_to("at")
         return name
 
@@ -492,13 +508,14 @@ class Reader(CodeGenerator):
 
     def _outermost_variant(self, node: n.Variant) -> Value:
         """Most values nest no further, so this one is read in place, which saves a call for each."""
-        outer, self.scope, self.nesting = self.scope, Scope(self.source, building=False), "1"
+        outer = self.scope
+        self.scope, self.nesting = Scope(self.source, building=False), "1"
         value = self.read(target_of(node), [])
         self.scope, self.nesting = outer, "0"
         return value
 
     def charge_failure(self, node: n.Node, start: str) -> None:
-        """How far it got before it failed is not known, so it pays for all that it may have searched."""
+        """Charge for an attempt that failed. How far it got is not known, so it pays for all it may have searched."""
         if self.budget:
             searches = any(
                 isinstance(part, n.Terminated | n.Blob | n.Text) and n.fixed_size(part) is None for part in n.walk(node)
@@ -507,7 +524,7 @@ class Reader(CodeGenerator):
             self.source.add(f"{self.budget}.spend({STEPS_PER_CALL}, {size})")
 
     def _alternative(self, name: str, node: n.Node, watched: list[Steps]) -> bool:
-        """Read one of several ways into the local `name`. Say whether that still needs freezing."""
+        """Read one case or option into the local `name`. Gives whether that still needs freezing."""
         value = self.read(node, EVERYTHING if watched else [])
         self.source.add(f"{name} = {value.thawed if watched else value.code}")
         self.cursor.store_position()
@@ -520,7 +537,9 @@ class Reader(CodeGenerator):
         return self.freeze_if_container(name) if any(unfrozen) else Value(name)
 
     def _select(self, node: n.Select, watched: list[Steps]) -> Value:
-        source, cursor, name, unfrozen = self.source, self.cursor, self.source.name(), []
+        source, cursor = self.source, self.cursor
+        name = source.name()
+        unfrozen = []
         cursor.check_bounds()
         cursor.store_position()
         start, found = cursor.mark(), source.assign("False", "found")
@@ -547,13 +566,18 @@ def _subroutine(
     spends: bool,
     has_context: bool,
 ) -> Any:
+    """Compile the function that reads the target of a recursion."""
     source = Source()
     with source.block("def read_nested(data, first, floor, end, origin, nesting, budget, context):"):
         source.defer_if(f"nesting >= {MAX_NESTING}")
-        source.add(f"budget.spend({STEPS_PER_CALL})" * spends)
+        if spends:
+            source.add(f"budget.spend({STEPS_PER_CALL})")
         reader = Reader(source, "first", GROWING if waits else "end", {})
-        reader.nesting, reader.cursor.origin, reader.budget = "nesting + 1", "origin", "budget" * spends
-        reader.subroutines, reader.scope.outer = others, "context" if has_context else None
+        reader.nesting = "nesting + 1"
+        reader.budget = "budget" if spends else ""
+        reader.subroutines = others
+        reader.scope.outer = "context" if has_context else None
+        reader.cursor.origin = "origin"
         reader.cursor.set_floor("floor")
         value = reader.read(target_of(node), EVERYTHING if is_watched else [])
         reader.cursor.flush()

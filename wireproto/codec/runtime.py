@@ -82,7 +82,7 @@ CONTAINERS = frozenset({Container, ListContainer})
 FROZEN = (Anonymous, tuple)
 SIZED = frozenset({bytes, str, tuple, list})
 store = dict.__setitem__
-NO_BACKTRACK = (ExplicitError, StopFieldError)  # what construct does not take for "try the next option"
+NO_BACKTRACK = (ExplicitError, StopFieldError)  # errors after which construct does not try the next option
 
 
 class Rejected(Exception):
@@ -90,7 +90,7 @@ class Rejected(Exception):
 
 
 class Unsure(BaseException):
-    """Only the interpreter can tell. Not an `Exception`, so that nothing on the way swallows it."""
+    """Only the interpreter can decide. Not an `Exception`, so that generated `except` clauses do not swallow it."""
 
 
 class Formats(dict[int, Struct]):
@@ -107,9 +107,9 @@ class Formats(dict[int, Struct]):
 
 
 class ShortNumbers(dict[bytes, tuple[int, int]]):
-    """From the next few bytes of a line: its number and its size, ending included; or a size of 0, if it is longer.
+    """A cache from the first `reach` bytes of a line to its number and its size, ending included.
 
-    Looking a number up takes a third of the time of finding, checking and converting it.
+    The size is 0 if the line is longer. A look-up takes a third of the time of finding, checking and converting.
     """
 
     def __init__(self, end: bytes) -> None:
@@ -124,7 +124,7 @@ class ShortNumbers(dict[bytes, tuple[int, int]]):
 
 
 class Context(Container):  # type: ignore[misc]
-    """A copy of the context that the interpreter would have. Whatever a copy cannot do is left to it."""
+    """A copy of the context that the interpreter would have. A missing key, or a write to it, raises `Unsure`."""
 
     def __missing__(self, key: Any) -> Any:
         raise Unsure
@@ -136,6 +136,7 @@ class Context(Container):  # type: ignore[misc]
 
 
 def enter(parent: Context | None, building: bool, given: Any, fields: dict[str, Any]) -> Context:
+    """The context of a struct inside `parent`, or the outermost one if that is None."""
     context = Context(given) if isinstance(given, dict) else Context()
     if parent is None:
         dict.update(context, fields, _parsing=not building, _building=building, _sizing=False, _params=context)
@@ -159,6 +160,7 @@ def indexed(context: Context, index: int | None) -> Context:
 
 
 def missing() -> Any:
+    """For an expression in generated code, which cannot hold a `raise`."""
     raise Unsure
 
 
@@ -172,7 +174,7 @@ def length_of(value: Any) -> int:
 
 
 class _Tail(Window):  # type: ignore[misc]
-    """The end of a stream whose beginning is written elsewhere."""
+    """The end of a stream whose earlier bytes are held elsewhere, so that a seek into them raises `Unsure`."""
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         origin = {io.SEEK_SET: 0, io.SEEK_CUR: self.tell()}.get(whence)
@@ -182,22 +184,25 @@ class _Tail(Window):  # type: ignore[misc]
 
 
 def parse_field(construct: Any, window: Any, offset: int, context: Context, budget: str) -> tuple[Any, int]:
+    """Run the interpreter on one field. Gives its value, and the offset after it."""
     window.seek(offset)
     return construct._parsereport(window, context, budget), window.tell()
 
 
 def build_field(construct: Any, value: Any, offset: int, context: Context) -> tuple[Any, bytes]:
+    """Run the interpreter on one field that starts at `offset`. Gives what it leaves in the context, and its bytes."""
     stream = _Tail(b"", None, offset) if offset else BytesIO()
     return build_in_place(construct, value, stream, context), stream.getvalue()
 
 
 def build_in_place(construct: Any, value: Any, stream: Any, context: Context) -> Any:
-    if hasattr(type(value), "__next__"):  # used up here, it would look empty to the interpreter
+    if hasattr(type(value), "__next__"):  # an iterator used up here would look empty if the interpreter ran again
         raise Unsure
     return construct._build(value, stream, context, "")
 
 
 def as_stream(data: Any) -> bytes:
+    """The bytes that construct would read from `BytesIO(data)`."""
     return data if type(data) is bytes else BytesIO(data).getvalue()
 
 

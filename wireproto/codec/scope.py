@@ -15,7 +15,7 @@ from .source import Source
 
 
 class Value:
-    """Code for a field's value. It runs only if something uses it, so a struct that nobody needs is free."""
+    """Code for a field's value. It runs only where it is used, so a struct that nothing needs is never made."""
 
     def __init__(
         self,
@@ -26,13 +26,15 @@ class Value:
         is_size: bool = False,
     ) -> None:
         self.code = code
-        """As we deliver it: records and tuples."""
+        """The value as the caller gets it, in records and tuples."""
         self.thawed = thawed or code
-        """As construct would show it to an adapter or a lambda: containers."""
+        """The value as construct would give it to an adapter or a lambda, in containers."""
         self.members = members
+        """Its fields, if it is a struct whose fields are known."""
         self.length = length
         """Code for its length, if we made it ourselves."""
         self.is_size = is_size
+        """Whether it is a length that was measured, and so an integer and not negative."""
 
     def get(self, step: Any) -> "Value | None":
         return self.members.get(step) if self.members and isinstance(step, str) else None
@@ -56,15 +58,20 @@ class Scope:
         self.values: dict[str, Value] = {}
         self.given = "None"
         """The dict being built from, whose extra keys are in the context too."""
-        self.index: Value | None = None if parent is None else parent.index if parent.parent else parent.index or NONE
-        if parent and parent.outer not in (None, KEYWORDS) and not parent.index:
-            self.index = Value(f"{parent.outer}.get('_index')")
+        self.index: Value | None = parent.index if parent else None
+        """The value of `_index`, if it is known."""
+        if parent and not parent.index:
+            if parent.outer not in (None, KEYWORDS):
+                self.index = Value(f"{parent.outer}.get('_index')")
+            elif not parent.parent:
+                self.index = NONE
         self.outer: str | None = None
         """For the outermost scope: the local with the parameters, or with the context of a subroutine's caller."""
         self.kept: str | None = None
         """The local that holds this whole context, where something is known to need it."""
         self.subcons: Any = None
         self.is_rebuilding = False
+        """Whether the expression is a `Rebuild`'s, in which `len_` of a struct is refused."""
 
     def set(self, name: str, value: Value) -> None:
         self.values[name] = value
@@ -72,7 +79,7 @@ class Scope:
             self.source.add(f"store({self.kept}, {self.source.bind(name, 'key')}, {value.thawed})")
 
     def keep(self) -> None:
-        """Make the context once, instead of for each use."""
+        """Make the context once, in a local, instead of at each use."""
         if not self.kept:
             self.kept = self.source.assign(self.thawed, "context")
 
@@ -80,6 +87,7 @@ class Scope:
         return Scope(self.source, self.building, self)
 
     def get(self, step: Any) -> "Value | Scope | None":
+        """What the key `step` leads to, if that is known while generating."""
         if not isinstance(step, str):
             return None
         if step in self.values:
@@ -174,6 +182,7 @@ class Scope:
         return (self._view(self, paths) or self.thawed) if paths else "None"
 
     def _view(self, target: "Value | Scope", paths: list[Steps]) -> str | None:
+        """Code for a small record with just the `paths` of `target`, which is cheaper to make than a context."""
         if all(steps and target.get(steps[0]) for steps in paths):
             names = tuple(dict.fromkeys(steps[0] for steps in paths))
             views = [
@@ -187,6 +196,7 @@ class Scope:
 
 
 def _follow(target: Value | Scope, steps: Steps) -> tuple[Value | Scope, Steps]:
+    """Follow `steps` as far as they are known while generating. Gives where that ends, and the steps left."""
     while steps and (member := target.get(steps[0])):
         target, steps = member, steps[1:]
     return target, steps

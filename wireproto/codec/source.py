@@ -50,11 +50,11 @@ class Source:
         return name
 
     def simple(self, code: str, hint: str = "v") -> str:
-        """`code` in a form that is cheap to repeat."""
+        """`code` itself, if it is a name or a number; or else a new local that holds its value."""
         return code if code.replace(".", "_").isidentifier() or code.isdigit() else self.assign(code, hint)
 
     def inline(self, name: str) -> str:
-        """The code that the last line put in the local `name`, in place of that line; or just `name`."""
+        """If the last line assigns the local `name`, remove it and give its expression. Otherwise give `name`."""
         assignment = "    " * self.depth + f"{name} = "
         return f"({self.lines.pop()[len(assignment) :]})" if self.lines[-1].startswith(assignment) else name
 
@@ -62,7 +62,7 @@ class Source:
         self.add(f"if {condition}: raise Rejected")
 
     def defer_if(self, condition: str) -> None:
-        """Leave the verdict to the interpreter, even from inside an optional field."""
+        """Hand over to the interpreter if `condition` holds. Unlike `reject_if`, no later option is tried."""
         self.add(f"if {condition}: raise Unsure")
 
     def reserve(self) -> int:
@@ -78,17 +78,19 @@ class Source:
         self.add(header)
         start = len(self.lines)
         is_loop = header.startswith(("for ", "while ", "try:"))
-        self.depth, self.loop_depth = self.depth + 1, self.loop_depth + is_loop
+        self.depth += 1
+        self.loop_depth += is_loop
         yield
         if not "".join(self.lines[start:]).strip():
             self.add("pass")
-        self.depth, self.loop_depth = self.depth - 1, self.loop_depth - is_loop
+        self.depth -= 1
+        self.loop_depth -= is_loop
 
     @contextmanager
     def accepting(self, name: str, arguments: str, otherwise: Callable[..., Any], passed: str = "") -> Iterator[None]:
-        """The body of a function that only accepts: if it fails or does not return, `otherwise` decides."""
+        """The body of a function for good input only. If it raises or does not return, `otherwise` is called."""
         with self.block(f"def {name}({arguments}):"):
-            if "data" in arguments.split(", "):  # which a cursor slices, and expects to be bytes
+            if "data" in arguments.split(", "):  # slices of it become values, so it must be bytes
                 self.add("if type(data) is not bytes: data = memoryview(data).tobytes()")
             with self.block("try:"):
                 yield
@@ -128,7 +130,7 @@ class Source:
 
     @contextmanager
     def temporary_names(self) -> Iterator[None]:
-        """Free the locals named inside for use again: each one slows every call a little."""
+        """Let the names made inside be used again afterwards, since each local slows every call a little."""
         before = self.names_used.copy()
         yield
         self.names_used = before

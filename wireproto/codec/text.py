@@ -10,7 +10,7 @@ from ..schema.text import Body, Choice, OrEmpty, Real, TextField
 from ..schema.values import Frozen, is_plain_name
 from .source import Source, as_tuple
 
-MAX_LISTED = 512  # a message with no more values than this is looked up whole
+MAX_LISTED = 512  # a message with at most this many possible values is coded by table look-up
 
 
 class TextCodec:
@@ -101,7 +101,8 @@ def _reading(source: Source, field: TextField, word: str) -> str:
     if type(field) is Choice:
         return f"({source.bind(field.by_word.get, 'known')}({word}) or {read})"
     if type(field) is Real:
-        return f"(number if (number := float({word})) - number == 0 else {read})"  # which says why it is not finite
+        # x - x is 0 only if x is finite. For any other, `read` raises the error.
+        return f"(number if (number := float({word})) - number == 0 else {read})"
     return read
 
 

@@ -26,7 +26,7 @@ def write_array(writer: WritesNodes, node: n.Repeat, value: Value, watched: bool
         return _unrolled(writer, node, items)
     if not node.prefix:
         built = _items(writer, node.inner, items, count, watched)
-        writer.scope.index = None  # construct leaves its own behind
+        writer.scope.index = None  # construct leaves its own index in the context
         return built
     with writer.inner_scope(node) as scope:  # PrefixedArray has a context of its own
         scope.set("items", Value(items))
@@ -38,8 +38,10 @@ def write_array(writer: WritesNodes, node: n.Repeat, value: Value, watched: bool
 def write_until(writer: WritesNodes, node: n.Until, value: Value, watched: bool) -> Value:
     source, predicate = writer.source, node.predicate
     watched |= reads_earlier_items(predicate)
-    items, ends = source.simple(value.code), source.assign("0", "count")
-    count, is_last = source.assign(f"len({items})", "count"), source.assign("False", "found")
+    items = source.simple(value.code)
+    ends = source.assign("0", "count")  # how many items satisfy the predicate: only the last one may
+    count = source.assign(f"len({items})", "count")
+    is_last = source.assign("False", "found")
 
     def apply_predicate(item: str, built: str) -> None:
         given = Value(item) if is_item_expression(predicate) else writer.thaw_if_record(node.inner, Value(item))
@@ -96,6 +98,7 @@ def _flat_records(writer: WritesNodes, node: n.Group, items: str, count: str) ->
 
 
 def _is_flat(node: n.Node) -> bool:
+    """Whether it is a struct of plain numbers, with no name that a dict has as an attribute too."""
     return type(node) is n.Group and all(
         field.name and number_format(field.node) and not hasattr(dict, field.name) for field in node.fields
     )
@@ -114,7 +117,8 @@ def _loop(
     if needs_stream:
         writer.output.flush()
     buffer, item, index = source.name("buffer"), source.name("item"), source.name("index")
-    first_line, stream = source.reserve(), writer.output.stream
+    first_line = source.reserve()
+    stream = writer.output.stream
     built = source.assign("ListContainer()") if watched else items
     loop = f"{index}, {item} in enumerate({items})" if is_indexed or writer.uses_index(node) else f"{item} in {items}"
     with source.block(f"for {loop}:"), writer.item(index):
@@ -129,7 +133,7 @@ def _loop(
             source.add(f"{built}.append({result.code})")
         after_each(item, built)
         parts = inner.parts()
-        # A list is faster, but only a bytearray knows its size to tell a field where it stands.
+        # A list of parts is faster, but a field that needs its position needs the length of a bytearray.
         is_measured = f"len({buffer})" in "".join(source.lines[first_line:] + parts)
         for part in parts:
             source.add(f"{buffer} += {part}" if is_measured else f"{buffer}.append({part})")

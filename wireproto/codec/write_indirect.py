@@ -29,7 +29,8 @@ def write_union(writer: WritesNodes, node: n.Union, value: Value, watched: list[
     """construct builds the first field that it is given."""
     source, built = writer.source, writer.source.name()
     given = source.assign(f"{value.code} if type({value.code}) is dict else as_fields({value.code})")
-    fields = node.fields[: next((i + 1 for i, field in enumerate(node.fields) if field.optional), len(node.fields))]
+    reachable = next((index + 1 for index, field in enumerate(node.fields) if field.optional), len(node.fields))
+    fields = node.fields[:reachable]  # a field that needs no value is always taken
     source.defer_if(f"{value.code} is None")
 
     chunk = source.name("chunk")
@@ -37,7 +38,8 @@ def write_union(writer: WritesNodes, node: n.Union, value: Value, watched: list[
         key = source.bind(field.name, "key")
         is_given = field.optional or f"{key} in {given}"
         with source.block(f"{'elif' if index else 'if'} {is_given}:"), writer.inner_scope(node, given) as scope:
-            scope.set(field.name or "", part := Value(source.assign(f"{given}.get({key})")))
+            part = Value(source.assign(f"{given}.get({key})"))
+            scope.set(field.name or "", part)
             with writer.alternative(chunk, node):
                 result = writer.write(field.node, part, EVERYTHING if watched else [])
             if watched:
@@ -55,7 +57,8 @@ def write_transform(writer: WritesNodes, node: n.Transform, value: Value, watche
     was_unpacked, writer.is_unpacked = writer.is_unpacked, False
     with writer.separate_output("0") as plain:
         result = writer.write_all(inner, value, watched)
-    writer.is_unpacked, chunk = was_unpacked, f"({plain.joined()})"
+    writer.is_unpacked = was_unpacked
+    chunk = f"({plain.joined()})"
     if isinstance(construct, Tunnel):
         context = writer.scope.context(function_reads(encode_method(node), 1))
         code = f"as_bytes({source.bind(encode_method(node), 'hook')}({chunk}, {context}, ''))"

@@ -45,6 +45,12 @@ def _write_fields(writer: WritesNodes, node: n.Group, inputs: list[Value], watch
     return results
 
 
+def _defer_if_unnamed(writer: WritesNodes, node: n.Group) -> None:
+    """A field that needs a value but has no name is left to the interpreter."""
+    if any(not field.name and not field.optional for field in node.fields):
+        writer.source.add("raise Unsure")
+
+
 def write_group(writer: WritesNodes, node: n.Group, value: Value, watched: list[Steps]) -> Value:
     if value.members is None:
         value = Value(writer.source.assign(value.code) if "." in value.code else writer.source.simple(value.code))
@@ -52,8 +58,7 @@ def write_group(writer: WritesNodes, node: n.Group, value: Value, watched: list[
         needs_interpreter = bool(watched) or writer.needs_stream(node)
         return writer.interpreted(node, value) if needs_interpreter else _write_until_stopped(writer, node, value)
     inputs = _inputs(writer, node, value)
-    if any(not field.name and not field.optional for field in node.fields):
-        writer.source.add("raise Unsure")
+    _defer_if_unnamed(writer, node)
     with writer.inner_scope(node, "None" if value.members or node.record else value.code) as scope:
         for name, given in inputs.items():
             scope.set(name, given)
@@ -65,7 +70,7 @@ def _write_until_stopped(writer: WritesNodes, node: n.Group, value: Value) -> Va
     """The fields after a `StopIf` need not be given."""
     source, chunk = writer.source, writer.source.name("chunk")
     given = source.assign(f"{'fields_of' if node.record else 'as_fields'}({value.code})")
-    source.add("raise Unsure" * any(not field.name and not field.optional for field in node.fields))
+    _defer_if_unnamed(writer, node)
     with writer.inner_scope(node, given) as scope, writer.separate_output() as output, ExitStack() as blocks:
         for field, paths in writer.fields(node, []):
             key, result = source.bind(field.name, "key"), NONE

@@ -8,7 +8,7 @@ import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -38,7 +38,7 @@ class Writer(CodeGenerator):
         super().__init__(source, parameters)
         self.output = Output(source)
         self.is_unpacked = False
-        """Whether the output has a byte for each bit."""
+        """Whether the output has a byte for each bit, for `pack_bits` to pack later."""
         self._bit_fields: list[tuple[str, int]] = []
 
     def write(self, node: n.Node, value: Value, watched: list[Steps]) -> Value:
@@ -61,7 +61,7 @@ class Writer(CodeGenerator):
         return self.is_unpacked
 
     def needs_stream(self, node: n.Node) -> bool:
-        """Whether it must be written straight to the stream."""
+        """Whether it seeks, and so must be written straight to the stream."""
         return bool(self.output.stream) and _seeks(node)
 
     @contextmanager
@@ -69,13 +69,17 @@ class Writer(CodeGenerator):
         """One of several ways to write `node`, each of which leaves its bytes in the local `chunk`."""
         outer, needs_stream = self.output, self.needs_stream(node)
         with self.separate_output() as inner:
-            if needs_stream:  # what came before is written within each, so that its place is known
+            if needs_stream:  # each alternative first writes the pending pieces, so that its position is right
                 inner.stream, inner.before = outer.stream, outer.before
                 inner.extend(outer)
             yield
-            inner.flush() if needs_stream else self.source.add(f"{chunk} = {inner.joined()}")
+            if needs_stream:
+                inner.flush()
+            else:
+                self.source.add(f"{chunk} = {inner.joined()}")
 
     def end_alternatives(self, chunk: str, node: n.Node) -> None:
+        """Carry on after the last `alternative`, with the bytes of whichever one ran."""
         if self.needs_stream(node):
             self.output.pieces.clear()
             self.output.flush()
@@ -91,10 +95,12 @@ class Writer(CodeGenerator):
 
     def interpreted(self, node: n.Node, *arguments: Any) -> Value:
         result, chunk = self.source.name(), self.source.name("chunk")
-        call = f"{self.source.bind(guarded_without_paths(node.construct), 'field')}, {self.thaw_if_record(node, arguments[0]).code}"
+        construct = self.source.bind(guarded_without_paths(node.construct), "field")
+        call = f"{construct}, {self.thaw_if_record(node, arguments[0]).code}"
         if self.needs_stream(node):
             self.output.flush()
-            self.source.add(f"{result} = build_in_place({call}, {self.output.stream}, {self.context_for(node)})")
+            stream, context = self.output.stream, self.context_for(node)
+            self.source.add(f"{result} = build_in_place({call}, {stream}, {context})")
             self.output.flush()
         else:
             self.source.add(
@@ -134,10 +140,12 @@ class Writer(CodeGenerator):
             return self._bit_by_bit(node, value, watched)
         self._bit_fields, self.in_word = [], True
         result = self.write(node.inner, value, watched)
-        self.in_word, terms, shift = False, [], 8 * n.min_size(node)
+        self.in_word = False
+        terms = []
+        shift = 8 * n.min_size(node)
         for code, size in self._bit_fields:
             shift -= size
-            if code.startswith("(1 if "):
+            if code.startswith("(1 if "):  # a flag: shift its constant now, and not at run time
                 terms.append(f"({1 << shift}{code[2:]}")
             elif code != "0":
                 terms.append(f"{code} << {shift}" if shift else code)
@@ -145,11 +153,12 @@ class Writer(CodeGenerator):
         return result
 
     def write_reversed(self, node: n.Node, value: Value, watched: list[Steps]) -> Value | None:
-        """Write it with its bytes in the other order, if that takes no copy of them."""
+        """Write it with its bytes in the other order. None if that would need a copy of them."""
         if isinstance(node, n.Integer | n.Float):
             return self.write(replace(node, little=not node.little), value, watched)
-        is_word = isinstance(node, n.Bitwise) and is_one_word(node)
-        return self._bitwise(cast(n.Bitwise, node), value, watched, is_little=True) if is_word else None
+        if isinstance(node, n.Bitwise) and is_one_word(node):
+            return self._bitwise(node, value, watched, is_little=True)
+        return None
 
     def _bit_by_bit(self, node: n.Bitwise, value: Value, watched: list[Steps]) -> Value:
         self.is_unpacked = True
@@ -199,10 +208,12 @@ class Writer(CodeGenerator):
     # Bytes and text
 
     def _blob(self, node: n.Blob, value: Value, watched: list[Steps]) -> Value:
-        chunk, is_packed = value.code, (size := n.fixed_size(node)) is not None and size <= 1024
-        if value.length is None:  # or else we made these bytes ourselves
+        chunk = value.code
+        size = n.fixed_size(node)
+        is_packed = size is not None and size <= 1024
+        if value.length is None:  # the caller's value, which may not be bytes
             chunk = self.source.assign(chunk, "chunk")
-            if watched or not is_packed:  # `struct` takes nothing else
+            if watched or not is_packed:  # otherwise `struct` checks the type
                 self.source.add(f"if type({chunk}) is not bytes: {chunk} = as_bytes({chunk})")
         if node.length is not None:
             self.source.reject_if(f"len({chunk}) != {self.scope.evaluate(node.length)}")
@@ -244,7 +255,7 @@ class Writer(CodeGenerator):
     def _prefixed(self, node: n.Prefixed, value: Value, watched: list[Steps]) -> Value:
         with self.separate_output("0") as inner:
             result = self.write_all(node.inner, value, watched)
-        length = plus(inner.size, n.min_size(node.prefix) * node.counts_itself)
+        length = plus(inner.size, n.min_size(node.prefix) if node.counts_itself else 0)
         self.write(node.prefix, Value(length if length.isdigit() else f"({length})", is_size=True), [])
         self.output.extend(inner)
         return result
@@ -261,6 +272,7 @@ class Writer(CodeGenerator):
         return result
 
     def _fill(self, inner: Output, missing: str, pattern: bytes) -> None:
+        """Append `inner`, and then `missing` bytes of `pattern`."""
         self.output.extend(inner)
         count = self.source.assign(missing, "count")
         self.source.reject_if(f"{count} < 0")
@@ -301,12 +313,9 @@ class Writer(CodeGenerator):
         return result
 
     def _raw(self, node: n.Raw, value: Value, watched: list[Steps]) -> Value:
-        source, start, data, result = (
-            self.source,
-            self.output.position,
-            self.source.name("chunk"),
-            self.source.name(),
-        )
+        source = self.source
+        start = self.output.position
+        data, result = source.name("chunk"), source.name()
 
         def from_value(given: Value) -> Value:
             with self.separate_output() as inner:
@@ -342,7 +351,10 @@ class Writer(CodeGenerator):
         return value
 
     _end = _peek
-    _pointer, _seek, _union, _transform = write_pointer, write_seek, write_union, write_transform
+    _pointer = write_pointer
+    _seek = write_seek
+    _union = write_union
+    _transform = write_transform
 
     def _position(self, node: n.Node, value: Value, watched: list[Steps]) -> Value:
         return Value(f"({self.output.position})")
@@ -367,7 +379,8 @@ class Writer(CodeGenerator):
 
     def _rebuild(self, node: n.Rebuild | n.Default, value: Value, watched: list[Steps]) -> Value:
         self.scope.is_rebuilding = isinstance(node, n.Rebuild)
-        rebuilt, self.scope.is_rebuilding = self.evaluate(node.value), False
+        rebuilt = self.evaluate(node.value)
+        self.scope.is_rebuilding = False
         return self.write(node.inner, Value(rebuilt), watched)
 
     def _default(self, node: n.Default, value: Value, watched: list[Steps]) -> Value:
@@ -382,7 +395,7 @@ class Writer(CodeGenerator):
         return digest
 
     def thaw_if_record(self, node: n.Node, value: Value) -> Value:
-        """`value` as an adapter expects it. Over a number or text, it cannot be a record of ours."""
+        """`value` as an adapter expects it, with records as containers. A plain number or text needs no check."""
         if may_hold_containers(node.construct):
             return self._local(f"thaw({value.code})")
         if not any(isinstance(part, n.Opaque | n.Adapted) for part in n.walk(node)) or value is NONE:
@@ -405,7 +418,8 @@ class Writer(CodeGenerator):
         if watched and node.members is None:  # a later field would see the code now, and its label when it is read
             self.source.defer_if(f"{label} not in {table} and {label} in {self.source.bind(node.by_code, 'labels')}")
         other = f"{self.source.bind(encode_method(node), 'hook')}({label}, None, '')"
-        self.source.add(f"try: {(code := self.source.name())} = {table}[{label}]")
+        code = self.source.name()
+        self.source.add(f"try: {code} = {table}[{label}]")
         self.source.add(f"except KeyError: {code} = {other}")
         self.write(node.inner, Value(code), [])
         return value
@@ -427,24 +441,25 @@ class Writer(CodeGenerator):
     def container(self, members: dict[str, Value]) -> Value:
         return Value(f"Container({dict_of(self.source, members)})", members=members)
 
-    _group, _series, _focused = write_group, write_series, write_focused
+    _group = write_group
+    _series = write_series
+    _focused = write_focused
 
     def _repeat(self, node: n.Repeat, value: Value, watched: list[Steps]) -> Value:
         return write_array(self, node, value, bool(watched))
 
     def _variant(self, node: n.Variant | n.Recursion, value: Value, watched: list[Steps]) -> Value:
         context = self.scope.thawed if isinstance(node, n.Recursion) and reads_outer_fields(node) else "None"
-        self.scope.index = self.scope.index if context == "None" else None
-        kind = (bool(watched) and isinstance(node, n.Recursion), context != "None")
+        if context != "None":
+            self.scope.index = None  # the subroutine may change it
+        is_watched = bool(watched) and isinstance(node, n.Recursion)
+        kind = (is_watched, context != "None")
         write = self.subroutine((node.construct, kind), partial(_subroutine, self.subroutines, node, *kind))
-        call, result, chunk = (
-            f"{write}({value.code}, {self.output.position}, {self.nesting}, {context})",
-            self.source.name(),
-            self.source.name("chunk"),
-        )
-        self.source.add(f"{f'{result}, ' * kind[0]}{chunk} = {call}")
+        call = f"{write}({value.code}, {self.output.position}, {self.nesting}, {context})"
+        result, chunk = self.source.name(), self.source.name("chunk")
+        self.source.add(f"{result}, {chunk} = {call}" if is_watched else f"{chunk} = {call}")
         self.output.add(chunk)
-        return Value(result) if kind[0] else value
+        return Value(result) if is_watched else value
 
     _recursion = _variant
 
@@ -473,7 +488,9 @@ class Writer(CodeGenerator):
         return not (measures and self.needs_stream(node)) and not is_unnamed and super().can_generate(node)
 
     def _select(self, node: n.Select, value: Value, watched: list[Steps]) -> Value:
-        source, chunk, given = self.source, self.source.name("chunk"), Value(self.source.simple(value.code))
+        source = self.source
+        chunk = source.name("chunk")
+        given = Value(source.simple(value.code))
         if [type(option) for option in node.options[1:]] == [n.Nothing]:
             return self._optional(node, given, chunk)
         with source.block("try:"):
@@ -509,12 +526,16 @@ def _seeks(node: n.Node) -> bool:
 
 
 def _subroutine(others: dict[Any, Any], node: n.Recursion | n.Variant, is_watched: bool, has_context: bool) -> Any:
+    """Compile the function that writes the target of a recursion."""
     source = Source()
     with source.block("def write_nested(value, before, nesting, context):"):
         source.defer_if(f"nesting >= {MAX_NESTING}")
         writer = Writer(source, {})
-        writer.nesting, writer.output = "nesting + 1", Output(source, "before")
-        writer.subroutines, writer.scope.outer = others, "context" if has_context else None
+        writer.nesting = "nesting + 1"
+        writer.output = Output(source, "before")
+        writer.subroutines = others
+        writer.scope.outer = "context" if has_context else None
         result = writer.write(target_of(node), Value("value"), EVERYTHING if is_watched else [])
-        source.add(f"return {f'{result.code}, ' * is_watched}{writer.output.joined()}")
+        data = writer.output.joined()
+        source.add(f"return {result.code}, {data}" if is_watched else f"return {data}")
     return source.compile("write_nested")
