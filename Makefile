@@ -2,7 +2,7 @@ PYTHON ?= python3
 GAME ?= tictactoe
 BIN = .venv/bin
 
-.PHONY: play test lint bench specs
+.PHONY: play test lint bench specs reference
 
 play: .venv/installed
 	@$(BIN)/wireproto play $(GAME)
@@ -24,6 +24,9 @@ specs: .venv/installed
 	    $(BIN)/wireproto export $$game --format vectors > specs/$$game.json && \
 	    $(BIN)/wireproto export $$game --format wireshark > specs/$$game.lua || exit 1; \
 	done
+
+reference: .venv/installed-dev
+	$(BIN)/python docs/make_reference.py > docs/reference.md
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -16,10 +16,10 @@ from tests.net.echo import Echo, Echoer, Echoing, Later
 from tests.net.rigs import certificate
 from wireproto import Client, Codec, DecodeError, Server, Wire, to_plain
 from wireproto.fuzz.campaign import Campaign
-from wireproto.fuzz.handlers import MemoryTarget
+from wireproto.fuzz.memory_target import MemoryTarget
 from wireproto.games.battleship import Battleship
 from wireproto.games.tictactoe import TicTacToe
-from wireproto.testing.inventor import Dice
+from wireproto.testing.inventor import RandomSource
 from wireproto.testing.samples import value_maker
 
 from .measure import elapsed, table
@@ -65,7 +65,7 @@ def request_job(client, message):
 
 
 def invent(count):
-    make, dice = value_maker(ROW), Dice(Random(0))
+    make, dice = value_maker(ROW), RandomSource(Random(0))
     return lambda: [make(dice) for _ in range(count)]
 
 

@@ -19,7 +19,7 @@ from wireproto import Limits
 from .helpers import ROOT, running
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MANUAL = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+MANUAL = "".join(page.read_text(encoding="utf-8") for page in PAGES if page.name != "reference.md")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -55,6 +55,11 @@ def test_every_public_name_exists_and_is_in_the_manual(module):
     package = import_module(module)
     assert [name for name in package.__all__ if not re.search(rf"\b{name}\b", MANUAL)] == []
     assert all(getattr(package, name) is not None for name in package.__all__)
+
+
+def test_the_reference_has_not_drifted():
+    made = subprocess.run([sys.executable, "-X", "utf8", ROOT / "docs/make_reference.py"], capture_output=True)
+    assert made.stdout == (ROOT / "docs/reference.md").read_bytes(), f"run `make reference` {made.stderr.decode()}"
 
 
 def test_the_table_of_limits_has_the_real_defaults():

@@ -41,6 +41,7 @@ class DecodeError(WireError):
     ) -> None:
         super().__init__(reason)
         self.reason = brief(reason)
+        """One printable line."""
         self.data = data
         """The frame, line or buffer that was being decoded."""
         self.offset = offset
@@ -48,6 +49,7 @@ class DecodeError(WireError):
         self.path = path
         """The field at fault, as `items[9].name`; empty if no one field is."""
         self.message_type = message_type
+        """The class of the message, if that is known."""
         self.fatal = fatal
         """Whether the rest of the stream is unreadable too."""
         self.is_noise = False
@@ -71,10 +73,13 @@ class EncodeError(WireError):
     ) -> None:
         super().__init__(reason)
         self.reason = brief(reason)
+        """One printable line."""
         self.value = value
         """The value of the field at fault, or the whole value if no one field is."""
         self.path = path
+        """The field at fault, as `items[9].name`."""
         self.message_type = message_type
+        """The class of the message, if it is one."""
 
     def __str__(self) -> str:
         return _locate(self.message_type, self.path) + self.reason
@@ -90,6 +95,7 @@ class UnexpectedMessage(WireError):
     def __init__(self, message: object, state: str) -> None:
         super().__init__(f"the server sent {type(message).__name__} in state {state}")
         self.message = message
+        """What the peer sent."""
 
 
 class ConnectionClosed(WireError, ConnectionError):
@@ -106,6 +112,7 @@ class Refused(WireError):
     def __init__(self, reply: Any) -> None:
         super().__init__(reply)
         self.reply = reply
+        """What the server sent."""
 
     def __str__(self) -> str:
         return f"the server answered {brief(repr(self.reply))}"

@@ -11,9 +11,9 @@ from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 from .errors import WireError, brief
-from .protocol.declaration import AnyProtocol, Companion, Protocol
+from .protocol.declaration import AnyProtocol, Protocol, ProtocolBound
 
-C = TypeVar("C", bound=Companion[Any])
+C = TypeVar("C", bound=ProtocolBound[Any])
 
 
 class NotFound(WireError):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from wireproto import Codec, DecodeError, EncodeError, to_plain
 from wireproto.codec.interpreter import Interpreter
 from wireproto.schema.values import freeze, thaw
-from wireproto.testing.inventor import CannotInvent, Dice
+from wireproto.testing.inventor import CannotInvent, RandomSource
 from wireproto.testing.samples import value_maker
 
 from ..fast_path import staying_fast
@@ -53,7 +53,7 @@ def check(source, seed):
     inputs, values = [b"", b"\2", bytes(12), b"\1" * 5], []
     try:
         make = value_maker(schema)
-        values = [make(Dice(random)) for _ in range(3)]
+        values = [make(RandomSource(random)) for _ in range(3)]
     except CannotInvent:
         pass  # many random schemas can hold nothing, such as two greedy fields in a row
     for value in [*values, *map(to_plain, values), *(spoiled(deepcopy(to_plain(v)), random) for v in values * 3)]:

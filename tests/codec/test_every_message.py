@@ -61,7 +61,7 @@ def test_any_split_gives_the_same_messages(protocol, side, text, data):
 @given(data=st.data())
 def test_generated_code_equals_the_interpreter(protocol, side, text, data):
     message = data.draw(messages(protocol, side, text=text))
-    sender = channel(protocol, side, text).suiting(type(message))
+    sender = channel(protocol, side, text).for_message(type(message))
     interpreter, header = interpreter_for(type(message)), header_of(message)
     assert sender.encode(message) == sender._encode_slowly(message)
     assert interpreter.decode(interpreter.encode(message, header), header) == sender.decode(sender.encode(message))

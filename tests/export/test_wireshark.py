@@ -127,7 +127,7 @@ def test_every_message_across_segments(protocol, text, tmp_path):
     for side in ("client", "server"):
         sender = channel(protocol, side, text)
         classes = [cls for cls in sender.messages if cls is not Unknown]
-        if not sender.phases.is_plain:  # those that may come in any order
+        if not sender.phases.is_stateless:  # those that may come in any order
             classes = [
                 cls for cls in classes if sender.phases.framings_of(cls) == [sender.framing] and cls.__tag__ != "p"
             ]
@@ -224,7 +224,7 @@ def test_it_follows_the_states(tmp_path):
     talk = [postgres.AskForTls(), postgres.Declined(), Postgres.example[0], postgres.WantsPassword()]
     for index, message in enumerate(talk := [*talk, postgres.Password("a"), postgres.Ready("I"), postgres.Query("")]):
         sender = wire.from_server if index % 2 else wire.from_client
-        packets += flow.stream(sender.side, sender.suiting(type(message)).encode(message), 5)
+        packets += flow.stream(sender.side, sender.for_message(type(message)).encode(message), 5)
     assert [fields["message"][0] for fields in dissect(Postgres, packets, tmp_path)] == [type(m).__name__ for m in talk]
 
 

@@ -273,7 +273,7 @@ def test_a_frame_over_the_limit_costs_no_other_in_its_datagram():
         framing = Frames(max_size=10)
 
     sent, decoder = [Echo(b"a"), Echo(bytes(20)), Echo(b"b")], Wire(Small).from_client.decoder()
-    decoder.suit(is_datagram=True)
+    decoder.set_link(is_datagram=True)
     first, error, last = decoder.feed(b"".join(map(Wire(Echoing).from_client.encode, sent)))
     assert (first, error.is_oversized, last) == (sent[0], True, sent[2])
 

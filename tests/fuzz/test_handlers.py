@@ -11,7 +11,7 @@ from examples import modbus
 from wireproto import SAME, Handler, Message, Protocol, Valid, Wire
 from wireproto.fuzz import Referee
 from wireproto.fuzz.campaign import Campaign
-from wireproto.fuzz.handlers import MemoryTarget
+from wireproto.fuzz.memory_target import MemoryTarget
 from wireproto.fuzz.steps import length
 from wireproto.fuzz.targets import CannotFuzz
 from wireproto.games.battleship import Battleship, Board, Cell

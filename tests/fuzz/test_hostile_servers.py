@@ -5,12 +5,12 @@ from random import Random
 import pytest
 
 from wireproto import Unknown
-from wireproto.fuzz.mutations import MUTATIONS, Specimen
+from wireproto.fuzz.mutations import MUTATIONS, MutationInput
 from wireproto.protocol.wire import channel
 from wireproto.registry import find
 from wireproto.terminal import View
 from wireproto.terminal.view import interpret, new_view, take_in
-from wireproto.testing.inventor import Dice
+from wireproto.testing.inventor import RandomSource
 from wireproto.testing.samples import invent_message
 
 
@@ -20,9 +20,11 @@ def hostile_session(game, seed):
     classes, decoder = [cls for cls in sender.messages if cls is not Unknown], sender.decoder()
     view = new_view(found.companion(View, "views"), {}, "a", 5)
     for _ in range(30):
-        message = invent_message(sender, random.choice(classes), Dice(random))
+        message = invent_message(sender, random.choice(classes), RandomSource(random))
         is_spoiled = random.random() < 0.3
-        data = random.choice(MUTATIONS)(Specimen(sender, message, random)) if is_spoiled else sender.encode(message)
+        data = (
+            random.choice(MUTATIONS)(MutationInput(sender, message, random)) if is_spoiled else sender.encode(message)
+        )
         cut = random.randint(0, len(data))
         for item in decoder.feed(data[:cut]) + decoder.feed(data[cut:]):
             take_in(view, item)

@@ -47,7 +47,7 @@ QUICK = "foreign_close snapshot_name access_log spool_leak half_frame short_coun
 
 
 @pytest.fixture(autouse=True)
-def brisk(monkeypatch):
+def prepared(monkeypatch):
     monkeypatch.setattr(trials, "STALL", 0.3)
     monkeypatch.setattr(triage, "SHRINKING", 0.5)
 

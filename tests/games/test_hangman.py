@@ -2,7 +2,7 @@ import pytest
 from wireproto_clients.hangman import HangmanView
 from wireproto_servers.hangman import Parlour, Player
 
-from wireproto import Client, Limits, Server, Unknown, Wire
+from wireproto import Client, Codec, Limits, Server, Unknown, Wire, to_plain
 from wireproto.games.hangman import EndGame, Error, Guess, Hangman, Login, Renamed, State
 from wireproto.games.hangman.gallows import GALLOWS
 from wireproto.games.hangman.words import read_words
@@ -198,3 +198,8 @@ def test_our_terminal_client_against_the_existing_server(options, typed):
         output = wireproto("play", "hangman", f"{host}:{port}", *options, input=typed).stdout
     assert "You won" in output
     assert received.result()[-1] == (5, b"")
+
+
+def test_plain_values_of_a_text_message_encode_again():
+    state, codec = State("_a", ("a", "x"), "\n", "bo"), Codec(State)
+    assert codec.encode(State(**to_plain(state))) == codec.encode(state)

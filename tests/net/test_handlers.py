@@ -421,7 +421,7 @@ def test_the_turn_passes_once_when_its_player_goes(how):
         assert third.request(Echo(b"")) == Echo(b"2")
 
 
-class Sleeper(Clerk):
+class Scheduled(Clerk):
     async def on_get(self, get):
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(get.number):
@@ -436,7 +436,7 @@ class Sleeper(Clerk):
 @pytest.mark.parametrize("is_async", [False, True])
 def test_async_methods_run_on_the_fake_clock_inside_a_running_loop_too(is_async):
     def test():
-        with MemoryServer(Sleeper) as server:
+        with MemoryServer(Scheduled) as server:
             client = server.connect()
             client.send(Get(300))
             server.advance(299)
@@ -453,5 +453,5 @@ def test_async_methods_run_on_the_fake_clock_inside_a_running_loop_too(is_async)
 
 
 def test_a_method_that_takes_real_time_is_waited_for():
-    with MemoryServer(Sleeper) as server:
+    with MemoryServer(Scheduled) as server:
         assert (server.connect().request(Put(1)), server.clock.now) == (Value(1), 0)

@@ -27,7 +27,7 @@ from wireproto import (
 )
 from wireproto.net.address import parse_address
 from wireproto.net.listening import CannotListen
-from wireproto.session import lossy_calls, pulse
+from wireproto.session import heartbeat, lossy_calls
 from wireproto.testing import MemoryServer
 
 from ..framing.samples import BARE
@@ -95,7 +95,7 @@ def test_a_reply_that_goes_astray_shifts_no_other(kind, protocol, far_end, fate,
                 peer.write(answer(Value(request.number, id=request.id)))
 
     monkeypatch.setattr(lossy_calls, "LONGEST_GUARD", TIMEOUT if fate == "very late" else 0.05)
-    monkeypatch.setattr("wireproto.session.endpoint.GAP", 0.02)
+    monkeypatch.setattr("wireproto.session.endpoint.RESTART_SILENCE", 0.02)
     with far_end() as peer, Rig(kind, "udp") as rig:
         client, device = rig.connect(protocol, peer.url), Thread(target=play)
         device.start()
@@ -289,7 +289,7 @@ def test_heartbeats_go_by_themselves_and_their_replies_are_kept_back(kind):
 
 @each_client
 def test_a_server_that_answers_no_heartbeat_is_given_up(kind, monkeypatch):
-    monkeypatch.setattr(pulse, "SHORTEST_PATIENCE", 0)
+    monkeypatch.setattr(heartbeat, "SHORTEST_TIMEOUT", 0)
     with scripted(lambda listener: listener.accept()[0]) as (address, accepted), Rig(kind, "tcp") as rig:
         client = rig.connect(Beating, address)
         with accepted.result(), pytest.raises(ConnectionLost, match="no heartbeat"):

@@ -13,7 +13,7 @@ import pytest
 from wireproto import AsyncClient, ConnectionClosed, ConnectionLost, Handler, TooManyUnread, concurrent
 from wireproto.net import loop_driver
 from wireproto.net.layers import stacked
-from wireproto.net.reception import Reception
+from wireproto.net.seat_handshake import SeatRegistry
 from wireproto.session.connection import Connection
 from wireproto.testing import MemoryServer
 from wireproto.testing.pipes import Pipe
@@ -103,12 +103,12 @@ class Network:
 
     def __init__(self, server, pipe_type, random):
         self.server, self.pipe_type, self.random = server, pipe_type, random
-        self.reception, self.cuts = Reception(server.service), 0
+        self.registry, self.cuts = SeatRegistry(server.service), 0
 
     async def dial(self, url, tls, wire, receiver, timeout, claim):
         clock, outcomes = self.server.clock, asyncio.Queue()
         connection = Connection(self.server.service, self.server._methods, wire)
-        far = self.pipe_type(clock, stacked(connection, id, url, None, wire, False, reception=self.reception))
+        far = self.pipe_type(clock, stacked(connection, id, url, None, wire, False, registry=self.registry))
         near = self.pipe_type(clock, stacked(receiver, outcomes.put_nowait, url, None, wire, True, claim=claim))
         near.join(far)
         if claim.seat.ticket:  # so that its handshake may be cut too
@@ -166,7 +166,7 @@ def test_the_promises_hold(seed, link, monkeypatch, caplog):
         reader = asyncio.create_task(run.read()) if random.random() < 0.5 else None
         await asyncio.gather(*(run.work() for _ in range(random.randrange(1, 8))))
         assert client._connection in resets or not isinstance(client._connection.ending, ConnectionLost) or run.gave_up
-        has_seen_the_end = run.has_seen_the_end or client._connection.is_told
+        has_seen_the_end = run.has_seen_the_end or client._connection.is_ending_reported
         try:
             await client.close()
         except ConnectionLost:
@@ -192,6 +192,6 @@ def test_the_promises_hold(seed, link, monkeypatch, caplog):
         server.advance(100)
         service = server.service
         assert len(set(server.shared.stored)) == len(server.shared.stored) and server.shared.departures == 3
-        assert not (service.connections or service.places or service.tasks or service.lingering or service.flow.lags)
-        assert promised <= set(server.shared.stored) and not (caplog.messages or network.reception.seats)
+        assert not (service.connections or service.admission or service.tasks or service.lingering or service.flow.lags)
+        assert promised <= set(server.shared.stored) and not (caplog.messages or network.registry.seats)
         assert link == "ws" or not service.dropped  # there, a client may leave while it is cut

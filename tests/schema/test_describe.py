@@ -12,10 +12,10 @@ ATTRIBUTES = (
 )
 USE = re.compile(rf"(?<!\bself)(?<!\bscope)\.({ATTRIBUTES})\b|(_Path__|_FuncPath__)")
 MAY_READ = {"describe.py", "expressions.py", "constructs.py", "template.py", "guards.py"}
-MAY_RUN = {"interpreter.py", "runtime.py", "arriving.py", "budget.py"}
+MAY_RUN = {"interpreter.py", "runtime.py", "arriving.py", "budget.py", "envelope.py", "inventor.py"}
 
 
-@pytest.mark.parametrize("folder", ["schema", "codec"])
+@pytest.mark.parametrize("folder", ["schema", "codec", "framing", "protocol", "export", "traffic", "fuzz", "testing"])
 def test_only_the_listed_files_look_inside_constructs(folder):
     for path in (ROOT / "wireproto" / folder).glob("*.py"):
         used = {"".join(groups) for groups in USE.findall(path.read_text(encoding="utf-8"))}

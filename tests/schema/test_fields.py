@@ -7,10 +7,10 @@ import msgspec
 from construct import Int8ub, Sequence
 
 from wireproto import Codec, Members, Message, Nested, Record, Tagged, Valid
-from wireproto.schema.valid import has_valid_fields, states_values
+from wireproto.schema.valid import has_valid_fields, has_valid_rules
 
 
-class Dice(Message, tag=1):
+class RandomSource(Message, tag=1):
     face: Annotated[int, Int8ub, Valid(range(1, 7))]
 
 
@@ -29,15 +29,15 @@ def test_a_field_left_out_of_a_form_gets_what_its_default_factory_makes():
 
 def test_valid_is_found_inside_a_tagged_field():
     class Throw(Message):
-        result: Annotated[Any, Tagged(Int8ub, Dice)]
+        result: Annotated[Any, Tagged(Int8ub, RandomSource)]
 
-    assert states_values(Throw)
-    assert not has_valid_fields(Throw(Dice(7)))
+    assert has_valid_rules(Throw)
+    assert not has_valid_fields(Throw(RandomSource(7)))
 
 
 def test_valid_is_checked_in_every_item_of_a_sequence():
     class Throw(Message):
-        pair: Annotated[tuple[Any, ...], Sequence(Int8ub, Nested(Dice))]
+        pair: Annotated[tuple[Any, ...], Sequence(Int8ub, Nested(RandomSource))]
 
-    assert has_valid_fields(Throw((1, Dice(6))))
-    assert not has_valid_fields(Throw((1, Dice(7))))
+    assert has_valid_fields(Throw((1, RandomSource(6))))
+    assert not has_valid_fields(Throw((1, RandomSource(7))))

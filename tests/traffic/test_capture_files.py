@@ -8,7 +8,7 @@ from random import Random
 import dpkt
 import pytest
 
-from wireproto.traffic.account import Account
+from wireproto.traffic.account import CaptureStats
 from wireproto.traffic.capture_files import read_packets, recognise
 
 from ..captures import COOKED, COOKED_2, ETHERNET, LOOPBACK, Flow, fragments, ip, udp, write_capture
@@ -92,7 +92,7 @@ def whole(request):
 
 def read(chunks):
     is_capture, chunks = recognise(iter(chunks))
-    account = Account()
+    account = CaptureStats()
     return [packet for batch in read_packets(chunks, account) for packet in batch], account, is_capture
 
 

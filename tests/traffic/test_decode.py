@@ -10,11 +10,11 @@ from construct import Byte
 
 from wireproto import Message, Protocol, Unknown, Wire
 from wireproto.games.tictactoe import Move, TicTacToe
-from wireproto.testing.inventor import Dice
+from wireproto.testing.inventor import RandomSource
 from wireproto.testing.samples import invent_message
 from wireproto.traffic.json_lines import from_line, to_lines
 from wireproto.traffic.recordings import client_messages_in
-from wireproto.traffic.transcript import Heard, Transcript
+from wireproto.traffic.transcript import Observed, Transcript
 
 from ..codec.test_every_message import CHANNELS, midstream
 from ..export.kitchen_sink import Opaque, Sink
@@ -30,14 +30,14 @@ def parsed(result):
 
 @pytest.mark.parametrize("protocol, side, text", [*CHANNELS, (Sink, "client", False)])
 def test_every_message_goes_to_json_and_back(protocol, side, text):
-    sender, dice = midstream(protocol, side, text), Dice(Random(0))
+    sender, dice = midstream(protocol, side, text), RandomSource(Random(0))
     classes = [cls for cls in sender.messages if cls is not Unknown]
-    if not sender.phases.is_plain:  # those that may come in any order
+    if not sender.phases.is_stateless:  # those that may come in any order
         classes = [cls for cls in classes if sender.phases.framings_of(cls) == [sender.framing] and cls.__tag__ != "p"]
     stream = b"".join(sender.encode(invent_message(sender, cls, dice)) for cls in classes for _ in range(10))
     transcript = Transcript(sender)
     lines = (
-        to_lines(Heard(entry, sender) for entry in transcript.feed(stream) + transcript.finish())
+        to_lines(Observed(entry, sender) for entry in transcript.feed(stream) + transcript.finish())
         .decode()
         .split("\n")[:-1]
     )

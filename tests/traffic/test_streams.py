@@ -98,7 +98,7 @@ def test_both_directions_share_the_state(run):
     packets = flow.handshake()
     for index, message in enumerate([*talk, postgres.Password("a"), postgres.Authenticated()]):
         channel = wire.from_server if index % 2 else wire.from_client
-        packets.append(flow.packet(channel.side, channel.suiting(type(message)).encode(message)))
+        packets.append(flow.packet(channel.side, channel.for_message(type(message)).encode(message)))
     packets[3:5] = packets[4:2:-1]  # the reply was captured before its request
     assert [line["message"] for line in run(packets, "examples/postgres.py").lines] == [
         *(type(message).__name__ for message in talk),

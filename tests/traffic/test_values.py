@@ -16,7 +16,7 @@ import pytest
 
 from wireproto import Message, Protocol, Wire
 from wireproto.traffic.json_lines import from_line, to_lines
-from wireproto.traffic.transcript import Heard
+from wireproto.traffic.transcript import Observed
 
 from .running import decode
 
@@ -68,7 +68,7 @@ SAMPLES = adapted(c.GreedyBytes, lambda data: numpy.frombuffer(data, ">u2"), lam
 def test_what_an_adapter_made_goes_to_json_whole_and_comes_back(field, data, shown):
     protocol = readings_of(field)
     channel, frame = Wire(protocol).from_client, b"\1" + len(data).to_bytes(2) + data
-    line = to_lines([Heard(channel.decode(frame), channel)]).decode()
+    line = to_lines([Observed(channel.decode(frame), channel)]).decode()
     assert json.loads(line) == {"message": "Reading", "fields": {"value": shown}}
     assert from_line(line, protocol, False, None) == frame
 

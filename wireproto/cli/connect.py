@@ -15,9 +15,9 @@ from ..net.address import CONNECT_TIMEOUT
 from ..net.loop_driver import LoopDriver
 from ..protocol.wire import Wire
 from ..registry import Found
+from ..session.closing import finishing, loss
 from ..session.lossy_calls import LossyCalls
 from ..session.mailbox import MAX_UNREAD
-from ..session.parting import finishing, loss
 from ..terminal.keyboard import StdinLines, is_live_terminal
 from ..traffic.live import describe_entry
 from ..traffic.notation import parse_message

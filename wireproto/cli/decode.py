@@ -15,9 +15,9 @@ import click
 from ..protocol.declaration import Side
 from ..protocol.wire import Channel, Wire, channel
 from ..registry import Found
-from ..traffic.account import Account, counted
+from ..traffic.account import CaptureStats, counted
 from ..traffic.capture_files import CHUNK, Packet, read_packets, recognise
-from ..traffic.transcript import Heard, Transcript
+from ..traffic.transcript import Observed, Transcript
 from . import options
 from .decoded import Output
 
@@ -71,7 +71,7 @@ def decode(
         else:
             is_capture, chunks = recognise(iter(partial(source.read1, CHUNK), b""))
             if is_capture:
-                _decode_capture(found, read_packets(chunks, account := Account()), account, text, port, output)
+                _decode_capture(found, read_packets(chunks, account := CaptureStats()), account, text, port, output)
             else:
                 _decode_stream([b"".join(chunks)] if wire.framing.needs_datagrams else chunks, wire, output)
     return int(output.has_failed)
@@ -89,7 +89,7 @@ def _watch(found: Found, address: str, wire: Channel[Any], output: Output) -> No
     _interrupt_on_sigterm()
     with suppress(KeyboardInterrupt), options.reaching(url):
         for entries in watch(url, wire):
-            output.write([Heard(entry, wire) for entry in entries])
+            output.write([Observed(entry, wire) for entry in entries])
 
 
 def _decode_hex(found: Found, file: Any, wire: Channel[Any], port: int | None, output: Output) -> None:
@@ -106,7 +106,7 @@ def _decode_hex(found: Found, file: Any, wire: Channel[Any], port: int | None, o
 
     first = list(islice(rest := blocks(), 1))
     if first and (link := first[0].link) is not None:
-        account = Account()
+        account = CaptureStats()
 
         def batches() -> Iterator[list[Packet]]:
             for block in chain(first, rest):
@@ -115,7 +115,7 @@ def _decode_hex(found: Found, file: Any, wire: Channel[Any], port: int | None, o
 
         _decode_capture(found, batches(), account, wire.is_text, port, output)
     elif first and first[0].is_server is not None:
-        heard: list[Heard] = []
+        heard: list[Observed] = []
         conversation = Conversation(Wire(found.protocol, text=wire.is_text), None, heard, count(1))
         for is_server in False, True:
             conversation.begins_here(is_server)
@@ -132,8 +132,8 @@ def _decode_stream(chunks: Iterable[bytes], wire: Channel[Any], output: Output) 
     transcript, head = Transcript(wire), b""
     for chunk in chunks:
         head = head or chunk[:8]
-        output.write([Heard(entry, wire) for entry in transcript.feed(chunk)])
-    output.write([Heard(entry, wire) for entry in transcript.finish()])
+        output.write([Observed(entry, wire) for entry in transcript.feed(chunk)])
+    output.write([Observed(entry, wire) for entry in transcript.finish()])
     if output.left_out:
         output.note(f"Left out: {counted(output.left_out, 'other message')}.")
     if not output.counts["message"] and not output.left_out and head:
@@ -143,7 +143,7 @@ def _decode_stream(chunks: Iterable[bytes], wire: Channel[Any], output: Output) 
 
 
 def _decode_capture(
-    found: Found, batches: Iterable[list[Packet]], account: Account, text: bool, port: int | None, output: Output
+    found: Found, batches: Iterable[list[Packet]], account: CaptureStats, text: bool, port: int | None, output: Output
 ) -> None:
     from ..traffic.capture import Capture
 
@@ -160,7 +160,7 @@ def _decode_capture(
         output.complain(f"{summary} {account.contents()}".rstrip())
 
 
-def _until_interrupted(batches: Iterable[list[Packet]], account: Account) -> Iterator[list[Packet]]:
+def _until_interrupted(batches: Iterable[list[Packet]], account: CaptureStats) -> Iterator[list[Packet]]:
     """Ctrl-C is how a live capture ends."""
     try:
         yield from batches

@@ -11,7 +11,7 @@ from ..protocol.declaration import AnyProtocol, Side
 from ..schema.message import Message, Unknown
 from ..traffic.json_lines import to_lines
 from ..traffic.notation import class_named
-from ..traffic.transcript import Heard, explain, message_in
+from ..traffic.transcript import Observed, explain, message_in
 
 
 class Output:
@@ -30,12 +30,12 @@ class Output:
         self.side = senders[0] if len(senders) == 1 else None
         """The one that sends the chosen message."""
         self._sender = sender
-        self._format: Callable[[list[Heard]], bytes] | None = None if is_csv else to_lines
+        self._format: Callable[[list[Observed]], bytes] | None = None if is_csv else to_lines
         self.counts = {"message": 0, "bad frame": 0, "gap": 0, "assumed pair": 0}
         self.left_out = 0
         self.has_failed = False
 
-    def write(self, all_heard: list[Heard]) -> None:
+    def write(self, all_heard: list[Observed]) -> None:
         if self._sender or self._only:
             all_heard = [heard for heard in all_heard if self._is_wanted(heard)]
         for is_trouble, group in groupby(all_heard, lambda heard: isinstance(heard.entry, str | DecodeError)):
@@ -54,7 +54,7 @@ class Output:
         self.has_failed = True
         self.note(text)
 
-    def _is_wanted(self, heard: Heard) -> bool:
+    def _is_wanted(self, heard: Observed) -> bool:
         is_senders = self._sender in (None, heard.channel.side)
         if isinstance(heard.entry, str | DecodeError):
             return is_senders
@@ -62,7 +62,7 @@ class Output:
         self.left_out += not is_wanted
         return is_wanted
 
-    def _write_messages(self, messages: list[Heard]) -> None:
+    def _write_messages(self, messages: list[Observed]) -> None:
         if self._format is None:
             from ..traffic.csv_rows import Rows
 
@@ -73,7 +73,7 @@ class Output:
         self.counts["assumed pair"] += sum([heard.is_assumed for heard in messages])
         sys.stdout.buffer.write(self._format(messages))
 
-    def _explain(self, heard: Heard) -> None:
+    def _explain(self, heard: Observed) -> None:
         entry = heard.entry
         self.counts["gap" if isinstance(entry, str) else "bad frame"] += 1
         place = ", ".join(filter(None, [heard.connection, heard.sender and f"from the {heard.sender}"]))

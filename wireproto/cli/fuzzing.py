@@ -11,7 +11,7 @@ from click.core import ParameterSource
 
 from ..errors import EncodeError
 from ..fuzz.campaign import TIMEOUT
-from ..fuzz.handlers import MemoryTarget
+from ..fuzz.memory_target import MemoryTarget
 from ..fuzz.mock_servers import HandlerMock, InventingMock, MockServer
 from ..fuzz.process import target_at
 from ..fuzz.referee import Referee

@@ -86,7 +86,7 @@ def tap(
             if url.scheme == "udp":
                 make_room(name, client)
             client.act(lambda link: begin(name, server, link.address))
-            return stacked(client, partial(_handshaken, name), url, None, wire, is_client=False, origins=allowed)
+            return stacked(client, partial(_on_handshake, name), url, None, wire, is_client=False, origins=allowed)
 
         listener = await listen(url, relay, on_loss=endings.put_nowait)
         signals.notify(loop, first=partial(endings.put_nowait, None), second=lambda: None)
@@ -100,7 +100,7 @@ def tap(
         run(serve(url))
 
 
-def _handshaken(name: str, error: Exception | None) -> None:
+def _on_handshake(name: str, error: Exception | None) -> None:
     if error:
         click.echo(f"{name} {error}", err=True)
 

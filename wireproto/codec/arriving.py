@@ -3,17 +3,17 @@
 from collections.abc import Generator
 from typing import Any
 
-from .runtime import Unsure, Window, find_end
+from .runtime import NeedsInterpreter, Window, find_end
 
 
-class Incomplete(Unsure):
+class Incomplete(NeedsInterpreter):
     """The input must reach the position `needed` before this can be read."""
 
     def __init__(self, needed: int) -> None:
         self.needed = needed
 
 
-class Arriving(Window):  # type: ignore[misc]
+class PartialStream(Window):  # type: ignore[misc]
     """`data` from `start` on, for the interpreter. Reading past its end raises `Incomplete`."""
 
     def __init__(self, data: bytes | bytearray, start: int, position: int = 0) -> None:
@@ -34,7 +34,7 @@ def await_field(
     """An interpreted field's value, and where it ends."""
     size = 256  # start small, since the stream copies its bytes
     while True:
-        stream = Arriving(data[at : at + size], 0, at - origin)
+        stream = PartialStream(data[at : at + size], 0, at - origin)
         try:
             return construct._parsereport(stream, context, budget), origin + stream.tell()
         except Incomplete as incomplete:

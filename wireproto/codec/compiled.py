@@ -8,7 +8,7 @@ from typing import Any
 from ..schema import nodes as n
 from ..schema.constructs import Nested
 from ..schema.describe import describe
-from ..schema.shapes import all_parts, is_ambiguous, roams, takes_the_rest
+from ..schema.shapes import all_parts, is_ambiguous, may_seek, takes_the_rest
 from .cursor import ALL, GROWING
 from .interpreter import Interpreter
 from .read_back import is_equal
@@ -87,7 +87,7 @@ class Compiled:
 
         There is none for a schema in which later bytes could change a value that has been found.
         """
-        if self._has(n.End, n.Peek, n.Select) or roams(self.node) or takes_the_rest(self.node):
+        if self._has(n.End, n.Peek, n.Select) or may_seek(self.node) or takes_the_rest(self.node):
             return None
         source = Source()
         with source.accepting("try_prefix", f"data, origin, {KEYWORDS}", lambda *_: None):
@@ -103,7 +103,7 @@ class Compiled:
 
         There is none for a schema that seeks, peeks, reads to the end, holds offsets or has interpreted fields.
         """
-        if self.has_offsets or self._has(n.End, n.Peek) or roams(self.node) or takes_the_rest(self.node):
+        if self.has_offsets or self._has(n.End, n.Peek) or may_seek(self.node) or takes_the_rest(self.node):
             return None
         source = Source()
         with source.block(f"def measure(data, {KEYWORDS}):"):

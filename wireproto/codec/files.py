@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import DecodeError
 from .compiled import Compiled
-from .runtime import Unsure
+from .runtime import NeedsInterpreter
 
 CHUNK_SIZE = 1 << 20  # the most to read at once, so that a false length cannot allocate much
 SMALL_FILE_SIZE = 1 << 16  # a file up to this size is read whole for each value, if a value may lie anywhere in it
@@ -70,7 +70,7 @@ def _give_back(stream: Any, data: bytearray) -> None:
 
 def _next_need(measuring: Any) -> int | None:
     """The length that `measuring` needs next; 0 if it is done, or None if it failed."""
-    with suppress(Exception, Unsure):
+    with suppress(Exception, NeedsInterpreter):
         return next(measuring, 0)
     return None
 

@@ -8,8 +8,9 @@ from construct import bits2bytes
 
 from ..schema import nodes as n
 from ..schema.describe import is_restreamed, named_subcons, sets_index, stop_condition, uses_context
-from ..schema.reads import Steps, field_steps, own_reads, raw_reads, reads
-from ..schema.shapes import below, is_greedy_array, is_greedy_bytes, roams
+from ..schema.expressions import Steps
+from ..schema.reads import field_steps, own_reads, raw_reads, reads
+from ..schema.shapes import below, is_greedy_array, is_greedy_bytes, may_seek
 from .runtime import enter
 from .scope import Scope, Value, paths_into
 from .source import Source
@@ -157,7 +158,7 @@ class CodeGenerator:
         options = [*branch.cases.values(), branch.default]
         for index in source.choose(self.scope.evaluate(branch.key), list(branch.cases)):
             if (option := options[index]) is None:
-                source.add("raise Unsure")
+                source.add("raise NeedsInterpreter")
             else:
                 yield option
 
@@ -166,7 +167,7 @@ def min_size_to_try(node: n.Node) -> int:
     """With fewer bytes left than this, `node` is sure to fail in an ordinary way, so it need not be tried."""
     if any(isinstance(part, n.Branch) and not (part.default or part.by_truth) for part in n.walk(node)):
         return 0
-    return 0 if roams(node) else n.fixed_size(node) or min(1, n.min_size(node))
+    return 0 if may_seek(node) else n.fixed_size(node) or min(1, n.min_size(node))
 
 
 def is_one_word(node: n.Bitwise) -> bool:

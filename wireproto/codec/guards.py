@@ -9,13 +9,12 @@ from operator import is_
 from typing import Any
 
 import construct as c
-from construct.core import BytesIOWithOffsets as Window
 
 from ..schema import nodes as n
-from ..schema.constructs import MAX_VARINT_BYTES, Absent, BoundedVarInt, Line, Tagged
+from ..schema.constructs import MAX_VARINT_BYTES, Absent, BoundedVarInt, Line, Tagged, Window
 from ..schema.describe import EQUIVALENTS, describe, is_prefixed_array, map_parts, uses_context
 from ..schema.expressions import function_of, operands_of, rebuilt
-from ..schema.shapes import holds_nothing, roams
+from ..schema.shapes import holds_nothing, may_seek
 from ..schema.values import Frozen, fields_of
 from .budget import BOUNDED, MAX_NESTING, SEARCH_DISCOUNT, Budget, GuardError, budget_for, expand
 from .runtime import find_end, length_of, strip_units
@@ -53,7 +52,7 @@ def guarded(construct: Any, locates: bool = True) -> Any:
         return _Located(clone.subcon, construct.name) if construct.parsed is None else clone
     elif isinstance(construct, c.Array | c.GreedyRange | c.RepeatUntil):
         item = describe(construct.subcon)
-        may_scatter = roams(item) and (kind is not c.GreedyRange or uses_context(construct.subcon))
+        may_scatter = may_seek(item) and (kind is not c.GreedyRange or uses_context(construct.subcon))
         limits_empty = type(getattr(construct, "count", None)) is not int and not (may_scatter or n.min_size(item))
         clone.subcon = _Item(clone.subcon, limits_empty) if locates or limits_empty else clone.subcon
         clone.__class__ = _STRICTER.get(kind, kind)
@@ -126,7 +125,7 @@ def _lengths_in(expression: Any) -> Iterator[Any]:
 
 def consuming_all(original: Any, clone: Any) -> Any:
     """`clone`, made to refuse bytes left unread. A schema that seeks is exempt, since it may have read them."""
-    return clone if roams(describe(original)) else _ConsumeAll(clone)
+    return clone if may_seek(describe(original)) else _ConsumeAll(clone)
 
 
 def _add_location(error: Exception, step: str | int | None, stream: Any, start: int | None, value: Any = None) -> None:

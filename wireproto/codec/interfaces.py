@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from ..schema import nodes as n
-from ..schema.reads import Steps
+from ..schema.expressions import Steps
 from .cursor import Cursor
 from .output import Output
 from .scope import Scope, Value

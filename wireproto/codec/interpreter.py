@@ -7,11 +7,10 @@ from math import inf
 from typing import Any
 
 from construct import ConstructError, Container, FormatFieldError, StringError
-from construct.core import BytesIOWithOffsets as Window
 
 from ..errors import DecodeError, EncodeError, brief
 from ..schema import nodes as n
-from ..schema.constructs import Nested
+from ..schema.constructs import Nested, Window
 from ..schema.describe import describe
 from ..schema.reads import reads
 from ..schema.shapes import all_parts, is_ambiguous

@@ -4,7 +4,7 @@ from construct import swapbytes
 
 from ..schema import nodes as n
 from ..schema.reads import EVERYTHING, expression_reads, reads_earlier_items
-from ..schema.shapes import roams
+from ..schema.shapes import may_seek
 from .budget import NUMBERS_PER_STEP, ROWS_PER_STEP
 from .cursor import BitCursor, FieldRun
 from .generator import byte_order, is_one_word, min_size_to_try, number_format, split_integer
@@ -186,20 +186,20 @@ def _loop(reader: ReadsNodes, node: n.Repeat, count: str | None, watched: bool) 
                 source.add(f"{reader.budget}.spend(1)")
             if not least:
                 source.defer_if(
-                    f"len({items}) > {cursor.end if roams(node.inner) else f'at - {first}'} + {MAX_EMPTY_ITEMS}"
+                    f"len({items}) > {cursor.end if may_seek(node.inner) else f'at - {first}'} + {MAX_EMPTY_ITEMS}"
                 )
             with source.block("try:"):
                 frozen = read_item(f"len({items})")
-            source.add("except NO_BACKTRACK: raise Unsure")
+            source.add("except NO_BACKTRACK: raise NeedsInterpreter")
             with source.block("except Exception:"):
                 reader.charge_failure(node.inner, start)
                 source.add(f"at = {start}; break")
     else:
-        may_be_empty = not (least or count.isdigit() or roams(node.inner))
+        may_be_empty = not (least or count.isdigit() or may_seek(node.inner))
         start, index = cursor.mark() if may_be_empty else "", source.name("index")
         soonest_end = f"at + {count}" if least == 1 else f"at + {count} * {least}"
         cursor.wait_for(soonest_end)
-        source.reject_if(f"{'at' if roams(node.inner) else soonest_end} > {cursor.end}")
+        source.reject_if(f"{'at' if may_seek(node.inner) else soonest_end} > {cursor.end}")
         with source.block(f"for {index} in range({count}):"):
             if may_be_empty:
                 source.defer_if(f"at > {cursor.end} or {index} > at - {start} + {MAX_EMPTY_ITEMS}")

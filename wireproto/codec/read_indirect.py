@@ -4,7 +4,8 @@ from construct import ProcessRotateLeft, ProcessXor, Tunnel, swapbitsinbytes, sw
 
 from ..schema import nodes as n
 from ..schema.describe import decode_method
-from ..schema.reads import EVERYTHING, Steps, function_reads
+from ..schema.expressions import Steps
+from ..schema.reads import EVERYTHING, function_reads
 from .budget import STEPS_PER_CALL
 from .cursor import Cursor
 from .generator import min_size_to_try
@@ -42,7 +43,7 @@ def read_peek(reader: ReadsNodes, node: n.Peek, watched: list[Steps]) -> Value:
             cursor.move_to(back)
             value = _read_overlapping(reader, node.inner, EVERYTHING if watched else [])
             source.add(f"{name} = {value.thawed if watched else value.code}")
-        source.add("except NO_BACKTRACK: raise Unsure")
+        source.add("except NO_BACKTRACK: raise NeedsInterpreter")
         with source.block("except Exception:"):  # construct lets some errors through, and only it can tell which
             cursor.move_to(back)
             slow = reader.interpreted(node)

@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from ..schema import nodes as n
 from ..schema.describe import decode_method, stop_condition, target_of
-from ..schema.reads import EVERYTHING, Steps, reads_outer_fields
-from ..schema.shapes import amplifies, is_greedy_bytes, roams
+from ..schema.expressions import Steps
+from ..schema.reads import EVERYTHING, reads_outer_fields
+from ..schema.shapes import amplifies, is_greedy_bytes, may_seek
 from ..schema.values import BOOKKEEPING, Frozen, record_type
 from .arriving import await_end, await_field, await_varint
 from .budget import MAX_NESTING, MAX_STEPS, SEARCH_DISCOUNT, STEPS_PER_BYTE, STEPS_PER_CALL
@@ -54,7 +55,7 @@ class Reader(CodeGenerator):
 
     def can_generate(self, node: n.Node) -> bool:
         looks_around = isinstance(node, n.Pointer | n.Seek | n.Peek | n.Union | n.End)
-        looks_around |= isinstance(node, n.Recursion) and (not self.cursor.waits or roams(node))
+        looks_around |= isinstance(node, n.Recursion) and (not self.cursor.waits or may_seek(node))
         takes_all = isinstance(node, n.Transform) and node.amount is None and not node.is_stream
         return not (self.cursor.is_growing and (looks_around or takes_all)) and super().can_generate(node)
 
@@ -65,7 +66,7 @@ class Reader(CodeGenerator):
         """Read a node that must use up the present region."""
         value = self.read(node, watched)
         self.cursor.flush()
-        if roams(node):
+        if may_seek(node):
             self.cursor.check_bounds()
         elif self.cursor.here != self.cursor.end:
             self.source.defer_if(f"{self.cursor.here} != {self.cursor.end}")
@@ -212,7 +213,7 @@ class Reader(CodeGenerator):
     def rest(self) -> str:
         """Code for all the bytes left in the region."""
         if self.cursor.waits:
-            self.source.add("raise Unsure")
+            self.source.add("raise NeedsInterpreter")
         self.cursor.check_bounds()
         return self._slice(self.cursor.end)
 
@@ -491,7 +492,7 @@ class Reader(CodeGenerator):
         cursor.check_bounds()
         kind = (is_watched, cursor.waits, bool(self.budget), context != "None")
         read = self.subroutine((node.construct, kind), partial(_subroutine, self.subroutines, node, *kind))
-        floor = cursor.floor() if roams(node) else "0"
+        floor = cursor.floor() if may_seek(node) else "0"
         place = f"{cursor.data}, {cursor.here}, {floor}, {cursor.end}, {cursor.origin}"
         call = f"{read}({place}, {self.nesting}, {self.budget or None}, {context})"
         self.source.add(f"{name}, at = {'yield from ' if cursor.waits else ''}{call}")
@@ -550,7 +551,7 @@ class Reader(CodeGenerator):
                     unfrozen.append(self._alternative(name, option, watched))
                     cursor.check_bounds()
                     source.add(f"{found} = True")
-                source.add("except NO_BACKTRACK: raise Unsure")
+                source.add("except NO_BACKTRACK: raise NeedsInterpreter")
                 with source.block("except Exception:"):
                     self.charge_failure(option, start)
                     source.add(f"at = {start}")

@@ -7,9 +7,8 @@ from struct import Struct
 from typing import Any
 
 from construct import Container, ExplicitError, ListContainer, StopFieldError
-from construct.core import BytesIOWithOffsets as Window
 
-from ..schema.constructs import read_digits
+from ..schema.constructs import Window, read_digits
 from ..schema.values import Anonymous, Frozen, fields_of, freeze, thaw
 from .bits import (
     REVERSED,
@@ -37,8 +36,8 @@ __all__ = [
     "BytesIO",
     "Container",
     "ListContainer",
+    "NeedsInterpreter",
     "Rejected",
-    "Unsure",
     "Window",
     "as_bytes",
     "as_fields",
@@ -89,7 +88,7 @@ class Rejected(Exception):
     """The interpreter would fail here too."""
 
 
-class Unsure(BaseException):
+class NeedsInterpreter(BaseException):
     """Only the interpreter can decide. Not an `Exception`, so that generated `except` clauses do not swallow it."""
 
 
@@ -124,14 +123,14 @@ class ShortNumbers(dict[bytes, tuple[int, int]]):
 
 
 class Context(Container):  # type: ignore[misc]
-    """A copy of the context that the interpreter would have. A missing key, or a write to it, raises `Unsure`."""
+    """The context that the interpreter would have. A missing key, or a write, raises `NeedsInterpreter`."""
 
     def __missing__(self, key: Any) -> Any:
-        raise Unsure
+        raise NeedsInterpreter
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not (key == "_index" or str(key).startswith("_start_")):
-            raise Unsure
+            raise NeedsInterpreter
         super().__setitem__(key, value)
 
 
@@ -161,7 +160,7 @@ def indexed(context: Context, index: int | None) -> Context:
 
 def missing() -> Any:
     """For an expression in generated code, which cannot hold a `raise`."""
-    raise Unsure
+    raise NeedsInterpreter
 
 
 def length_of(value: Any) -> int:
@@ -174,12 +173,12 @@ def length_of(value: Any) -> int:
 
 
 class _Tail(Window):  # type: ignore[misc]
-    """The end of a stream whose earlier bytes are held elsewhere, so that a seek into them raises `Unsure`."""
+    """The end of a stream whose earlier bytes are held elsewhere. A seek into them raises `NeedsInterpreter`."""
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         origin = {io.SEEK_SET: 0, io.SEEK_CUR: self.tell()}.get(whence)
         if self.parent_stream_offset and (origin is None or origin + offset < self.parent_stream_offset):
-            raise Unsure
+            raise NeedsInterpreter
         return int(super().seek(offset, whence))
 
 
@@ -197,7 +196,7 @@ def build_field(construct: Any, value: Any, offset: int, context: Context) -> tu
 
 def build_in_place(construct: Any, value: Any, stream: Any, context: Context) -> Any:
     if hasattr(type(value), "__next__"):  # an iterator used up here would look empty if the interpreter ran again
-        raise Unsure
+        raise NeedsInterpreter
     return construct._build(value, stream, context, "")
 
 
@@ -247,7 +246,7 @@ def read_varint(data: bytes, position: int, max_bytes: int) -> tuple[int, int]:
             return number | byte << shift, position
         number |= (byte - 0x80) << shift
         shift += 7
-    raise Unsure
+    raise NeedsInterpreter
 
 
 def write_varint(number: int, max_bytes: int) -> bytes:

@@ -63,7 +63,7 @@ class Source:
 
     def defer_if(self, condition: str) -> None:
         """Hand over to the interpreter if `condition` holds. Unlike `reject_if`, no later option is tried."""
-        self.add(f"if {condition}: raise Unsure")
+        self.add(f"if {condition}: raise NeedsInterpreter")
 
     def reserve(self) -> int:
         """Keep a place for a line that is not known yet."""
@@ -94,7 +94,7 @@ class Source:
                 self.add("if type(data) is not bytes: data = memoryview(data).tobytes()")
             with self.block("try:"):
                 yield
-            self.add("except (Exception, Unsure): pass")
+            self.add("except (Exception, NeedsInterpreter): pass")
             self.add(f"return {self.bind(otherwise, 'interpret')}({passed or arguments})")
 
     @property

@@ -4,7 +4,8 @@ from construct import ProcessRotateLeft, ProcessXor, Tunnel, swapbitsinbytes, sw
 
 from ..schema import nodes as n
 from ..schema.describe import encode_method
-from ..schema.reads import EVERYTHING, Steps, function_reads
+from ..schema.expressions import Steps
+from ..schema.reads import EVERYTHING, function_reads
 from .interfaces import WritesNodes
 from .scope import Value, dict_of
 

@@ -4,7 +4,8 @@ from contextlib import ExitStack
 
 from ..schema import nodes as n
 from ..schema.describe import stop_condition
-from ..schema.reads import EVERYTHING, Steps
+from ..schema.expressions import Steps
+from ..schema.reads import EVERYTHING
 from ..schema.values import record_type
 from .generator import stop_fields
 from .interfaces import WritesNodes
@@ -48,7 +49,7 @@ def _write_fields(writer: WritesNodes, node: n.Group, inputs: list[Value], watch
 def _defer_if_unnamed(writer: WritesNodes, node: n.Group) -> None:
     """A field that needs a value but has no name is left to the interpreter."""
     if any(not field.name and not field.optional for field in node.fields):
-        writer.source.add("raise Unsure")
+        writer.source.add("raise NeedsInterpreter")
 
 
 def write_group(writer: WritesNodes, node: n.Group, value: Value, watched: list[Steps]) -> Value:

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 from ..schema import nodes as n
 from ..schema.constructs import Absent
 from ..schema.describe import as_written, codes_by_label, encode_method, may_hold_containers, target_of
-from ..schema.reads import EVERYTHING, Steps, reads, reads_outer_fields
+from ..schema.expressions import Steps
+from ..schema.reads import EVERYTHING, reads, reads_outer_fields
 from ..schema.shapes import all_parts, holds_nothing
 from ..schema.values import record_type
 from .budget import MAX_NESTING
@@ -521,7 +522,7 @@ class Writer(CodeGenerator):
 
 def _seeks(node: n.Node) -> bool:
     return any(
-        isinstance(part, n.Pointer | n.Seek) or (type(part) is n.Opaque and part.roams) for part in all_parts(node)
+        isinstance(part, n.Pointer | n.Seek) or (type(part) is n.Opaque and part.may_seek) for part in all_parts(node)
     )
 
 

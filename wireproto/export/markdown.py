@@ -139,13 +139,15 @@ def _message(protocol: AnyProtocol, message: MessageOutline) -> Iterator[str]:
     if isinstance(node, n.Text):
         yield _code(
             _quoted(spelling.text)
-            + "".join(f"  ({name} is {getattr(value, 'name', value)})" for name, value in spelling.stated.items())
+            + "".join(
+                f"  ({name} is {getattr(value, 'name', value)})" for name, value in spelling.fixed_by_form.items()
+            )
             + ("  (read, but never sent)" if spelling.read_only else "")
             for spelling in node.template.spellings
         )
     fields = [(f"`{path}`" if path else "", layout, note) for path, layout, note in rows(node)]
     yield _table(["field", "layout", "note"], fields) or ("" if isinstance(node, n.Text) else "The payload is empty.")
-    for name, members in cls.__layout__.usual_values.items():
+    for name, members in cls.__layout__.known_values.items():
         yield f"Values of `{name}`. {doc_of(members)}".strip()
         yield _table(
             ["value", "meaning"],
@@ -184,8 +186,8 @@ def _shortened(text: str) -> str:
 
 def _annotated(protocol: AnyProtocol, message: MessageOutline, example: Message) -> Iterator[str]:
     """The example's frame as rows of hex, with each field's name beside its bytes."""
-    sender = channel(protocol, message.sides[0], False).suiting(message.cls)
-    framing = sender.framer_for(message.cls).framing.carrier(message.cls)
+    sender = channel(protocol, message.sides[0], False).for_message(message.cls)
+    framing = sender.framer_for(message.cls).framing.part_for(message.cls)
     frame = sender.encode(example)
     envelope = framing.envelope if framing.envelope and framing.envelope.payload.construct is not MESSAGE else None
     header = header_of(example)
@@ -247,7 +249,7 @@ def _conversation(protocol: AnyProtocol) -> Iterator[str]:
         side: Side = "client" if cls in protocol.messages["client"] and cls not in awaited else "server"
         lines.append(f"{side}: {_shortened(format_message(message))}")
         for text in protocol.wires():
-            data = channel(protocol, side, text).in_state(state).suiting(cls).encode(message)
+            data = channel(protocol, side, text).in_state(state).for_message(cls).encode(message)
             is_text = text or (data.isascii() and data.decode().replace("\r", "").replace("\n", "").isprintable())
             shown = _quoted(data.decode(errors="replace")[:64]) if is_text else data[:24].hex(" ")
             if len(data) > (64 if is_text else 24):

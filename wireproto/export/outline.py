@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..errors import WireError
-from ..fuzz.demands import Demands
 from ..fuzz.paths import name_of, value_at, values_in, with_value
+from ..fuzz.requirements import Requirements
 from ..protocol.declaration import SIDES, AnyProtocol, Side
 from ..protocol.wire import Channel, channel
 from ..schema import nodes as n
 from ..schema.constructs import Nested
 from ..schema.describe import describe
 from ..schema.message import Message, Unknown
-from ..testing.inventor import CannotInvent, Dice
+from ..testing.inventor import CannotInvent, RandomSource
 from ..testing.samples import invent_message
 
 
@@ -33,7 +33,7 @@ class MessageOutline(NamedTuple):
         return self.cls.__name__
 
 
-class _ShortDice(Dice):
+class _ShortDice(RandomSource):
     """Short, printable values."""
 
     def length(self, low: int, high: int, usual: int = 8) -> int:
@@ -76,7 +76,7 @@ def outline(protocol: AnyProtocol) -> list[MessageOutline]:
     return messages
 
 
-def _invent(sender: Channel[Any], cls: type[Message], kind: type[Dice], count: int) -> Iterator[Message]:
+def _invent(sender: Channel[Any], cls: type[Message], kind: type[RandomSource], count: int) -> Iterator[Message]:
     dice = kind(Random(cls.__name__))
     with suppress(CannotInvent):
         yield from (invent_message(sender, cls, dice) for _ in range(count))
@@ -88,7 +88,7 @@ def _with_known_values(message: Message, protocol: AnyProtocol, sender: Channel[
     Each field tries the values that the protocol's `example` has under its name, then its default, and then, for text
     or bytes, its own name.
     """
-    cls, sender, demands = type(message), sender.suiting(type(message)), Demands(protocol)
+    cls, sender, requirements = type(message), sender.for_message(type(message)), Requirements(protocol)
     defaults = {field.name: field.default for field in msgspec.structs.fields(cls)}
     known = [(name_of(path), value) for example in protocol.example for path, value in values_in(example)]
     for path, value in list(values_in(message)):
@@ -98,7 +98,7 @@ def _with_known_values(message: Message, protocol: AnyProtocol, sender: Channel[
         for option in [*filter(None, options), *own_name, *options]:
             with suppress(WireError, AttributeError):
                 varied = sender.decode(sender.encode(with_value(message, path, option)))
-                if type(varied) is cls and value_at(varied, path) == option and demands.is_valid(varied):
+                if type(varied) is cls and value_at(varied, path) == option and requirements.is_valid(varied):
                     message = varied
                     break
     return message

@@ -23,9 +23,9 @@ def export(protocol: AnyProtocol) -> str:
     messages = outline(protocol)
     for text in protocol.wires():
         for message, side in [(each, side) for each in messages for side in each.sides]:
-            sender = channel(protocol, side, text).suiting(message.cls)
+            sender = channel(protocol, side, text).for_message(message.cls)
             place = {"wire": "text" if text else "framed", "from": side}
-            if protocol.table.declared and not sender.phases.is_plain:
+            if protocol.table.declared and not sender.phases.is_stateless:
                 place["state"] = sender.phases.point_for(message.cls).states[0]
             for example in message.examples:
                 data = sender.encode(example)
@@ -39,7 +39,7 @@ def export(protocol: AnyProtocol) -> str:
 
 def _refused(sender: Channel[Any], examples: list[Message]) -> Iterator[tuple[bytes, DecodeError]]:
     for example in examples if sender.framing.detects_corruption else ():
-        specimen = mutations.Specimen(sender, example, Random(type(example).__name__))
+        specimen = mutations.MutationInput(sender, example, Random(type(example).__name__))
         for data in [*(mutate(specimen) for mutate in MUTATIONS), sender.encode(example)[:-1]]:
             decoder = sender.decoder()
             match decoder.feed(data) + decoder.finish():

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from construct import ProcessXor, swapbitsinbytes, swapbytes
-from construct.expr import BinExpr, ExprMixin, UniExpr
+from construct.expr import ExprMixin
 from construct.expr import Path as This
 
 from ..framing.base import Framer, Framing, MessageSet
@@ -19,8 +19,8 @@ from ..schema import nodes as n
 from ..schema import text as t
 from ..schema.constructs import Nested
 from ..schema.describe import describe
+from ..schema.expressions import function_of, operands_of, steps_of
 from ..schema.message import Message, is_wildcard
-from ..schema.reads import steps_of
 from .outline import outline
 
 LUA_FILES = ("integers", "expressions", "fields", "framings", "wireshark")
@@ -79,7 +79,7 @@ class _Tables:
 
     def wire(self, protocol: AnyProtocol, text: bool) -> dict[str, Any]:
         phases = {side: protocol.phases_for(side, text) for side in SIDES}
-        follows_states = not all(each.is_plain for each in phases.values())
+        follows_states = not all(each.is_stateless for each in phases.values())
         table: dict[Any, Any] = {
             "port": protocol.text_port if text else protocol.port,
             "suffix": "_text" if text else "",
@@ -115,7 +115,7 @@ class _Tables:
         if "frame" in table:
             table["frame"] = self.node(table["frame"], "frame")
         if "parts" in table:
-            carried = {part: [cls for cls in classes if framing.carrier(cls) is part] for part in table["parts"]}
+            carried = {part: [cls for cls in classes if framing.part_for(cls) is part] for part in table["parts"]}
             table["parts"] = [
                 self._framing(part, message_set._replace(messages=tuple(own))) for part, own in carried.items()
             ]
@@ -190,7 +190,7 @@ class _Tables:
             case n.Transform(inner=n.Node() as inner, is_stream=False):
                 is_xor = isinstance(node.construct, ProcessXor)
                 if how := "xor" if is_xor else {swapbytes: "reversed", swapbitsinbytes: "reflected"}.get(node.decode):
-                    table = {**kind, "how": how, "key": _function(node.construct.padfunc) if is_xor else None}
+                    table = {**kind, "how": how, "key": _function(node.arguments[0]) if is_xor else None}
                     inner = n.Payload(inner.construct, None) if _is_in_frame(path, "payload") else inner
                     return {**table, "size": node.amount, "inner": self.node(inner, path, labels)}
             case n.Adapted() if _holds_payload(node):
@@ -329,7 +329,7 @@ class _Tables:
                 "field": self.field(f"{path}.{name}", "bool" if type(value) is bool else "string"),
                 "value": value if type(value) is bool else str(value),
             }
-            for name, value in spelling.stated.items()
+            for name, value in spelling.fixed_by_form.items()
         ]
         patterns = {
             "pattern": spelling.regex.pattern,
@@ -363,12 +363,13 @@ def _conversion(node: n.Node) -> Any:
 def _expression(value: Any) -> str:
     if isinstance(value, This):
         return f"get({', '.join(['c', *(_lua(_constant(step), 9) for step in steps_of(value))])})"
-    if isinstance(value, BinExpr) and value.op.__name__ in _OPERATORS:
-        return f"number(int.{value.op.__name__}({_expression(value.lhs)}, {_expression(value.rhs)}))"
-    if isinstance(value, UniExpr) and value.op is operator.neg:
-        return f"int.sub(0, {_expression(value.operand)})"
-    if isinstance(value, UniExpr) and value.op is operator.not_:
-        return f"number(not truthy({_expression(value.operand)}))"
+    match operands_of(value):
+        case [left, right] if (name := function_of(value).__name__) in _OPERATORS:
+            return f"number(int.{name}({_expression(left)}, {_expression(right)}))"
+        case [operand] if function_of(value) is operator.neg:
+            return f"int.sub(0, {_expression(operand)})"
+        case [operand] if function_of(value) is operator.not_:
+            return f"number(not truthy({_expression(operand)}))"
     return _lua(_constant(value), 9)
 
 

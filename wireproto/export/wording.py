@@ -9,7 +9,7 @@ from construct.expr import ExprMixin
 
 from ..schema import nodes as n
 from ..schema.describe import describe
-from ..schema.shapes import roams
+from ..schema.shapes import may_seek
 
 
 def expression(value: n.Expression) -> str:
@@ -156,7 +156,7 @@ def rows(node: n.Node, prefix: str = "", bits: bool = False) -> Iterator[tuple[s
 
 def split_fields(node: n.Node, data: bytes, parameters: dict[str, Any], whole: str) -> list[tuple[str, bytes]]:
     """The bytes of each of a struct's fields. Anything else is one piece, named `whole`."""
-    if type(node) is not n.Group or roams(node):
+    if type(node) is not n.Group or may_seek(node):
         return [(whole, data)]
     parts = [(field.name / field.node.construct if field.name else field.node.construct) for field in node.fields]
     marked = Struct(*(item for index, part in enumerate(parts) for item in (part, f"_end_{index}" / Tell)))

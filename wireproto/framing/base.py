@@ -85,7 +85,7 @@ class Framing:
         """Why two messages with the same key cannot be told apart, or None if they can."""
         return self.envelope.why_ambiguous(first, second) if self.envelope else None
 
-    def carrier(self, cls: type[Message]) -> "Framing":
+    def part_for(self, cls: type[Message]) -> "Framing":
         """The part of this framing that `cls` travels in."""
         return self
 
@@ -185,14 +185,14 @@ class Framer:
         """Frame a payload, or raise `EncodeError`."""
         raise NotImplementedError
 
-    def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
+    def wrap_unchecked(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
         """As `wrap`, with fewer checks and perhaps another tag, so that the fuzzer can frame a bad payload."""
         raise NotImplementedError
 
     def may_be_misread(self, cls: type[Message]) -> bool:
         """Whether a frame of `cls` could be read as another message."""
-        carrier, key = self.framing.carrier(cls), self.framing.key(cls)
-        others = [other for other in self.messages if other is not cls and self.framing.carrier(other) is carrier]
+        carrier, key = self.framing.part_for(cls), self.framing.key(cls)
+        others = [other for other in self.messages if other is not cls and self.framing.part_for(other) is carrier]
         if not (carrier.envelope and cls in self.messages):
             return False
         return any(is_wildcard(cls) or self.framing.key(other) == key for other in others)

@@ -107,8 +107,8 @@ class _EscapedFramer(Framer):
     def wrap(self, payload: bytes, message: Message) -> bytes:
         return self._escape(self._inner.wrap(payload, message))
 
-    def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
-        return self._escape(self._inner.enclose(payload, message, tag))
+    def wrap_unchecked(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
+        return self._escape(self._inner.wrap_unchecked(payload, message, tag))
 
     def _escape(self, frame: bytes) -> bytes:
         return self._start + self._stuffing.stuff(frame)

@@ -19,8 +19,8 @@ from ..errors import DecodeError, EncodeError
 from ..schema import nodes as n
 from ..schema.constructs import Nested
 from ..schema.describe import describe
+from ..schema.expressions import Steps
 from ..schema.message import Message, Unknown, header_of, is_wildcard
-from ..schema.reads import Steps
 from ..schema.values import freeze
 from .base import MessageSet, choose
 from .envelope import READ_PAYLOAD, Envelope

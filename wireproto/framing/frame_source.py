@@ -14,9 +14,9 @@ from ..codec.source import Source, plus
 from ..schema import nodes as n
 from ..schema.constructs import Nested
 from ..schema.describe import describe
+from ..schema.expressions import Steps
 from ..schema.message import Message, Unknown, is_wildcard
-from ..schema.reads import Steps
-from ..schema.shapes import roams
+from ..schema.shapes import may_seek
 from .base import TOO_LARGE, UNDECIDED, MessageSet, Scan
 from .envelope import Envelope, parts_of, trial_order
 
@@ -42,7 +42,7 @@ def generate_scan(envelope: Envelope, message_set: MessageSet, recovers: bool, o
                 if cls and not once:
                     _read_run(source, envelope, cls, end)
             source.add(f"return {end}, {UNDECIDED}" if once else f"frame = {end}")
-        source.add(f"except (Exception, Unsure): return frame, {UNDECIDED}")
+        source.add(f"except (Exception, NeedsInterpreter): return frame, {UNDECIDED}")
         source.add(f"return frame, {UNDECIDED if envelope.sync else f'frame + {lead}'}")
     return source.compile("scan")  # type: ignore[no-any-return]
 
@@ -196,7 +196,7 @@ class _FrameReader(Reader):
                 if not candidates and message_set.delivers_unknown and not self.envelope.is_inline:
                     yield None, f"{source.bind(Unknown, 'record')}({tag}, {self.header['payload'].code})"
                 elif not candidates or message_set.ambiguous.intersection(candidates):
-                    source.add("raise Unsure")
+                    source.add("raise NeedsInterpreter")
                 elif len(candidates) == 1 and index < len(options):
                     yield candidates[0], read(candidates[0], not message_set.extensible)
                 else:
@@ -214,7 +214,7 @@ class _FrameReader(Reader):
             source.depth += 1
             if cls is candidates[0]:
                 self._defer_if_cut()
-        source.add("raise Rejected" if is_known else "raise Unsure")
+        source.add("raise Rejected" if is_known else "raise NeedsInterpreter")
         source.depth = depth
 
     def _parameters(self, cls: type[Message]) -> dict[str, Value]:
@@ -309,7 +309,7 @@ def _read_message(reader: Reader, cls: type[Message], exactly: bool) -> str:
     reader.open_budget(node := describe(Nested(cls)))
     message = reader.read(node, []).code
     reader.cursor.flush()
-    if not exactly or roams(node):
+    if not exactly or may_seek(node):
         reader.cursor.check_bounds()
     elif reader.cursor.here != reader.cursor.end:
         reader.source.reject_if(f"{reader.cursor.here} != {reader.cursor.end}")

@@ -270,7 +270,7 @@ class _LineFramer(Framer):
             return line + rest
         raise EncodeError(problem, message, message_type=type(message))
 
-    def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
+    def wrap_unchecked(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
         return b"".join(self._lay_out(payload, message))
 
     def _lay_out(self, payload: bytes, message: Message) -> tuple[bytes, bytes]:

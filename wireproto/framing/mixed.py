@@ -35,19 +35,19 @@ class Mixed(Framing):
     def framer(self, message_set: MessageSet) -> Framer:
         return _MixedFramer(self, message_set)
 
-    def carrier(self, cls: type[Message]) -> Framing:
+    def part_for(self, cls: type[Message]) -> Framing:
         is_line = cls.__tag__ is None and template_of(cls) is not None
         parts = sorted(self.parts, key=lambda part: isinstance(part, Lines) != is_line)
         return next((part for part in parts if not part.why_unfit(cls, is_alone=False)), parts[0])
 
     def why_unfit(self, cls: type[Message], is_alone: bool) -> str | None:
-        return self.carrier(cls).why_unfit(cls, is_alone=False)
+        return self.part_for(cls).why_unfit(cls, is_alone=False)
 
     def key(self, cls: type[Message]) -> Hashable:
-        return self.carrier(cls), self.carrier(cls).key(cls)
+        return self.part_for(cls), self.part_for(cls).key(cls)
 
     def why_ambiguous(self, first: type[Message], second: type[Message]) -> str | None:
-        return self.carrier(first).why_ambiguous(first, second)
+        return self.part_for(first).why_ambiguous(first, second)
 
     def describe(self) -> Iterator[str | n.Node]:
         yield f"There are {len(self.parts)} kinds of frame, in any order. Their first bytes tell them apart."
@@ -66,7 +66,7 @@ class _MixedFramer(Framer):
         self._mixed = mixed
         self._framers: dict[Framing, Framer] = {}
         for part in mixed.parts:
-            carried = tuple(cls for cls in self.messages if mixed.carrier(cls) is part)
+            carried = tuple(cls for cls in self.messages if mixed.part_for(cls) is part)
             self._framers[part] = part.framer(message_set._replace(messages=carried))
         self._with_start = [(part.start, framer) for part, framer in self._framers.items() if part.start]
         self._by_first_byte = {
@@ -141,7 +141,7 @@ class _MixedFramer(Framer):
         return bool(framer and framer.ends_at_silence(data)) or ends_in_a_frame(self, data)
 
     def generate_encoder(self, source: Source, cls: type[Message]) -> str:
-        framer = self._framers[self._mixed.carrier(cls)]
+        framer = self._framers[self._mixed.part_for(cls)]
         if framer is self._bare:
             return f"{source.bind(self.encode_slowly, 'encode')}(message)"
         return framer.generate_encoder(source, cls)
@@ -152,10 +152,10 @@ class _MixedFramer(Framer):
             raise EncodeError("the line holds the start of a frame", message, message_type=type(message))
         return frame
 
-    def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
-        return self._framer_for(message).enclose(payload, message, tag)
+    def wrap_unchecked(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
+        return self._framer_for(message).wrap_unchecked(payload, message, tag)
 
     def _framer_for(self, message: Message) -> Framer:
         if isinstance(message, Unknown):
             return next(f for part, f in self._framers.items() if isinstance(part, Lines) == (message.tag is None))
-        return self._framers[self._mixed.carrier(type(message))]
+        return self._framers[self._mixed.part_for(type(message))]

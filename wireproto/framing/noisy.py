@@ -6,12 +6,10 @@ from functools import cached_property
 from math import inf
 from typing import Any
 
-from construct.core import BytesIOWithOffsets as Window
-
-from ..codec.runtime import Unsure
+from ..codec.runtime import NeedsInterpreter
 from ..errors import DecodeError
 from ..schema import nodes as n
-from ..schema.constructs import Nested
+from ..schema.constructs import Nested, Window
 from ..schema.describe import describe
 from ..schema.message import Unknown
 from .base import EXCERPT_SIZE, TOO_LARGE, UNDECIDED, Ending, Framing, MessageSet, Step, find_start, out_of_sync
@@ -137,7 +135,7 @@ class NoisyFramer(PlainFramer):
         """The frame's end, type and stated length, or None if its header cannot be read."""
         try:
             stop, tag, length = self._peek(data, start)
-        except (Exception, Unsure):
+        except (Exception, NeedsInterpreter):
             return None
         if self.envelope.has_varying_trail and not self.envelope.is_inline and stop <= len(data):
             stop = self._measured(data, start) or stop
@@ -155,7 +153,7 @@ class NoisyFramer(PlainFramer):
             self._check(data, start)
         except LookupError:
             return None
-        except (Exception, Unsure):
+        except (Exception, NeedsInterpreter):
             return False
         return True
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from ..codec.arriving import Arriving, Incomplete
+from ..codec.arriving import Incomplete, PartialStream
 from ..codec.interpreter import decode_error
-from ..codec.runtime import Unsure
+from ..codec.runtime import NeedsInterpreter
 from ..codec.source import Source
 from ..errors import DecodeError
 from ..schema.message import Message
@@ -47,7 +47,7 @@ class PlainFramer(Framer):
         self.check_size(payload, message)
         return self.frame_codec.wrap(payload, message)
 
-    def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
+    def wrap_unchecked(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
         return self.frame_codec.wrap(payload, message, tag)
 
     def step_slowly(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:
@@ -58,7 +58,7 @@ class PlainFramer(Framer):
             return out_of_sync(self.frame_codec.too_large(data[start : start + self.envelope.lead]), start)
         if self.measure and (needed := self._measured(data, start)) > min(len(data), start + self.max_frame_size):
             return self._incomplete(data, start, needed, ending)
-        stream = Arriving(data, start)
+        stream = PartialStream(data, start)
         try:
             fields = self.frame_codec.parse(stream)
         except Incomplete as incomplete:
@@ -80,7 +80,7 @@ class PlainFramer(Framer):
             return next(generate_measure(self.envelope, self.message_set)(data, start))  # type: ignore[no-any-return]
         except StopIteration as whole:
             return whole.value  # type: ignore[no-any-return]
-        except (Exception, Unsure):
+        except (Exception, NeedsInterpreter):
             return 0
 
     def _incomplete(self, data: bytes, start: int, needed: int, ending: Ending | None) -> Step:

@@ -63,7 +63,7 @@ class _ProseFramer(Framer):
         self.check_size(payload, message)
         return payload
 
-    def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
+    def wrap_unchecked(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
         return payload
 
     def step_slowly(self, data: bytes, start: int, why: int, ending: Ending | None) -> Step:

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
 
-from construct.core import BytesIOWithOffsets as Window
-
 from ..codec.interpreter import decode_error
 from ..codec.source import Source
 from ..errors import DecodeError, EncodeError
 from ..schema import nodes as n
+from ..schema.constructs import Window
 from ..schema.message import Message
 from .base import EXCERPT_SIZE, UNDECIDED, Ending, Framer, Framing, MessageSet, Step, find_start
 from .envelope import Envelope
@@ -122,7 +121,7 @@ class _WholeFramer(Framer):
             raise EncodeError("an empty frame would be ignored", message, message_type=type(message))
         return frame
 
-    def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
+    def wrap_unchecked(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
         return self.frame_codec.wrap(payload, message, tag)
 
 
@@ -213,8 +212,8 @@ class _DelimitedFramer(Framer):
     def wrap(self, payload: bytes, message: Message) -> bytes:
         return self._delimit(self._whole.wrap(payload, message))
 
-    def enclose(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
-        return self._delimit(self._whole.enclose(payload, message, tag))
+    def wrap_unchecked(self, payload: bytes, message: Message, tag: Any = None) -> bytes:
+        return self._delimit(self._whole.wrap_unchecked(payload, message, tag))
 
     def _delimit(self, frame: bytes) -> bytes:
         return self.leading_delimiter + self._stuffing.stuff(frame) + self.separator

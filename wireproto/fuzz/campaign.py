@@ -100,7 +100,7 @@ class Campaign:
     @property
     def gaps(self) -> list[str]:
         """Why the run is incomplete, if it is."""
-        return [] if self._has_ended_early else gaps(self.context.demands, self.explorer.classes, self.tally)
+        return [] if self._has_ended_early else gaps(self.context.requirements, self.explorer.classes, self.tally)
 
     @property
     def rules(self) -> dict[str, int]:
@@ -164,7 +164,7 @@ class Campaign:
         if outcome := outcome or next((outcome for outcome, _ in self.triage.outcomes), None):
             return self._finding(outcome, is_replayed=True)
         first = self.triage.trials.first_played
-        if first and (reason := why_inconclusive(finding, first.oracle, self.context.demands)):
+        if first and (reason := why_inconclusive(finding, first.oracle, self.context.requirements)):
             raise CannotFuzz(f"the replay proves nothing: {reason}")
         return None
 
@@ -325,7 +325,7 @@ class Campaign:
             site=self.triage.site_of(outcome) if is_replayed else violation.site,
             steps=relabelled(outcome.steps),
             check=relabelled(outcome.check),
-            seen=names_seen(outcome.steps, outcome.events, self.context.wire, self.context.demands),
+            seen=names_seen(outcome.steps, outcome.events, self.context.wire, self.context.requirements),
             conversation=narrate(outcome.events, self.context.wire.from_client),
             output=violation.output,
             replayed=is_replayed,

@@ -34,7 +34,7 @@ def carry_into(part: Part, replies: Replies, channel: Channel[Any]) -> Part:
                 message = with_value(message, carried.field, blank(old) if value is None else value)
         if message is recorded:
             return part
-        fresh = channel.suiting(type(message)).encode(message)
+        fresh = channel.for_message(type(message)).encode(message)
     except (DecodeError, EncodeError):
         return part
     if not part.original:
@@ -69,7 +69,7 @@ def renamed(case: Case, old_names: Iterable[str | bytes], channel: Channel[Any])
                 if type(value) in (str, bytes) and value in names and not part.original:
                     message = with_value(message, path, names[value])
             if message is not recorded:
-                return replace(part, data=channel.suiting(type(message)).encode(message))
+                return replace(part, data=channel.for_message(type(message)).encode(message))
         return part
 
     return [replace(s, parts=tuple(map(rename, s.parts))) if isinstance(s, Send) and names else s for s in case]

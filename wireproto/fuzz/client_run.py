@@ -13,15 +13,15 @@ from ..protocol.wire import Wire
 from ..schema.message import Unknown
 from ..session.endpoint import Endpoint
 from .crashes import Report
-from .demands import Demands
 from .mock_servers import InventingMock, MockServer
-from .mutations import MUTATIONS, Specimen
+from .mutations import MUTATIONS, MutationInput
 from .notation import USUAL, show
 from .program import Program
+from .requirements import Requirements
 from .scripts import VALID, Scenario, Script
 
 START_TIMEOUT = 20.0
-GAP = 0.004  # seconds between writes
+RESTART_SILENCE = 0.004  # seconds between writes
 JOIN_DELAY = 0.04  # seconds for which replies are held, to be joined in one write
 QUIET = 0.05  # seconds of silence from the client, after which the server may speak unasked
 MAX_MESSAGES, MAX_SECONDS = 300, 5.0  # after which a conversation is taken to be endless
@@ -43,7 +43,7 @@ class _Peer:
 class ClientRun:
     def __init__(self, wire: Wire[Any, Any], mock: MockServer, script: Script, timeout: float) -> None:
         self._wire, self._mock, self.script, self._timeout = wire, mock, script, timeout
-        self._demands, self._random = Demands(wire.protocol), Random(script.choice)
+        self._requirements, self._random = Requirements(wire.protocol), Random(script.choice)
         self._peers: dict[socket.socket, _Peer] = {}
         self._release_at = self._active_at = 0.0
         self.lines: list[str] = []
@@ -73,7 +73,7 @@ class ClientRun:
         began = self._active_at = time.monotonic()
         reconnects = 0
         while program.status() is None or self._peers:
-            for ready in select.select([listener, *self._peers], (), (), GAP)[0]:
+            for ready in select.select([listener, *self._peers], (), (), RESTART_SILENCE)[0]:
                 if ready is listener:
                     if not self.connections:
                         began = time.monotonic()
@@ -135,11 +135,11 @@ class ClientRun:
             self._note_breach("each message is well-formed", str(item))
         elif cls is DecodeError or cls is Unknown:  # the declaration may leave it out, and so cannot answer it
             self.is_valid = False
-        elif not any(cls in self._demands.may_pipeline[state] for state in peer.states):
+        elif not any(cls in self._requirements.may_pipeline[state] for state in peer.states):
             self._note_breach(
                 "each message is allowed in its state", f"it sent {show(item)} in state {peer.states[-1]!r}"
             )
-        elif not self._demands.is_valid(item):
+        elif not self._requirements.is_valid(item):
             self._note_breach("each value is valid", f"it sent {show(item)}")
         else:
             endpoint.accept(item)
@@ -182,7 +182,7 @@ class ClientRun:
         scenario, text, now = self.script.scenario, show(message, 4 * USUAL), time.monotonic()
         if self._applies_now(Scenario.MUTATE):
             mutation = MUTATIONS[self.script.choice % len(MUTATIONS)]
-            frame = mutation(Specimen(self._wire.from_server, message, self._random))
+            frame = mutation(MutationInput(self._wire.from_server, message, self._random))
             text = f"{show(frame, 400)}  (a bad {type(message).__name__})"
         elif self._applies_now(Scenario.CUT):
             size = min(self._random.choice([1, 2, len(frame) // 2, len(frame) - 1]), len(frame) - 1)
@@ -218,7 +218,7 @@ class ClientRun:
             cuts = self._cuts(len(frame)) if self.script.scenario is Scenario.SPLIT else []
             note = f"  (split after byte {', '.join(map(str, cuts))})" if cuts else ""
             self.lines.append(f"client <- {text}{note}")
-            pause = 3 * GAP if cuts else GAP if len(held) > 1 else 0
+            pause = 3 * RESTART_SILENCE if cuts else RESTART_SILENCE if len(held) > 1 else 0
             for start, stop in zip([0, *cuts], [*cuts, len(frame)], strict=True):
                 with suppress(OSError):
                     peer.socket.sendall(frame[start:stop])

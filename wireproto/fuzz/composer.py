@@ -14,11 +14,11 @@ from msgspec.structs import replace
 from ..errors import EncodeError, WireError
 from ..protocol.wire import Channel
 from ..schema.message import Message
-from ..testing.inventor import Dice, Supplied
+from ..testing.inventor import RandomSource, Supplied
 from ..testing.samples import invent_message
-from .demands import Demands
 from .paths import Path, value_at, with_value
 from .recipes import FRESH, Catalogue, Recipe, Source, Transcript, numbers_in
+from .requirements import Requirements
 from .steps import Carried, Part
 from .variations import Variations, compared_with, name_like
 
@@ -35,13 +35,13 @@ class Draft(NamedTuple):
 
 
 class Composer:
-    def __init__(self, demands: Demands, channel: Channel[Any], random: Random, supply: Supplied) -> None:
-        self._demands, self._channel, self._random, self._supply = demands, channel, random, supply
-        self._dice, self._id = Dice(random), demands.protocol.request_id
+    def __init__(self, requirements: Requirements, channel: Channel[Any], random: Random, supply: Supplied) -> None:
+        self._requirements, self._channel, self._random, self._supply = requirements, channel, random, supply
+        self._dice, self._id = RandomSource(random), requirements.protocol.request_id
         self.variations, self.catalogue = Variations(random), Catalogue()
         self.labels = count(1)
         self._leads: deque[Recipe] = deque(maxlen=10 * MAX_LEADS)
-        self._replies = {cls for exchange in demands.protocol.exchanges.values() for cls in exchange.listed}
+        self._replies = {cls for exchange in requirements.protocol.exchanges.values() for cls in exchange.listed}
         self.accepted: defaultdict[type[Any], list[Recipe]] = defaultdict(list)
         self._novel: defaultdict[type[Any], list[Recipe]] = defaultdict(list)
         self._invented: defaultdict[tuple[type[Any], bool], list[Any]] = defaultdict(list)
@@ -122,7 +122,7 @@ class Composer:
         pool, slot = self._invented[cls, is_large], self._random.randrange(POOL + 2)
         if slot < len(pool):
             return pool[slot]
-        self._dice.generous = is_large
+        self._dice.prefers_large = is_large
         message = invent_message(self._channel, cls, self._dice, self._supply)
         if not is_large and self._random.randrange(2) and self._frame(plain := self._plainer(message)):
             message = plain
@@ -140,7 +140,7 @@ class Composer:
             if draft := self._changed(Recipe(message, sources), carried, transcript, state, count):
                 return draft
         message = next(iter(self.accepted[cls] or self._novel[cls]), Recipe(self.invent(cls), {})).message
-        return Draft(Part(self._channel.suiting(cls).encode(message), next(self.labels)), Recipe(message, {}))
+        return Draft(Part(self._channel.for_message(cls).encode(message), next(self.labels)), Recipe(message, {}))
 
     def again(self, draft: Draft, transcript: Transcript, state: str) -> Draft | None:
         """`draft` with a field or two varied, keeping its tokens and handles."""
@@ -184,7 +184,7 @@ class Composer:
             else:
                 other = () if type(value) is tuple else value
             draft = self._draft(Recipe(with_value(message, path, other), {}), [], state) if path else None
-            if draft and not self._demands.is_valid(draft.recipe.message):
+            if draft and not self._requirements.is_valid(draft.recipe.message):
                 return draft.part
         return None
 
@@ -195,7 +195,7 @@ class Composer:
             sources = {path: source for path, source in sources.items() if path not in paths}
             carried = [each for each in carried if not any(each.field[: len(path)] == path for path in paths)]
         draft = self._draft(Recipe(message, sources) if changes else recipe, carried, state)
-        return draft if draft and self._demands.is_valid(message) else None
+        return draft if draft and self._requirements.is_valid(message) else None
 
     def _self_contained(self, recipe: Recipe) -> Recipe:
         """`recipe`, with some of its fixed names made new or taken from this case, so that it needs no earlier case."""
@@ -210,19 +210,19 @@ class Composer:
 
     def _draft(self, recipe: Recipe, carried: list[Carried], state: str) -> Draft | None:
         message, label = recipe.message, next(self.labels)
-        field = self._demands.protocol.exchanges[type(message)].id
+        field = self._requirements.protocol.exchanges[type(message)].id
         if field and not any(each.field == (self._id,) for each in carried):
             # Half of the ids are small. The others are hashed, so that they use every bit.
             spread = label * 2_654_435_761 if label & 8 else label % 60_000
             key = field.first + spread % field.count
-            if getattr(message, self._id or "") is not None or self._demands.answer_to(type(message), state):
+            if getattr(message, self._id or "") is not None or self._requirements.answer_to(type(message), state):
                 message = replace(message, **{self._id or "": field.spell(key) if field.spell else key})
         try:
             return Draft(Part(self._channel.in_state(state).encode(message), label, tuple(carried)), recipe)
         except EncodeError:
             with suppress(EncodeError):  # its class may have no place in this state
-                if type(message) not in self._demands.sendable[state]:
-                    return Draft(Part(self._channel.suiting(type(message)).encode(message), label), recipe)
+                if type(message) not in self._requirements.sendable[state]:
+                    return Draft(Part(self._channel.for_message(type(message)).encode(message), label), recipe)
         return None
 
     def _filled(
@@ -288,7 +288,7 @@ class Composer:
         return path[0] not in cls.__layout__.derived and (path[0] != self._id or not self._is_answered(cls))
 
     def _is_answered(self, cls: type[Any]) -> bool:
-        return bool(self._demands.protocol.exchanges[cls].listed)
+        return bool(self._requirements.protocol.exchanges[cls].listed)
 
     def _supplied_for(self, cls: type[Any], path: Path) -> Any:
         """The values that the user supplied for the field, or None."""
@@ -325,7 +325,7 @@ class Composer:
 
     def _frame(self, message: Any) -> bytes | None:
         try:
-            channel = self._channel.suiting(type(message))
+            channel = self._channel.for_message(type(message))
             channel.decode(frame := channel.encode(message))
         except WireError:
             return None

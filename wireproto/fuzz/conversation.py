@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from msgspec.structs import replace
 
-from ..protocol.decoder import GAP
+from ..protocol.decoder import RESTART_SILENCE
 from .carrying import carry_into
 from .oracle import FollowUp, Oracle, OracleConfig
 from .peer import Peer
@@ -30,7 +30,7 @@ class RunContext:
 
     def __init__(self, config: OracleConfig, target: Target, timing: Timing) -> None:
         self.config, self.target, self.timing = config, target, timing
-        self.wire, self.protocol, self.demands = config.wire, config.wire.protocol, config.demands
+        self.wire, self.protocol, self.requirements = config.wire, config.wire.protocol, config.requirements
 
 
 class Conversation:
@@ -145,7 +145,7 @@ class Conversation:
         if peer.is_present:
             self.oracle.greeted(peer)
             yield from self._wait_for_owed()
-        if self._context.demands.greeting and peer.is_present:  # more may follow, which must not pass for a reply
+        if self._context.requirements.greeting and peer.is_present:  # more may follow, which must not pass for a reply
             yield from self._wait_optional(("goes on greeting", len(self.oracle.present) % 2), lambda: bool(peer.inbox))
 
     def _repeat(self, peer: Peer, step: Send) -> Waits:
@@ -221,7 +221,11 @@ class Conversation:
                 if follow_up is FollowUp.OPTIONAL:
                     yield from self._allow_error(peer, event)
                 yield from self._wait_for_owed()
-                if peer.may_be_dropped or peer.inbox or peer.server.state.name in self._context.demands.servers_turn:
+                if (
+                    peer.may_be_dropped
+                    or peer.inbox
+                    or peer.server.state.name in self._context.requirements.servers_turn
+                ):
                     yield from self._after_reply(peer, event)
             if not (self._traits.is_reliable or peer.last_sent or peer.state == self._context.protocol.table.start):
                 oracle.abstain()  # it may have closed for that bad message, which would not show
@@ -244,7 +248,7 @@ class Conversation:
     def _wait_for_serial_gap(self, peer: Peer) -> Waits:
         """On a serial line, only silence keeps a half frame from spoiling the next case."""
         if self._traits.is_permanent and peer.is_present and (peer.is_in_frame or not self.oracle.is_decidable):
-            yield from self._sleep(1.3 * GAP)
+            yield from self._sleep(1.3 * RESTART_SILENCE)
 
     def _allow_error(self, peer: Peer, event: Hashable) -> Waits:
         """The server may answer or not. Either way, give it time to, before anyone else speaks."""
@@ -257,7 +261,7 @@ class Conversation:
         self.oracle.check_optional_errors(peer)
 
     def _after_reply(self, peer: Peer, event: Hashable) -> Waits:
-        oracle, servers_turn = self.oracle, self._context.demands.servers_turn
+        oracle, servers_turn = self.oracle, self._context.requirements.servers_turn
         if peer.is_present and peer.may_be_dropped and not (peer.inbox or peer.ahead):
             yield from self._wait_optional(("closes after", event), lambda: bool(peer.inbox))
         if peer.is_present and peer.inbox and peer.inbox[0] is None:

@@ -17,7 +17,7 @@ from ..testing.inventor import Supplied
 from .composer import POOL, Composer, Draft
 from .conversation import Conversation, RunContext
 from .corpus import Corpus
-from .mutations import MUTATIONS, Specimen
+from .mutations import MUTATIONS, MutationInput
 from .peer import Peer, Sent
 from .recipes import Recipe, Seen, Source, Transcript
 from .referee import Referee
@@ -46,16 +46,17 @@ class Explorer:
 
     def __init__(self, context: RunContext, seed: int, supply: Supplied, skip: Collection[type[Message]]) -> None:
         self.context, self.random, self.tally, self.corpus = context, Random(seed), Tally(), Corpus()
-        self.composer = Composer(context.demands, context.wire.from_client, self.random, supply)
+        self.composer = Composer(context.requirements, context.wire.from_client, self.random, supply)
         self.classes = [cls for cls in context.wire.from_client.messages if cls is not Unknown and cls not in skip]
         self.sendable = {
-            state: [cls for cls in classes if cls not in skip] for state, classes in context.demands.sendable.items()
+            state: [cls for cls in classes if cls not in skip]
+            for state, classes in context.requirements.sendable.items()
         }
         self.moves = {
-            state: [cls for cls in classes if not context.demands.is_goodbye(cls, state)]
+            state: [cls for cls in classes if not context.requirements.is_goodbye(cls, state)]
             for state, classes in self.sendable.items()
         }
-        self.may_join = context.wire.from_client.phases.is_plain and context.wire.from_server.phases.is_plain
+        self.may_join = context.wire.from_client.phases.is_stateless and context.wire.from_server.phases.is_stateless
         """Whether replies can be read before the messages ahead of them have been checked."""
         self.most_at_once = 1 if context.target.traits.is_permanent else 8
         self.most_in_all = 100
@@ -429,7 +430,7 @@ class _Walk:
         part = self._draft(recipe, peer, 0).part
         if mutation:
             with suppress(DecodeError, EncodeError):
-                data = mutation(Specimen(channel, channel.suiting(cls).decode(part.data), random))
+                data = mutation(MutationInput(channel, channel.for_message(cls).decode(part.data), random))
                 part = Part(data, 0, part.carried, part.data if part.carried else b"")
                 if not part.carried:
                     pool[:] = [*pool[1 - POOL :], part]

@@ -4,22 +4,24 @@ from collections.abc import Collection
 from typing import Any
 
 from ..schema.message import Message
-from .demands import Demands
 from .notation import USUAL, show
+from .requirements import Requirements
 from .tally import Tally
 
 
-def gaps(demands: Demands, classes: Collection[type[Message]], tally: Tally) -> list[str]:
+def gaps(requirements: Requirements, classes: Collection[type[Message]], tally: Tally) -> list[str]:
     """A paragraph for the messages that were never validly sent, and one for each that was always refused."""
-    table, exchanges = demands.protocol.table, demands.protocol.exchanges
+    table, exchanges = requirements.protocol.table, requirements.protocol.exchanges
     unsent = [cls for cls in classes if not any(tally.reached[state, cls] for state in table.moves)]
     unsent = [cls for cls in unsent if cls not in tally.latest]
     # `reached` also counts what the server sent, so it proves nothing for a class that both sides send.
     unsent += [
-        cls for cls in classes if cls not in (*tally.latest, *unsent) and cls in demands.protocol.messages["server"]
+        cls
+        for cls in classes
+        if cls not in (*tally.latest, *unsent) and cls in requirements.protocol.messages["server"]
     ]
     may_succeed = [
-        cls for cls in classes if not exchanges[cls].listed or set(exchanges[cls].listed) - {*demands.errors}
+        cls for cls in classes if not exchanges[cls].listed or set(exchanges[cls].listed) - {*requirements.errors}
     ]
     refused = [cls for cls in may_succeed if tally.refused[cls] and not tally.accepted[cls]]
     found = [f"{cls.__name__} was refused all {tally.refused[cls]:,} times.\n{_advice(cls, tally)}" for cls in refused]
@@ -34,8 +36,8 @@ def gaps(demands: Demands, classes: Collection[type[Message]], tally: Tally) -> 
     gates = [
         (state, cls)
         for state in table.rows
-        for cls in demands.sendable[state]
-        if tally.reached[state, cls] and table.moves[state][cls] != state and not demands.is_goodbye(cls, state)
+        for cls in requirements.sendable[state]
+        if tally.reached[state, cls] and table.moves[state][cls] != state and not requirements.is_goodbye(cls, state)
     ]
     gates = [gate for gate in gates if gate[1] in refused] or [gate for gate in gates if gate[1] in tally.latest][-1:]
     lines = [f"Never validly sent: {names}. No conversation reached the state {' or '.join(map(repr, homes))}."]

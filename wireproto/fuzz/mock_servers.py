@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from ..errors import WireError
 from ..protocol.wire import Wire
 from ..schema.message import Message, Unknown
-from ..testing.inventor import Dice, Supplied
+from ..testing.inventor import RandomSource, Supplied
 from ..testing.samples import invent_message
 from .conversation import Conversation, RunContext
-from .demands import Demands
-from .handlers import MemoryTarget
+from .memory_target import MemoryTarget
 from .oracle import OracleConfig
 from .referee import Referee
+from .requirements import Requirements
 from .steps import Connect, Leave, Part, Send, Step
 from .timing import Timing, WaitMode
 from .violations import Violation
@@ -87,7 +87,7 @@ class HandlerMock(MockServer):
         self._target.stop()
 
     def _send(self, number: int, message: Message) -> None:
-        self._take(Send(number, (Part(self._wire.from_client.suiting(type(message)).encode(message)),)))
+        self._take(Send(number, (Part(self._wire.from_client.for_message(type(message)).encode(message)),)))
 
     def _take(self, step: Step) -> None:
         try:
@@ -107,10 +107,10 @@ class InventingMock(MockServer):
     """Invents replies that are valid by the declaration, repeating the client's values where field names match."""
 
     def __init__(self, wire: Wire[Any, Any], supply: Supplied, seed: int) -> None:
-        self._channel, self._protocol, self._demands = wire.from_server, wire.protocol, Demands(wire.protocol)
+        self._channel, self._protocol, self._requirements = wire.from_server, wire.protocol, Requirements(wire.protocol)
         self._supply, self._random, self._is_plainest = supply, Random(seed), seed % 3 == 0
-        self._dice = Dice(self._random)
-        self._dice.generous = seed % 3 == 2
+        self._dice = RandomSource(self._random)
+        self._dice.prefers_large = seed % 3 == 2
         self._said: dict[str, Any] = {}
 
     def greet(self, number: int, state: str) -> list[Any]:
@@ -118,7 +118,7 @@ class InventingMock(MockServer):
 
     def answer(self, number: int, message: Message, state: str) -> list[Any]:
         self._said |= {name: message[name] for name in message.__struct_fields__}
-        answer, exchange = self._demands.answer_to(type(message), state), self._protocol.exchanges[type(message)]
+        answer, exchange = self._requirements.answer_to(type(message), state), self._protocol.exchanges[type(message)]
         replies: list[Any] = []
         while answer and not (replies and exchange.ends_with(replies[-1])) and len(replies) < TRIES:
             options = answer.types if len(replies) < 3 or not exchange.parts else exchange.parts.last or answer.types
@@ -129,7 +129,7 @@ class InventingMock(MockServer):
         return replies
 
     def prompt(self, number: int, state: str) -> list[Any]:
-        return list(filter(None, [self._invent(self._demands.servers_turn.get(state, ()), state)]))
+        return list(filter(None, [self._invent(self._requirements.servers_turn.get(state, ()), state)]))
 
     def push(self, state: str) -> list[Any]:
         listed = {cls for exchange in self._protocol.exchanges.values() for cls in exchange.listed}
@@ -138,7 +138,7 @@ class InventingMock(MockServer):
         return list(filter(None, [self._invent(options, state)]))
 
     def refusal(self, message: Message, state: str) -> list[Any]:
-        answer = self._demands.answer_to(type(message), state)
+        answer = self._requirements.answer_to(type(message), state)
         for cls in (cls for cls in self._protocol.error_types if cls in self._protocol.table.moves[state]):
             return [self._echoing(self._new(cls), answer.repeated if answer else ())]
         return []
@@ -151,21 +151,21 @@ class InventingMock(MockServer):
                 options[0] if self._is_plainest and attempt < TRIES / 2 else self._random.choice(options)
             )
             names = [name for name in self._said if not any(key.rpartition(".")[2] == name for key in self._supply)]
-            message = self._echoing(self._echoing(message, names if not self._dice.generous else ()), repeated)
-            if not self._demands.refuses(message):
+            message = self._echoing(self._echoing(message, names if not self._dice.prefers_large else ()), repeated)
+            if not self._requirements.refuses(message):
                 return message
         return None
 
     def _new(self, cls: type[Message]) -> Any:
-        is_generous = self._dice.generous
+        is_generous = self._dice.prefers_large
         message = invent_message(self._channel, cls, self._dice, self._supply)
-        self._dice.generous = is_generous
+        self._dice.prefers_large = is_generous
         return message
 
     def _echoing(self, message: Any, names: Any) -> Any:
         for name in names:
             if name in message.__struct_fields__ and name in self._said and name not in message.__layout__.derived:
                 with suppress(WireError):
-                    channel = self._channel.suiting(type(message))
+                    channel = self._channel.for_message(type(message))
                     message = channel.decode(channel.encode(replace(message, **{name: self._said[name]})))
         return message

@@ -14,13 +14,13 @@ from ..schema.text import Letter, Number
 from ..schema.values import fields_of
 
 
-class Specimen:
+class MutationInput:
     """A valid message, and how to put another payload in its place."""
 
     def __init__(self, channel: Channel[Any], message: Message, random: Random) -> None:
-        self.channel, self.message, self.random = channel.suiting(type(message)), message, random
+        self.channel, self.message, self.random = channel.for_message(type(message)), message, random
         self.framer = self.channel.framer_for(type(message))
-        self.framing = self.framer.framing.carrier(type(message))
+        self.framing = self.framer.framing.part_for(type(message))
         self.header = header_of(message)
         self.payload = interpreter_for(type(message)).encode(message, self.header)
         body = message.__layout__.body
@@ -28,11 +28,11 @@ class Specimen:
 
     def carrying(self, payload: bytes, tag: Any = None) -> bytes:
         with suppress(EncodeError):
-            return self.framer.enclose(payload, self.message, tag)
+            return self.framer.wrap_unchecked(payload, self.message, tag)
         return self.channel.encode(self.message)
 
 
-def out_of_range(specimen: Specimen) -> bytes:
+def out_of_range(specimen: MutationInput) -> bytes:
     random, payload = specimen.random, bytearray(specimen.payload)
     if specimen.template:
         values = fields_of(specimen.message)
@@ -64,34 +64,34 @@ def _just_outside(field: Any) -> list[str]:
     return ["?", ""]
 
 
-def empty(specimen: Specimen) -> bytes:
+def empty(specimen: MutationInput) -> bytes:
     return specimen.carrying(b"")
 
 
-def cut(specimen: Specimen) -> bytes:
+def cut(specimen: MutationInput) -> bytes:
     size = len(specimen.payload)
     return specimen.carrying(specimen.payload[: specimen.random.choice([size - 1, specimen.random.randint(0, size)])])
 
 
-def extended(specimen: Specimen) -> bytes:
+def extended(specimen: MutationInput) -> bytes:
     return specimen.carrying(
         specimen.payload + (b" x" if specimen.template else specimen.random.choice([b"\0", b"xyz"]))
     )
 
 
-def oversized(specimen: Specimen) -> bytes:
+def oversized(specimen: MutationInput) -> bytes:
     most = min(specimen.framing.max_size, 1 << 17)
     size = specimen.random.choice([min(most, 300), min(most, 5000), most, most + 1, 2 * most])
     return specimen.carrying(specimen.payload.ljust(size, b"x"))
 
 
-def bad_utf8(specimen: Specimen) -> bytes:
+def bad_utf8(specimen: MutationInput) -> bytes:
     payload = specimen.payload
     index = 0 if specimen.template or not payload else specimen.random.randrange(len(payload))
     return specimen.carrying(payload[:index] + specimen.random.choice([b"\xff", b"\xc3"]) + payload[index + 1 :])
 
 
-def other_type(specimen: Specimen) -> bytes:
+def other_type(specimen: MutationInput) -> bytes:
     random, tag = specimen.random, specimen.message.__tag__
     if not specimen.framing.envelope:
         return specimen.carrying(random.choice([b"NONSENSE", b"?", b"\0", b"%s%n"]))
@@ -102,7 +102,7 @@ def other_type(specimen: Specimen) -> bytes:
     return specimen.carrying(specimen.payload, random.choice([invented, invented, random.choice(known)]))
 
 
-def false_length(specimen: Specimen) -> bytes:
+def false_length(specimen: MutationInput) -> bytes:
     """A frame with less, or more, after its header than that says."""
     claimed = specimen.carrying(specimen.payload + b"x" * specimen.random.choice([1, 3, 200]))
     honest = specimen.carrying(specimen.payload)
@@ -111,7 +111,7 @@ def false_length(specimen: Specimen) -> bytes:
     )
 
 
-def damaged_frame(specimen: Specimen) -> bytes:
+def damaged_frame(specimen: MutationInput) -> bytes:
     """For checksums, sync words and constants in the header."""
     frame = bytearray(specimen.carrying(specimen.payload))
     if not specimen.template or specimen.framer.is_checked:
@@ -119,6 +119,6 @@ def damaged_frame(specimen: Specimen) -> bytes:
     return bytes(frame)
 
 
-MUTATIONS: list[Callable[[Specimen], bytes]] = [
+MUTATIONS: list[Callable[[MutationInput], bytes]] = [
     out_of_range, out_of_range, empty, cut, extended, oversized, bad_utf8, other_type, false_length, damaged_frame,
 ]  # fmt: skip

@@ -38,7 +38,7 @@ def describe_part(part: Part, channel: Channel[Any], limit: int) -> str:
     sources = ", ".join(f"{spelled(each.field)} from {each.reply}" for each in part.carried)
     try:
         message = channel.decode(part.data)
-        is_plain = channel.suiting(type(message)).encode(message) == part.data
+        is_plain = channel.for_message(type(message)).encode(message) == part.data
         return show(message if is_plain else part.data, limit) + (f"  ({sources})" if sources else "")
     except DecodeError as error:
         return f"{show(part.data, min(limit, 400))}  ({brief(str(error), 100)})"

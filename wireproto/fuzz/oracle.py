@@ -9,10 +9,10 @@ from ..protocol.wire import Wire
 from ..schema.message import Unknown
 from ..session.link import Traits
 from ..session.states import State, server_states
-from .demands import Answer, Demands, either
 from .notation import show
 from .peer import Due, Peer, Sent
 from .referee import Foul, Referee, Undecidable
+from .requirements import Answer, Requirements, either
 from .sizes import Sizes
 from .steps import Part
 from .tally import Tally
@@ -40,7 +40,7 @@ class OracleConfig:
     """What the oracles of all a run's cases share."""
 
     def __init__(self, wire: Wire[Any, Any], referee: type[Referee[Any]] | None, traits: Traits) -> None:
-        self.wire, self.traits, self.demands = wire, traits, Demands(wire.protocol)
+        self.wire, self.traits, self.requirements = wire, traits, Requirements(wire.protocol)
         self.referee = referee if referee and referee.has_rules() else None
         self.sizes = Sizes()
 
@@ -53,8 +53,8 @@ class Oracle:
     """
 
     def __init__(self, config: OracleConfig, tally: Tally) -> None:
-        self._config, self._demands, self._tally = config, config.demands, tally
-        self._protocol, self._errors = config.wire.protocol, config.demands.errors
+        self._config, self._requirements, self._tally = config, config.requirements, tally
+        self._protocol, self._errors = config.wire.protocol, config.requirements.errors
         self._is_strict = config.referee is not None
         self.referee: Referee[Any] | None = None
         self.peers: dict[int, Peer] = {}
@@ -81,8 +81,8 @@ class Oracle:
                 self.referee.checked = self._tally.rules
         self.peers[number] = peer = Peer(number, label, self._config.wire, self._config.traits)
         self.present.append(peer)
-        if self._demands.greeting and self.is_decidable:
-            self._demand(peer, Due(self._demands.greeting))
+        if self._requirements.greeting and self.is_decidable:
+            self._demand(peer, Due(self._requirements.greeting))
         return peer
 
     def greeted(self, peer: Peer) -> None:
@@ -106,10 +106,10 @@ class Oracle:
         if self._config.wire.from_client.in_state(before.name).encode(item) != part.data:
             return self.abstain()  # how loosely it reads is the server's own choice
         if (state := before.receives[cls]) is None:
-            may_cross = cls in self._demands.maybe_allowed[before.name]
+            may_cross = cls in self._requirements.maybe_allowed[before.name]
             return self.abstain() if may_cross else self._sent_badly(peer, item)
         peer.last_sent = sent = Sent(peer.number, part, item, before.name)
-        if not self._demands.is_valid(item):
+        if not self._requirements.is_valid(item):
             self.referee, peer.is_tainted = None, True
         elif not peer.is_tainted:
             self._tally.reached[before.name, cls] += 1
@@ -119,7 +119,7 @@ class Oracle:
         if state.is_final or cls is type(self._protocol.goodbye):
             return FollowUp.ENDING
         peer.crossed, peer.server.state = (before, cls), state
-        answer = self._demands.answer_to(cls, state.name)
+        answer = self._requirements.answer_to(cls, state.name)
         if self.referee:
             self._tell_referee("sent", peer.number, item)
         if answer and not (answer.is_optional and self._is_strict):
@@ -245,7 +245,7 @@ class Oracle:
             self._take_answer(peer, due, message, state)
         elif due:
             due.instead.append(message)
-        elif peer.last_sent and peer.last_sent.reply is None and self._demands.refuses(message):
+        elif peer.last_sent and peer.last_sent.reply is None and self._requirements.refuses(message):
             peer.last_sent.reply, peer.last_sent.is_refused = message, True
         peer.may_be_dropped = is_error or (peer.may_be_dropped and not is_answer)
         if self.referee and not (is_excused or (due and due.is_refusal and is_answer)):
@@ -268,7 +268,7 @@ class Oracle:
             peer.due = peer.crossed = None
         peer.is_over_size, self.silences = False, 0
         if not sent.is_refused:
-            sent.reply, sent.is_refused = reply, self._demands.refuses(reply)
+            sent.reply, sent.is_refused = reply, self._requirements.refuses(reply)
         if not sent.is_refused:
             self._config.sizes.accept(sent)
         else:
@@ -301,7 +301,7 @@ class Oracle:
             sent.is_refused = True
         if self.is_decidable and due and sent and sent.part.needs and not peer.is_large_ahead:
             raise Violation(Kind.DROPPED, self._rule_for(sent, due), "the server closed the connection")
-        if self.is_decidable and not is_free and (self._is_strict or self._demands.must_refuse):
+        if self.is_decidable and not is_free and (self._is_strict or self._requirements.must_refuse):
             if due or expected:
                 rule = due.answer.rule if due else expected[0].rule if expected else ""
                 raise Violation(Kind.DROPPED, rule, "the server closed the connection")
@@ -324,7 +324,11 @@ class Oracle:
 
     def _must_refuse(self, item: Any) -> bool:
         error = item if isinstance(item, DecodeError) else None
-        if not self._demands.must_refuse or type(item) is Unknown or (error and (error.is_noise or error.is_oversized)):
+        if (
+            not self._requirements.must_refuse
+            or type(item) is Unknown
+            or (error and (error.is_noise or error.is_oversized))
+        ):
             return False
         if self._is_strict:
             return True

@@ -9,7 +9,7 @@ from ..protocol.wire import Wire
 from ..session.endpoint import Endpoint
 from ..session.link import STREAM, Traits
 from ..session.states import State
-from .demands import Answer
+from .requirements import Answer
 from .steps import Part
 
 
@@ -48,7 +48,7 @@ class Peer:
         self.client = Endpoint(wire, "client")
         """Reads what the server sends."""
         for endpoint in (self.server, self.client) if traits is not STREAM else ():
-            endpoint.suit(traits)
+            endpoint.set_link(traits)
         self.inbox: deque[Any] = deque()
         """What has arrived and is not yet checked. None is the end of the stream."""
         self.due: Due | None = None

@@ -6,7 +6,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 from ..errors import DecodeError
-from ..protocol.declaration import Companion, Declared
+from ..protocol.declaration import Declared, ProtocolBound
 from ..schema.message import Message
 from .notation import contrast
 
@@ -36,7 +36,7 @@ class Expectation(NamedTuple):
     meanwhile: Callable[[Any], object]
 
 
-class Referee(Companion[Declared]):
+class Referee(ProtocolBound[Declared]):
     """The rules of a protocol that its declaration cannot state. Subclass it as `Referee[YourProtocol]`.
 
     Each case gets a new one, made with no arguments, which sees all of that case's players. Players are numbered as

@@ -5,25 +5,27 @@ from typing import Any
 
 from ..protocol.wire import Wire
 from ..schema.message import Message
-from .demands import Demands
 from .findings import Finding
 from .notation import show
 from .oracle import Oracle
+from .requirements import Requirements
 from .steps import Case, Send, messages_in
 
 
-def names_seen(steps: Case, events: Iterable[tuple[int, Any]], wire: Wire[Any, Any], demands: Demands) -> list[str]:
+def names_seen(
+    steps: Case, events: Iterable[tuple[int, Any]], wire: Wire[Any, Any], requirements: Requirements
+) -> list[str]:
     """The class names of the well-formed requests, and of the replies that were not refusals."""
-    replies = [event for _, event in events if isinstance(event, Message) and not demands.refuses(event)]
+    replies = [event for _, event in events if isinstance(event, Message) and not requirements.refuses(event)]
     return list(dict.fromkeys(type(each).__name__ for each in [*messages_in(steps, wire.from_client), *replies]))
 
 
-def why_inconclusive(finding: Finding, replay: Oracle, demands: Demands) -> str | None:
+def why_inconclusive(finding: Finding, replay: Oracle, requirements: Requirements) -> str | None:
     """Why a replay that passed proves nothing, or None if it does show a fix.
 
     A fix may well refuse one of the steps. But a refused login more likely means that the password has changed.
     """
-    protocol = demands.protocol
+    protocol = requirements.protocol
     declared = {cls.__name__ for classes in protocol.messages.values() for cls in classes}
     if 2 * len(foreign := [name for name in finding.seen if name not in declared]) > len(finding.seen):
         return f"it is for another protocol, since {protocol.name} has no {', '.join(foreign)}"

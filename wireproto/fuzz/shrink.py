@@ -216,7 +216,7 @@ def _smaller_parts(part: Part, channel: Channel[Any]) -> Iterator[Part]:
         for simpler in [blank(value)] if is_carried else _smaller_values(value):
             with suppress(EncodeError):
                 if value_at(varied := with_value(message, path, simpler), path) == simpler:
-                    yield replace(part, data=channel.suiting(type(message)).encode(varied), carried=others)
+                    yield replace(part, data=channel.for_message(type(message)).encode(varied), carried=others)
 
 
 def _smaller_values(value: Any) -> Iterator[Any]:

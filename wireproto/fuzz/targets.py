@@ -89,7 +89,7 @@ class _Remote(TargetConnection):
         self.polled = dial_polled(url._replace(opened=self.socket or url.opened), tls, wire, self, timeout)
         self.descriptor, goodbye = self.polled.fileno(), wire.protocol.goodbye
         is_needed = goodbye is not None and not url.traits.is_reliable  # the server would never see us leave
-        self._goodbye = wire.from_client.suiting(type(goodbye)).encode(goodbye) if goodbye and is_needed else b""
+        self._goodbye = wire.from_client.for_message(type(goodbye)).encode(goodbye) if goodbye and is_needed else b""
 
     def congested(self, is_congested: bool) -> None:
         self.is_congested = is_congested

@@ -13,8 +13,8 @@ from ..protocol.declaration import ClientMessage, Protocol, ServerMessage
 from ..protocol.wire import Wire
 from ..schema.message import Message
 from ..session.client import ClientConnection
+from ..session.closing import report_loss
 from ..session.mailbox import MAX_UNREAD
-from ..session.parting import report_loss
 from .address import CONNECT_TIMEOUT, Address, client_tls, server_address
 from .base_client import BaseClient, Reply, checked, is_wanted
 from .loop_driver import LoopDriver
@@ -59,9 +59,9 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
             await asyncio.sleep(0)
         deadline = self._deadline(None, self._driver.time())
         if self._reconnects and self._connection.ending:
-            await self._come_back(deadline)
+            await self._reconnect_by(deadline)
         connection = self._connection
-        if not connection.send_briskly(messages):
+        if not connection.try_fast_send(messages):
             await self._driver.wait(connection.sending(messages, deadline))
         elif connection.is_congested:
             await self._driver.wait(connection.flushing(deadline))
@@ -75,7 +75,7 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
                 await self._driver.wait(connection.receiving(deadline))
                 if self._connection.inbox or (connection is self._connection and not self._reconnects):
                     break
-                await self._come_back(deadline)
+                await self._reconnect_by(deadline)
         return self._connection.take()  # type: ignore[no-any-return]
 
     @overload
@@ -88,10 +88,10 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
         """Send a message and give its reply. If that is not an `expect`, raise `Refused`, which holds it."""
         connection, driver = self._connection, self._driver
         future = driver.create_future()
-        if timeout is not None or self.timeout is not None or not connection.request_briskly(message, future):
+        if timeout is not None or self.timeout is not None or not connection.try_fast_request(message, future):
             deadline = self._deadline(timeout, driver.time())
             if self._reconnects and connection.ending:
-                await self._come_back(deadline)
+                await self._reconnect_by(deadline)
                 connection, driver = self._connection, self._driver
             if connection.is_lossy:
                 deadline = await self._take_turn(message, timeout)
@@ -123,7 +123,7 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
         """Send a message and yield the parts of its reply as they come. `timeout` is for each part."""
         deadline = self._deadline(timeout, self._driver.time())
         if self._reconnects and self._connection.ending:
-            await self._come_back(deadline)
+            await self._reconnect_by(deadline)
         connection, driver = self._connection, self._driver
         if connection.is_lossy:
             timeout = self._lossy_timeout(timeout)
@@ -153,7 +153,7 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
             if isinstance(self._driver, LoopDriver) and self._connection.ending is None:
                 return self
             if self._reconnects:
-                await self._connect_patiently(asyncio.get_running_loop().time() + timeout, False)
+                await self._connect_with_back_off(asyncio.get_running_loop().time() + timeout, False)
             else:
                 await self._connect(timeout)
         return self
@@ -203,18 +203,18 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
         self._driver = driver
         self._adopt(driver.connection, driver.time())
 
-    async def _come_back(self, deadline: float) -> None:
+    async def _reconnect_by(self, deadline: float) -> None:
         async with asyncio.timeout_at(None if deadline == inf else deadline):
             await self._connecting.acquire()
         try:
             if self._reconnects and self._connection.ending:  # or another task has seen to it
                 report_loss(self._connection)
                 self._connection.link.reset()
-                await self._connect_patiently(deadline, self._connection.calls.answered > 0)
+                await self._connect_with_back_off(deadline, self._connection.calls.answered > 0)
         finally:
             self._connecting.release()
 
-    async def _connect_patiently(self, deadline: float, has_worked: bool) -> None:
+    async def _connect_with_back_off(self, deadline: float, has_worked: bool) -> None:
         time, cause = asyncio.get_running_loop().time, cast(Exception | None, None)
         while self._reconnects:
             await asyncio.sleep(self._back_off.pause(time(), deadline, has_worked, cause))

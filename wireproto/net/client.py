@@ -13,13 +13,13 @@ from ..protocol.declaration import ClientMessage, Protocol, ServerMessage
 from ..protocol.wire import Wire
 from ..schema.message import Message
 from ..session.client import ClientConnection
+from ..session.closing import closing, report_loss
 from ..session.mailbox import MAX_UNREAD
-from ..session.parting import closing, report_loss
 from ..session.waits import Signal, Waiting
 from .address import CONNECT_TIMEOUT, Address, client_tls, server_address
+from .background_polling import start_background_polling
 from .base_client import BaseClient, Reply, checked, is_wanted
 from .dialing import dial_polled
-from .pacemaker import start_pacemaker
 
 LONGEST_POLL = 3600.0
 
@@ -88,7 +88,7 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
         """Send messages, in one write. After a timeout the connection is given up, and the rest is not sent."""
         deadline = self._ready(None)
         connection = self._connection
-        if self._poller.lock or not connection.send_briskly(messages):
+        if self._poller.lock or not connection.try_fast_send(messages):
             self._poller.wait(connection.sending(messages, deadline))
         elif connection.is_congested:
             self._poller.wait(connection.flushing(deadline))
@@ -99,7 +99,7 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
             deadline = self._deadline(timeout, self._poller.time())
             self._poller.wait(self._connection.receiving(deadline))
             while self._reconnects and not self._connection.inbox:
-                self._come_back(deadline)
+                self._reconnect_by(deadline)
                 self._poller.wait(self._connection.receiving(deadline))
         if self._poller.lock:
             return self._poller.exclusively(self._connection.take)  # type: ignore[no-any-return]
@@ -217,15 +217,15 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
         deadline = self._deadline(timeout, self._poller.time())
         self._poller.exclusively(self._poller.catch_up)  # what came before a request cannot be its reply
         if self._reconnects and self._connection.ending:
-            self._come_back(deadline)
+            self._reconnect_by(deadline)
         return deadline
 
-    def _come_back(self, deadline: float) -> None:
+    def _reconnect_by(self, deadline: float) -> None:
         report_loss(self._connection)
         self._connection.link.reset()
-        self._connect_patiently(deadline, self._connection.calls.answered > 0)
+        self._connect_with_back_off(deadline, self._connection.calls.answered > 0)
 
-    def _connect_patiently(self, deadline: float, has_worked: bool) -> None:
+    def _connect_with_back_off(self, deadline: float, has_worked: bool) -> None:
         cause: Exception | None = None
         while True:
             sleep(self._back_off.pause(monotonic(), deadline, has_worked, cause))
@@ -267,7 +267,7 @@ class Client(BlockingClient[ClientMessage, ServerMessage]):
         self._tls = client_tls(tls, self._url)
         self._on_connect, self._reconnects = on_connect, reconnect
         if reconnect:
-            self._connect_patiently(monotonic() + (timeout or CONNECT_TIMEOUT), False)
+            self._connect_with_back_off(monotonic() + (timeout or CONNECT_TIMEOUT), False)
         else:
             self._connect(timeout or CONNECT_TIMEOUT)
 
@@ -279,6 +279,9 @@ class Client(BlockingClient[ClientMessage, ServerMessage]):
             from .polled_seat import PolledSeat as dial
         link = dial(url, self._tls, self._wire, poller.connection, timeout)
         poller.poll, poller.catch_up = link.poll, link.catch_up
-        if poller.connection.pulse or url.scheme in ("ws", "wss"):  # a WebSocket's server expects answers to its pings
-            start_pacemaker(poller)
+        if poller.connection.heartbeat or url.scheme in (
+            "ws",
+            "wss",
+        ):  # a WebSocket's server expects answers to its pings
+            start_background_polling(poller)
         return poller

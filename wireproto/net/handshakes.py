@@ -32,7 +32,7 @@ class Handshakes:
         if not self.pending:
             return True
         service = self.service
-        if len(self.pending) < min(MAX_AT_ONCE, service.limits.max_connections - len(service.places) + self._spare):
+        if len(self.pending) < min(MAX_AT_ONCE, service.limits.max_connections - len(service.admission) + self._spare):
             return True
         oldest, heard_at = next(iter(self.pending.items()))
         if service.clock.time() < heard_at + STALLED:
@@ -111,16 +111,15 @@ class Handshake:
             data, self._header, link.address = self._header[header.size :], b"", header.client or link.address
         self._next = self._new_connection()
         if self._layers:
-            self._next = self._layers(self._next, self._handshaken)
+            self._next = self._layers(self._next, self._on_handshake)
         else:
             self._finish()
         self._next.opened(link)
         return data
 
-    def _handshaken(self, error: Exception | None) -> None:
-        if error and not isinstance(
-            error, ConnectionResetError | BrokenPipeError
-        ):  # and not just a peer that changed its mind
+    def _on_handshake(self, error: Exception | None) -> None:
+        has_peer_left = isinstance(error, ConnectionResetError | BrokenPipeError)
+        if error and not has_peer_left:
             self.refuse(str(error))
         self._finish()
 

@@ -1,4 +1,4 @@
-"""What only the system knows about a connected socket. Where it cannot be asked, the answer is the hopeful one."""
+"""What only the system knows about a connected socket. Where it cannot be asked, nothing is reported as pending."""
 
 import errno
 import os

@@ -13,7 +13,7 @@ from .tls import TlsLink
 REDIAL_TIMEOUT, PAUSE_TO_REDIAL = 3.0, 0.25  # seconds, for a client whose seat is cut
 
 
-def is_hopeless(error: Exception) -> bool:
+def is_permanent_failure(error: Exception) -> bool:
     """Whether another try at a seat would end alike."""
     return isinstance(error, ssl.SSLCertVerificationError) or getattr(error, "status", 0) in (400, 403, 410)
 
@@ -24,25 +24,25 @@ def websocket_link() -> Any:
 
 def stacked(
     receiver: Receiver,
-    handshaken: Callable[[Exception | None], object],
+    on_handshake: Callable[[Exception | None], object],
     url: Url,
     tls: ssl.SSLContext | None,
     wire: Wire[Any, Any],
     is_client: bool,
     origins: Collection[str] = (),
-    reception: Any = None,
+    registry: Any = None,
     claim: Any = None,
 ) -> Receiver:
-    """The stream's receiver. Unless that is `receiver` itself, `handshaken` is told once how it went.
+    """The stream's receiver. Unless that is `receiver` itself, `on_handshake` is told once how it went.
 
-    On a WebSocket, a server's `reception` gives rooms and seats, and a client's `claim` asks for a seat.
+    On a WebSocket, a server's `registry` gives rooms and seats, and a client's `claim` asks for a seat.
     """
     is_websocket = url.scheme in ("ws", "wss")
 
     def secured(error: Exception | None) -> None:
         if error or not is_websocket:
-            handshaken(error)
+            on_handshake(error)
 
     if is_websocket:
-        receiver = websocket_link()(wire, receiver, handshaken, url if is_client else None, origins, reception, claim)
+        receiver = websocket_link()(wire, receiver, on_handshake, url if is_client else None, origins, registry, claim)
     return TlsLink(tls, receiver, secured, (url.host or "localhost") if is_client else None) if tls else receiver

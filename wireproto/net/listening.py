@@ -16,7 +16,7 @@ from .layers import websocket_link
 from .serial import SerialPort
 from .sockets import BACKLOG, tune
 from .tcp import TransportLink
-from .udp import UdpPort, WildcardUdpPort
+from .udp import UdpTransport, WildcardUdpTransport
 
 
 class CannotListen(OSError):
@@ -61,10 +61,10 @@ async def listen(
             raise CannotListen(error.strerror) from error
         port.on_loss = on_loss
         return port
-    if url.scheme == "udp" and WildcardUdpPort.suits(url.opened):
-        return WildcardUdpPort(url.opened, new_receiver)
+    if url.scheme == "udp" and WildcardUdpTransport.suits(url.opened):
+        return WildcardUdpTransport(url.opened, new_receiver)
     if url.scheme == "udp":
-        return await UdpPort.open(url.opened, new_receiver)
+        return await UdpTransport.open(url.opened, new_receiver)
     url.opened.setblocking(False)
     if url.scheme != "unix":
         tune(url.opened, keepalive)

@@ -9,15 +9,15 @@ from ..session.link import Receiver
 from .address import Url
 from .dialing import connected
 from .layers import stacked
-from .lossy import Port
+from .lossy import LossyTransport
 from .serial import SerialPort
 from .tcp import TransportLink
-from .udp import UdpPort
+from .udp import UdpTransport
 
 
 async def dial(
     url: Url, tls: ssl.SSLContext | None, wire: Wire[Any, Any], receiver: Receiver, timeout: float, claim: Any = None
-) -> Port | None:
+) -> LossyTransport | None:
     """Its receiver is congested whenever anything is unsent, so a send is over when the system has it."""
     loop, outcomes = asyncio.get_running_loop(), asyncio.Queue[Exception | None]()
     async with asyncio.timeout(timeout):
@@ -25,7 +25,7 @@ async def dial(
             (line := await SerialPort.open(url, receiver)).transport.set_write_buffer_limits(0)
             return line
         if url.scheme == "udp":
-            (port := await UdpPort.open(await asyncio.to_thread(connected, url, timeout))).attach(None, receiver)
+            (port := await UdpTransport.open(await asyncio.to_thread(connected, url, timeout))).attach(None, receiver)
             return port
         bottom = stacked(receiver, outcomes.put_nowait, url, tls, wire, is_client=True, claim=claim)
         link = TransportLink(bottom)

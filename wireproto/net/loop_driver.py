@@ -10,12 +10,12 @@ from typing import Any, cast
 
 from ..protocol.wire import Wire
 from ..session.client import ClientConnection
-from ..session.parting import closing
+from ..session.closing import closing
 from ..session.waits import Signal, Waiting
 from .address import CONNECT_TIMEOUT, Url
-from .layers import PAUSE_TO_REDIAL, REDIAL_TIMEOUT, is_hopeless
+from .layers import PAUSE_TO_REDIAL, REDIAL_TIMEOUT, is_permanent_failure
 from .loop_dialing import dial
-from .lossy import Port
+from .lossy import LossyTransport
 
 
 class LoopDriver:
@@ -23,7 +23,7 @@ class LoopDriver:
         self._loop = asyncio.get_running_loop()
         self.time, self.create_future = self._loop.time, self._loop.create_future
         self.connection = ClientConnection(wire, self, max_unread, url.traits)
-        self._url, self._port = url, cast(Port | None, None)
+        self._url, self._transport = url, cast(LossyTransport | None, None)
         self.is_flush_due = False
         self._waiters: dict[Signal, OrderedDict[asyncio.Future[None], None]] = {
             signal: OrderedDict() for signal in Signal
@@ -37,23 +37,23 @@ class LoopDriver:
         if self._url.scheme in ("ws", "wss") and not self._url.opened:
             await self._take_seat(connect, timeout)
         else:
-            self._port = await connect(timeout)
+            self._transport = await connect(timeout)
 
     async def _take_seat(self, connect: Callable[[float, Any], Awaitable[object]], timeout: float) -> None:
-        from .reception import Claim
+        from .seat_handshake import SeatClaim
 
         async def redial() -> None:
             while seat.is_cut:
                 try:
                     await connect(REDIAL_TIMEOUT, claim)
                 except OSError as error:
-                    seat.give_up(error) if is_hopeless(error) else await asyncio.sleep(PAUSE_TO_REDIAL)
+                    seat.give_up(error) if is_permanent_failure(error) else await asyncio.sleep(PAUSE_TO_REDIAL)
 
         def on_cut() -> None:
             if self._redialing is None or self._redialing.done():
                 self._redialing = self._loop.create_task(redial())
 
-        seat = (claim := Claim(self.connection, self._loop)).seat
+        seat = (claim := SeatClaim(self.connection, self._loop)).seat
         seat.on_cut, seat.on_end = on_cut, lambda: self._redialing and self._redialing.cancel()
         await connect(timeout, claim)
 
@@ -64,8 +64,8 @@ class LoopDriver:
             if self._timer:
                 self._timer.cancel()
             await asyncio.sleep(0)  # for the loop to close the socket
-            if self._port:
-                await self._port.wait_closed(timeout or CONNECT_TIMEOUT)  # so that it can be opened again
+            if self._transport:
+                await self._transport.wait_closed(timeout or CONNECT_TIMEOUT)  # so that it can be opened again
 
     async def wait(self, waiting: Waiting) -> None:
         try:

@@ -15,7 +15,7 @@ MAX_WAITING, MAX_WAITING_IN_ALL = 4 << 20, 64 << 20  # bytes kept for receivers 
 OVERHEAD = 100
 
 
-class Port:
+class LossyTransport:
     """One socket or line, and a link for each peer that is heard on it. It closes once it has and takes none."""
 
     traits: Traits
@@ -40,7 +40,7 @@ class Port:
         raise NotImplementedError
 
     def set_paused(self, is_paused: bool) -> None:
-        """A port with one peer can leave its bytes unread."""
+        """A transport with one peer can leave its bytes unread."""
 
     def attach(self, peer: Any, receiver: Receiver) -> "LossyLink":
         self.links[peer] = link = LossyLink(self, peer, receiver)
@@ -90,9 +90,9 @@ class Port:
 class LossyLink:
     certificate = None
 
-    def __init__(self, port: Port, peer: Any, receiver: Receiver) -> None:
-        self._port, self._peer, self.receiver = port, peer, receiver
-        self.traits, self.address = port.traits, port.address_of(peer)
+    def __init__(self, transport: LossyTransport, peer: Any, receiver: Receiver) -> None:
+        self._transport, self._peer, self.receiver = transport, peer, receiver
+        self.traits, self.address = transport.traits, transport.address_of(peer)
         self._heard_at = monotonic()
         self._waiting: deque[bytes] | None = None
         self._size = 0
@@ -104,11 +104,11 @@ class LossyLink:
         return monotonic() - self._heard_at
 
     def arrived(self, data: bytes) -> None:
-        self._heard_at, port = monotonic(), self._port
+        self._heard_at, transport = monotonic(), self._transport
         if not (self._is_paused or self._waiting):
             if self._is_open:
                 self.receiver.received(data)
-        elif self._size < MAX_WAITING and port.waiting < MAX_WAITING_IN_ALL:
+        elif self._size < MAX_WAITING and transport.waiting < MAX_WAITING_IN_ALL:
             self._waiting = self._waiting or deque()
             self._waiting.append(data)
             self._count(len(data) + OVERHEAD)
@@ -118,26 +118,26 @@ class LossyLink:
 
     def write(self, data: bytes) -> None:
         if self._is_open:
-            self._port.send(data, self._peer)
+            self._transport.send(data, self._peer)
 
     def write_each(self, frames: Iterable[bytes]) -> None:
         for frame in frames:
             self.write(frame)
 
     def unsent(self) -> int:
-        return self._port.unsent() if self._is_open else 0
+        return self._transport.unsent() if self._is_open else 0
 
     undelivered = unsent
 
     def pause_reading(self) -> None:
         self._is_paused = True
-        self._port.set_paused(self._is_open)
+        self._transport.set_paused(self._is_open)
 
     def resume_reading(self) -> None:
         if self._is_paused and self._is_open:
             self._is_paused = False
-            self._port.set_paused(False)
-            self._port.soon(self._hand_over)
+            self._transport.set_paused(False)
+            self._transport.soon(self._hand_over)
 
     def has_input(self) -> bool:
         return bool(self._waiting)
@@ -160,8 +160,8 @@ class LossyLink:
         if self._is_open:
             self._is_open, self._waiting = False, None
             self._count(-self._size)
-            self._port.release(self._peer, at_once)
-            self._port.soon(self.receiver.closed, error)
+            self._transport.release(self._peer, at_once)
+            self._transport.soon(self.receiver.closed, error)
 
     def _hand_over(self) -> None:
         while self._waiting and not self._is_paused:
@@ -171,7 +171,7 @@ class LossyLink:
 
     def _count(self, size: int) -> None:
         self._size += size
-        self._port.waiting += size
+        self._transport.waiting += size
 
 
 def at_once(callback: Callable[..., object], *arguments: Any) -> None:

@@ -17,11 +17,11 @@ from ..protocol.wire import Wire
 from ..session.link import Receiver
 from .address import Url
 from .dialing import connected, dial_polled
-from .layers import PAUSE_TO_REDIAL, REDIAL_TIMEOUT, is_hopeless, stacked
+from .layers import PAUSE_TO_REDIAL, REDIAL_TIMEOUT, is_permanent_failure, stacked
 from .polled import PolledLink
-from .reception import Claim
+from .seat_handshake import SeatClaim
 
-GLANCE = 0.02  # seconds between looks at a socket that is connecting
+CONNECT_POLL = 0.02  # seconds between looks at a socket that is connecting
 
 
 class _Timer:
@@ -39,15 +39,15 @@ def _leave_at_exit(reference: "weakref.ref[PolledSeat]", process: int) -> None:
 
 
 class PolledSeat:
-    """It is also its seat's clock."""
+    """A polled link that redials. With no event loop, it keeps the seat's timers too."""
 
     def __init__(
         self, url: Url, tls: ssl.SSLContext | None, wire: Wire[Any, Any], receiver: Receiver, timeout: float
     ) -> None:
         self._url, self._timer = url, _Timer(inf, lambda: None)
         self._soon: list[Callable[[], object]] = []
-        self._claim = Claim(receiver, self)  # type: ignore[arg-type]
-        self._stack = partial(stacked, receiver, self._handshaken, url, tls, wire, True, claim=self._claim)
+        self._claim = SeatClaim(receiver, self)  # type: ignore[arg-type]
+        self._stack = partial(stacked, receiver, self._on_handshake, url, tls, wire, True, claim=self._claim)
         self._connecting: Future[socket.socket] | None = None
         self._redial_at = 0.0
         self._link: Any = dial_polled(url, tls, wire, receiver, timeout, self._claim)
@@ -62,18 +62,20 @@ class PolledSeat:
 
     def poll(self, seconds: float) -> None:
         is_cut = self._claim.seat.ticket and self._claim.seat.is_cut
-        seconds = 0 if self._soon else max(0, min(seconds, self._timer.at - monotonic(), GLANCE if is_cut else inf))
+        seconds = (
+            0 if self._soon else max(0, min(seconds, self._timer.at - monotonic(), CONNECT_POLL if is_cut else inf))
+        )
         if self._link.fileno() >= 0:
             self._link.poll(seconds)
         else:
             sleep(seconds)
-        self._attend()
+        self._do_what_is_due()
 
     def catch_up(self) -> None:
         self._link.catch_up()
-        self._attend()
+        self._do_what_is_due()
 
-    def _attend(self) -> None:
+    def _do_what_is_due(self) -> None:
         if self._timer.at <= monotonic():
             self._timer.cancel()
             self._timer.callback()
@@ -105,7 +107,7 @@ class PolledSeat:
         if self._connecting is connecting and self._claim.seat.is_over:  # nobody came for it
             opened.close()
 
-    def _handshaken(self, error: Exception | None) -> None:
+    def _on_handshake(self, error: Exception | None) -> None:
         self._redial_at = monotonic() + PAUSE_TO_REDIAL * bool(error)
-        if error and is_hopeless(error):
+        if error and is_permanent_failure(error):
             self._claim.seat.give_up(error)

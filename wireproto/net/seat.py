@@ -51,13 +51,15 @@ class Seat:
         self._attachment: _Attachment | None = None
         self._socket: Socket | None = None
         self._outbox, self._inbox = deque[bytes | None](), deque[bytes | None]()
-        self._acknowledged = self._written = self._outbox_size = self._written_size = 0
-        """The first `_written` of the outbox are on the present socket."""
+        self._acknowledged = self._outbox_size = self._written_size = 0
+        self._written = 0
+        """How many of the outbox's first messages are on the present socket."""
         self._untold_size = self._inbox_size = self._bytes_read = self._silent_beats = 0
         self._is_open = self._is_paused = self._is_congested = self._is_socket_congested = self._is_in_step = False
         self._writes = self._reads = True
-        self._is_closing = self._is_final = False
-        """The last says that the peer has left for good."""
+        self._is_closing = False
+        self._is_final = False
+        """Whether the socket's end is the seat's end too, and not a cut."""
         self._timer: Timer | None = None
         self._is_claimed = False
         self._heard_at, self._gap = monotonic(), (0.0, -inf)
@@ -220,7 +222,7 @@ class Seat:
         self._is_socket_congested = is_congested
         self._send()
 
-    # Its work
+    # Delivery and acknowledgement
 
     def _deliver(self, is_last_chance: bool = False) -> None:
         was_full = self._inbox_size > 4 * WINDOW

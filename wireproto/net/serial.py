@@ -12,7 +12,7 @@ from typing import Any
 from ..lazy import import_extra
 from ..session.link import SERIAL, Receiver
 from .address import Url
-from .lossy import Port, at_once
+from .lossy import LossyTransport, at_once
 
 WRITE_SIZE = 1024
 WRITE_POLL = 0.002  # seconds between tries, while the line is full
@@ -38,7 +38,7 @@ def _reason(error: Exception) -> str:
     return str(getattr(error, "strerror", None) or error)
 
 
-class _Line(Port):
+class _Line(LossyTransport):
     """Its one peer is None."""
 
     traits = SERIAL

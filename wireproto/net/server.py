@@ -27,7 +27,7 @@ from .address import Address, Url, parse_origins, server_address
 from .handshakes import Handshake, Handshakes
 from .layers import stacked
 from .listening import Listener, bound, listen
-from .lossy import Port
+from .lossy import LossyTransport
 from .side_ports import SidePort
 from .signals import StopSignals
 from .sockets import raise_descriptor_limit, run
@@ -55,9 +55,11 @@ class Server:
     urls: list[str]
     """Everywhere that it serves the protocol."""
     text_address: Any
-    """This and the next are set only if they are served."""
+    """As `address`, for the plain wire, if that is served."""
     agent_address: tuple[str, int]
+    """Set if `agent_port` was given."""
     metrics_address: tuple[str, int]
+    """Set if `metrics_port` was given."""
     _log: EventLog = staticmethod(log_event)
 
     def __init__(
@@ -196,9 +198,9 @@ class Server:
             tls = self._tls if url.takes_tls else None
             layers = partial(stacked, url=url, tls=tls, wire=wire, is_client=False, origins=self._origins)
             if url.scheme in ("ws", "wss"):
-                from .reception import Reception
+                from .seat_handshake import SeatRegistry
 
-                layers = partial(layers, reception=Reception(self._service, bool(self._proxies)))
+                layers = partial(layers, registry=SeatRegistry(self._service, bool(self._proxies)))
             has_layers = tls or url.scheme == "ws"
             if has_layers or (self._proxies and url.scheme == "tcp"):
                 handshake = partial(Handshake, self._handshakes, new_connection, layers if has_layers else None)
@@ -208,7 +210,7 @@ class Server:
         if name == "metrics_address":
             answer = import_extra(f"{__package__}.metrics", "a metrics port", "metrics").metrics_page(self._service)
         self._side_ports.append(port := SidePort(self._service.clock, answer))
-        return await listen(url, port.visit, None, keepalive)
+        return await listen(url, port.accept, None, keepalive)
 
     def _lose(self, error: OSError) -> None:
         log.error("%s", error.strerror)
@@ -249,7 +251,7 @@ class Server:
         service.stop()
         await self._until(lambda: not service.lingering, FLUSH_TIMEOUT)
         for _, listener in self._listeners:
-            if isinstance(listener, Port):
+            if isinstance(listener, LossyTransport):
                 await listener.wait_closed(FLUSH_TIMEOUT)
 
     async def _until(self, condition: Callable[[], bool], seconds: float) -> None:

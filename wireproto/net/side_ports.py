@@ -15,8 +15,8 @@ class SidePort:
         self.clock, self.answer = clock, answer
         self.links: dict[Link, Timer] = {}
 
-    def visit(self) -> "_Visit":
-        return _Visit(self)
+    def accept(self) -> "_SideConnection":
+        return _SideConnection(self)
 
     def dismiss(self, link: Link) -> None:
         if timer := self.links.pop(link, None):
@@ -30,7 +30,7 @@ class SidePort:
             self.dismiss(link)
 
 
-class _Visit:
+class _SideConnection:
     def __init__(self, port: SidePort) -> None:
         self._port = port
         self._request: bytes | None = b""

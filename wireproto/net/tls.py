@@ -21,14 +21,14 @@ class TlsLink(Layer):
         self,
         context: ssl.SSLContext,
         receiver: Receiver,
-        handshaken: Callable[[Exception | None], object],
+        on_handshake: Callable[[Exception | None], object],
         server_name: str | None = None,
     ) -> None:
         """With `server_name`, this is the client's side."""
-        self._receiver, self._handshaken = receiver, handshaken
+        self._receiver, self._on_handshake = receiver, on_handshake
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_name is None, server_name)
-        self._is_shaking = self._writes = self._reads = True
+        self._is_handshaking = self._writes = self._reads = True
         self._is_up = False
         self._partial = b""
         self._error: Exception | None = None
@@ -38,15 +38,15 @@ class TlsLink(Layer):
     def opened(self, link: Link) -> None:
         self._below, self.address = link, link.address
         if not self._tls.server_side:
-            self._shake()
+            self._handshake()
 
     def received(self, data: bytes) -> None:
         plain: list[bytes] = []
         was_reading = self._reads
         for record in self._whole_records(data):
             self._incoming.write(record)
-            if self._is_shaking:
-                self._shake()
+            if self._is_handshaking:
+                self._handshake()
             if self._is_up:
                 self._decrypt(plain)
         self._flush()
@@ -77,9 +77,9 @@ class TlsLink(Layer):
         self._writes = False
         if self._is_up:
             self._receiver.closed(self._error or error)
-        elif self._is_shaking:
-            self._is_shaking = False
-            self._handshaken(error or ConnectionResetError("the peer closed the connection during the TLS handshake"))
+        elif self._is_handshaking:
+            self._is_handshaking = False
+            self._on_handshake(error or ConnectionResetError("the peer closed the connection during the TLS handshake"))
 
     # The link
 
@@ -112,21 +112,21 @@ class TlsLink(Layer):
         self._writes = False
         self._below.reset()
 
-    def _shake(self) -> None:
+    def _handshake(self) -> None:
         try:
             self._tls.do_handshake()
         except ssl.SSLWantReadError:
             self._flush()
             return
         except ssl.SSLError as error:
-            self._is_shaking = self._reads = False
+            self._is_handshaking = self._reads = False
             self._flush()  # the alert
             self._below.close()
-            self._handshaken(error)
+            self._on_handshake(error)
             return
-        self._is_shaking, self._is_up = False, True
+        self._is_handshaking, self._is_up = False, True
         self._flush()
-        self._handshaken(None)
+        self._on_handshake(None)
         self._receiver.opened(self)
 
     def _whole_records(self, data: bytes) -> Iterator[bytes]:

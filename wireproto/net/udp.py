@@ -13,7 +13,7 @@ from typing import Any
 
 from ..session.link import DATAGRAMS, Receiver
 from ..session.log import log_event
-from .lossy import Port, at_once
+from .lossy import LossyTransport, at_once
 from .readiness import READABLE, WRITABLE, Poll
 
 RECEIVE_BUFFER = 4 << 20  # the system may allow less
@@ -21,7 +21,7 @@ READ_SIZE = 1 << 16
 IP_PKTINFO = 8  # Linux's; Python names it only from 3.12
 
 
-class _UdpPort(Port):
+class _UdpTransport(LossyTransport):
     """A client's socket is connected, and its one peer is None."""
 
     traits = DATAGRAMS
@@ -51,9 +51,9 @@ class _UdpPort(Port):
             log_event(logging.WARNING, self.address_of(self._socket.getsockname()), f"could not send: {error}")
 
 
-class UdpPort(_UdpPort, asyncio.DatagramProtocol):
+class UdpTransport(_UdpTransport, asyncio.DatagramProtocol):
     @classmethod
-    async def open(cls, opened: socket.socket, new_receiver: Callable[[], Receiver] | None = None) -> "UdpPort":
+    async def open(cls, opened: socket.socket, new_receiver: Callable[[], Receiver] | None = None) -> "UdpTransport":
         loop = asyncio.get_running_loop()
         return (await loop.create_datagram_endpoint(lambda: cls(opened, new_receiver, loop.call_soon), sock=opened))[1]
 
@@ -81,7 +81,7 @@ class UdpPort(_UdpPort, asyncio.DatagramProtocol):
         self._transport.abort() if at_once else self._transport.close()
 
 
-class WildcardUdpPort(_UdpPort):
+class WildcardUdpTransport(_UdpTransport):
     """On every address of this machine. A peer takes a reply only from the address that it wrote to.
 
     asyncio's datagram transport neither reports that address nor sends from it. Here a peer is its own address,
@@ -151,7 +151,7 @@ def _source(level: int, kind: int, info: bytes) -> tuple[int, int, bytes]:
     return level, kind, bytes(16) + info[16:] if info[0] == 0xFF else info  # no reply comes from a multicast address
 
 
-class PolledUdp(_UdpPort):
+class PolledUdp(_UdpTransport):
     def __init__(self, opened: socket.socket, receiver: Receiver) -> None:
         super().__init__(opened, None, at_once)
         self.fileno, self._poll, self._is_paused = opened.fileno, Poll(), False

@@ -22,8 +22,8 @@ from ..protocol.wire import Wire
 from ..session.link import HIGH_WATER, MESSAGES, Link, Receiver
 from .address import Url, is_plainly_spelled, room_in
 from .layer import Layer
-from .reception import Admitted, Claim, Reception, TurnedAway
 from .seat import ROOM_HEADER
+from .seat_handshake import Admitted, HandshakeRefused, SeatClaim, SeatRegistry
 
 SMALLEST_LIMIT = 1 << 20  # on a message, which may hold many frames
 FRAME_OVERHEAD = 1 << 16
@@ -45,21 +45,21 @@ class WebSocketLink(Layer):
         self,
         wire: Wire[Any, Any],
         receiver: Receiver,
-        handshaken: Callable[[Exception | None], object],
+        on_handshake: Callable[[Exception | None], object],
         url: Url | None = None,
         origins: Collection[str] = (),
-        reception: Reception | None = None,
-        claim: Claim | None = None,
+        registry: SeatRegistry | None = None,
+        claim: SeatClaim | None = None,
     ) -> None:
         """With `url`, this is the client's side. The protocol's name is offered, and taken, as a subprotocol."""
-        self._receiver, self._handshaken, self._origins, self._is_client = receiver, handshaken, origins, bool(url)
+        self._receiver, self._on_handshake, self._origins, self._is_client = receiver, on_handshake, origins, bool(url)
         theirs = wire.from_server if url else wire.from_client
         limit = max(SMALLEST_LIMIT, *(framing.max_size + FRAME_OVERHEAD for framing in theirs.phases.carried))
         ours = wire.from_client if url else wire.from_server
         has_lengths = type(framing := ours.framing) is Frames and not (framing.envelope.is_inline or framing.recovers)
-        self.may_join = ours.phases.is_plain and has_lengths  # so that a bad frame costs no other
+        self.may_join = ours.phases.is_stateless and has_lengths  # so that a bad frame costs no other
         name: Any = re.sub(r"[^\w.-]", "_", wire.protocol.name, flags=re.ASCII)
-        self._reception, self._claim, self._name, self._offered = reception, claim, name, list[str]()
+        self._registry, self._claim, self._name, self._offered = registry, claim, name, list[str]()
         self._protocol: Any
         if url:
             offers = [name, *(claim.offers if claim else ())]
@@ -70,9 +70,10 @@ class WebSocketLink(Layer):
         self._pieces, self._arrived = bytearray(), deque[Frame]()
         self._last_words: list[bytes] = []
         """The answer to the peer's closing, which waits until we have nothing more to send."""
-        self._is_shaking = self._writes = self._reads = True
-        self._is_up = self._speaks_text = self.has_failed = False
-        """The last says that the peer broke the protocol, or closed with the code for a failure."""
+        self._is_handshaking = self._writes = self._reads = True
+        self._is_up = self._speaks_text = False
+        self.has_failed = False
+        """Whether the peer broke the protocol, or closed with the code for a failure."""
         self._note: Callable[[str], object] | None = None
         """Takes the text messages, if those are a seat's own."""
         self.room, self.bytes_read = "", 0
@@ -97,8 +98,8 @@ class WebSocketLink(Layer):
         self.bytes_read += len(data)
         protocol.receive_data(data)
         events = protocol.events_received()
-        if self._is_shaking and (events or protocol.handshake_exc or protocol.parser_exc):
-            self._shake(events.pop(0) if events else None)
+        if self._is_handshaking and (events or protocol.handshake_exc or protocol.parser_exc):
+            self._handshake(events.pop(0) if events else None)
         if self._is_up:
             self._take(events)
 
@@ -114,9 +115,9 @@ class WebSocketLink(Layer):
         self._writes = False
         if self._is_up:
             self._receiver.closed(self._error or error)
-        elif self._is_shaking:
-            self._is_shaking = False
-            self._handshaken(error or ConnectionResetError("the peer closed during the WebSocket handshake"))
+        elif self._is_handshaking:
+            self._is_handshaking = False
+            self._on_handshake(error or ConnectionResetError("the peer closed during the WebSocket handshake"))
 
     # The link
 
@@ -163,36 +164,36 @@ class WebSocketLink(Layer):
         self._writes = False
         self._below.reset()
 
-    def _shake(self, event: Any) -> None:
+    def _handshake(self, event: Any) -> None:
         protocol, refusal = self._protocol, None
         try:
             if isinstance(event, Request):
                 self._answer(event)
             elif event and not protocol.handshake_exc and self._claim:
                 self._receiver = self._claim.answered(self._receiver, protocol.subprotocol)
-        except TurnedAway as error:
+        except HandshakeRefused as error:
             refusal = error
             if not self._is_client:
                 protocol.send_response(protocol.reject(error.status, f"{error}\n"))
         self._flush()
-        self._is_shaking = False
+        self._is_handshaking = False
         if refusal or protocol.handshake_exc or event is None:
             self._reads = self._writes = False
-            self._handshaken(_failure(refusal, event, protocol.handshake_exc or protocol.parser_exc))
+            self._on_handshake(_failure(refusal, event, protocol.handshake_exc or protocol.parser_exc))
             self._below.close()
             return
         self._is_up, self._note = True, getattr(self._receiver, "noted", None)
-        self._handshaken(None)
+        self._on_handshake(None)
         self._receiver.opened(self)
 
     def _answer(self, request: Request) -> None:
         if (origin := self._foreign_origin(request)) is not None:
-            raise TurnedAway(HTTPStatus.FORBIDDEN, f"the origin {brief(repr(origin))} is not allowed")
+            raise HandshakeRefused(HTTPStatus.FORBIDDEN, f"the origin {brief(repr(origin))} is not allowed")
         response = self._protocol.accept(request)
         if response.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
             admitted = Admitted(self._receiver, "")
-            if self._reception:
-                admitted = self._reception.admit(self._receiver, self, request.path, self._offered, request.headers)
+            if self._registry:
+                admitted = self._registry.admit(self._receiver, self, request.path, self._offered, request.headers)
             self._receiver, self.room = admitted.receiver, admitted.room
             if subprotocol := admitted.subprotocol or (self._name if self._name in self._offered else None):
                 response.headers["Sec-WebSocket-Protocol"] = subprotocol
@@ -243,7 +244,7 @@ class WebSocketLink(Layer):
             self._below.write(data)
 
 
-def _failure(refusal: TurnedAway | None, event: Any, cause: Exception | None) -> HandshakeFailed:
+def _failure(refusal: HandshakeRefused | None, event: Any, cause: Exception | None) -> HandshakeFailed:
     status = getattr(event, "status_code", 0)
     is_explained = status >= 400 and event.headers.get_all("Content-Type")[:1] == ["text/plain; charset=utf-8"]
     said = f"HTTP {status}: {event.body.decode(errors='replace').strip()}" if is_explained else None

@@ -137,7 +137,7 @@ AnyProtocol: TypeAlias = type[Protocol[Any, Any]]
 Declared = TypeVar("Declared", bound=Protocol[Any, Any], covariant=True)
 
 
-class Companion(Generic[Declared]):
+class ProtocolBound(Generic[Declared]):
     """The base of classes that are written for one protocol, as `Handler[TicTacToe]` is."""
 
     __slots__ = ()
@@ -176,7 +176,7 @@ def _sequence_size(protocol: AnyProtocol, name: str) -> int:
     """How many sequence numbers there are before they wrap round."""
     for phases in map(protocol.phases_for, SIDES):
         for cls in (cls for cls in phases.messages if name in cls.__struct_fields__):
-            match numbers_in(cls, name, phases.framings_of(cls)[0].carrier(cls)):
+            match numbers_in(cls, name, phases.framings_of(cls)[0].part_for(cls)):
                 case (_, high, None):
                     return high + 1
     raise DeclarationError(f"`sequence` must name a field that holds a plain number, not {name!r}")

@@ -3,15 +3,15 @@
 from collections.abc import Generator
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from ..codec.runtime import Unsure
+from ..codec.runtime import NeedsInterpreter
 from ..errors import DecodeError
 from ..framing.base import EXCERPT_SIZE, Ending, Framer, Step, no_scan
 from ..framing.recovery import Recovery
 from ..schema.message import Message
-from .phases import Course
+from .phases import StateTracker
 
 M = TypeVar("M", bound=Message)
-GAP = 0.5  # seconds of silence on a lossy line, after which to `restart`
+RESTART_SILENCE = 0.5  # seconds of silence on a lossy line, after which to `restart`
 UNBOUNDED = 1 << 62  # more bytes than any read has
 
 
@@ -45,19 +45,19 @@ class Decoder(Generic[M]):
         "_separator",
         "_spans",
         "backlog",
-        "course",
         "is_lossy",
         "is_strict",
         "missing",
         "position",
         "skipped",
+        "tracker",
     )  # fmt: skip
 
-    def __init__(self, framer: Framer, course: Course | None = None, max_errors: int | None = None) -> None:
+    def __init__(self, framer: Framer, tracker: StateTracker | None = None, max_errors: int | None = None) -> None:
         self._framer, self._max_errors = framer, max_errors
-        self.course = course
+        self.tracker = tracker
         """Tracks the state, for as long as the framing or the meaning of a tag may still change."""
-        self._scan = no_scan if course else framer.scan
+        self._scan = no_scan if tracker else framer.scan
         self._buffer: bytearray | None = None
         self._failure: DecodeError | None = None
         self._recovery: Recovery | None = None
@@ -111,10 +111,10 @@ class Decoder(Generic[M]):
 
     def follow(self, message: Message) -> None:
         """Tell it of a message that the other side sent, for a protocol whose framing or tags depend on the state."""
-        if self.course:
-            self.course.follow(type(message))
+        if self.tracker:
+            self.tracker.follow(type(message))
 
-    def suit(self, is_datagram: bool, is_reliable: bool = True) -> None:
+    def set_link(self, is_datagram: bool, is_reliable: bool = True) -> None:
         """Adapt to a link. With `is_datagram`, each `feed` holds whole frames, and is never joined to the next."""
         if is_datagram:
             self._ending = Ending.DATAGRAM
@@ -127,7 +127,7 @@ class Decoder(Generic[M]):
         return self._spans
 
     @property
-    def certainly_missing(self) -> int:
+    def min_missing(self) -> int:
         """How many of the next bytes are sure to belong to the message under way."""
         if self._ending:
             return UNBOUNDED
@@ -192,7 +192,7 @@ class Decoder(Generic[M]):
         """How many bytes a frame with no length still lacks, reading only what is new. 0 if it is time to decode it."""
         try:
             needed = next(self._measuring)  # type: ignore[arg-type]
-        except (Exception, Unsure):
+        except (Exception, NeedsInterpreter):
             return 0
         return needed - size if needed <= self._framer.max_size else 0
 
@@ -200,7 +200,7 @@ class Decoder(Generic[M]):
         """Alternate between the fast path and the slow one. `why` is given if a scan has just stopped at `at`."""
         needed = errors = 0
         while at < len(data) and errors != self._max_errors and not needed:
-            if self.course or (self._recovery and self._recovery.is_suspect(self.position + at)):
+            if self.tracker or (self._recovery and self._recovery.is_suspect(self.position + at)):
                 step = self._single_step(data, at, ending)
             else:
                 if why is None:
@@ -222,7 +222,7 @@ class Decoder(Generic[M]):
                 found = [] if item is None else [item]
                 self._spans.append(Span(self.position + at, data[at:stop], found, self._framer))
             at, why = stop, None
-            if self.course and item is not None and self._advance_state(self.course, item):
+            if self.tracker and item is not None and self._advance_state(self.tracker, item):
                 break
         self._buffer_rest(data, at, needed, ending)
         return items
@@ -250,20 +250,20 @@ class Decoder(Generic[M]):
             ):
                 return refusal
         steps = []
-        for framer in self.course.framers if self.course else [self._framer]:
+        for framer in self.tracker.framers if self.tracker else [self._framer]:
             steps.append((framer, step := framer.step(data, at, ending)))
             if not step.is_out_of_sync:
                 break
         self._framer, step = steps[0] if step.is_out_of_sync else steps[-1]
         return step
 
-    def _advance_state(self, course: Course, item: Any) -> bool:
+    def _advance_state(self, tracker: StateTracker, item: Any) -> bool:
         """Update the state for an item. Gives True to pause until the server has handled it, and knows the state."""
-        course.step(type(item))
-        if course.is_framer_final:
-            self.course, self._framer = None, course.framers[0]
+        tracker.step(type(item))
+        if tracker.is_framer_final:
+            self.tracker, self._framer = None, tracker.framers[0]
             self._scan = self._framer.scan if self._spans is None else no_scan
-        return self.course is not None and course.asks_state
+        return self.tracker is not None and tracker.asks_state
 
     def _resync_or_fail(self, step: Step, data: bytes, at: int, ending: Ending | None) -> Step:
         """The next frame's start is unknown: begin to look for it, or give up."""

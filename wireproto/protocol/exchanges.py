@@ -77,7 +77,7 @@ def exchange_for(
     listed = () if entry is None else listed_in(entry)
     id_field = None
     if request_id in request.__struct_fields__:
-        id_field = _id_field(request, request_id, framings[0].carrier(request))
+        id_field = _id_field(request, request_id, framings[0].part_for(request))
         for reply in listed:
             if request_id not in reply.__struct_fields__:
                 raise DeclarationError(

@@ -52,7 +52,7 @@ class Phases:
             for framing in self.framings_of(cls):
                 self.carried.setdefault(framing, []).append(cls)
         self._ambiguous = {framing: list(self._check(framing, classes)) for framing, classes in self.carried.items()}
-        self.is_plain = len(self.carried) == 1 and not self._ambiguous[usual]
+        self.is_stateless = len(self.carried) == 1 and not self._ambiguous[usual]
         """Whether all states are read alike."""
         self.start = Point((table.start,), has_opened=not self.opening_messages)
         self.midstream = Point(tuple(sorted(table.rows, key=lambda state: state in framings)), has_opened=True)
@@ -160,7 +160,7 @@ class Phases:
         return any(cls in self.table.moves[state] for state in self.table.reachable(states, self.messages))
 
 
-class Course:
+class StateTracker:
     """Tracks the state of one stream's conversation, to choose its framer."""
 
     def __init__(self, phases: Phases, point: Point) -> None:

@@ -13,7 +13,7 @@ from ..lazy import once
 from ..schema.message import Message
 from .declaration import AnyProtocol, ClientMessage, Protocol, ServerMessage, Side
 from .decoder import Decoder, M
-from .phases import Course, Point
+from .phases import Point, StateTracker
 
 
 class Channel(Generic[M]):
@@ -38,8 +38,8 @@ class Channel(Generic[M]):
         With `max_errors`, a `feed` stops after that many errors and sets `backlog`, which bounds its time on bad
         input.
         """
-        course = None if self.phases.is_plain else Course(self.phases, self._point or self.phases.start)
-        return Decoder(self._framers[0], course, max_errors)
+        tracker = None if self.phases.is_stateless else StateTracker(self.phases, self._point or self.phases.start)
+        return Decoder(self._framers[0], tracker, max_errors)
 
     def in_state(self, state: str) -> "Channel[M]":
         """This channel in `state`, for a protocol whose framing or tags depend on the state.
@@ -48,16 +48,16 @@ class Channel(Generic[M]):
         """
         if state not in self.phases.table.moves:
             raise DeclarationError(f"{self._protocol.name} has no state {state!r}")
-        return self if self.phases.is_plain else self.at(Point((state,), has_opened=True, is_followed=True))
+        return self if self.phases.is_stateless else self.at(Point((state,), has_opened=True, is_followed=True))
 
-    def suiting(self, cls: type[Message]) -> "Channel[M]":
+    def for_message(self, cls: type[Message]) -> "Channel[M]":
         """This channel in the nearest state that allows `cls`."""
-        if self.phases.is_plain:
+        if self.phases.is_stateless:
             return self
         return self.at(self.phases.point_for(cls, self._point.states if self._point else ()))
 
     def at(self, point: Point) -> "Channel[M]":
-        if self.phases.is_plain:
+        if self.phases.is_stateless:
             return self
         if point not in self._views:
             self._views[point] = Channel(self._protocol, self.side, self.is_text, point)

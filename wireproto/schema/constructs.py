@@ -8,13 +8,16 @@ from typing import Any
 
 import construct as c
 from construct import Adapter, Construct, Container, IntegerError, MappingError, VarInt, stream_read
-from construct.core import BytesIOWithOffsets as Window
+from construct.core import BytesIOWithOffsets
 
 from ..errors import DeclarationError, brief
 from .hints import without_aliases
 from .values import Frozen, freeze, thaw
 
 MAX_VARINT_BYTES = 19  # enough for 128 bits
+
+Window: Any = BytesIOWithOffsets
+"""Part of a stream, whose positions are those of the whole."""
 
 
 class Nested(Adapter):  # type: ignore[misc]

@@ -1,11 +1,11 @@
 """Read a construct into nodes, and answer questions about it.
 
-In `schema` and `codec`, only this file and `expressions.py` read the attributes of construct's objects. Exceptions:
+Only this file and `expressions.py` read the attributes of construct's objects. Exceptions:
 
 - `constructs.py` and `template.py` define constructs, so they use what construct offers its subclasses.
 - `codec/guards.py` copies a schema and subclasses construct's classes, so it reads and replaces their attributes.
-- `codec/interpreter.py`, `runtime.py`, `arriving.py` and `budget.py` run a construct by calling `_parsereport`,
-  `_build` or `_decode`, since the public `parse` and `build` take neither a context nor a budget.
+- `codec/interpreter.py`, `runtime.py`, `arriving.py` and `budget.py`, `framing/envelope.py` and `testing/inventor.py`
+  run a construct by `_parsereport`, `_build` or `_decode`, since `parse` and `build` take no context.
 """
 
 import enum
@@ -59,7 +59,7 @@ def describe(construct: Any) -> n.Node:
     transparent = isinstance(construct, (*_TRANSPARENT, c.Renamed))
     node = _opaque(n.Opaque, construct, describe(construct.subcon) if transparent else None)
     size = 0
-    if not (node.roams or uses_context(construct)):
+    if not (node.may_seek or uses_context(construct)):
         with suppress(c.SizeofError):
             size = construct.sizeof()
     return replace(
@@ -413,7 +413,7 @@ _READERS: dict[type, Callable[[Any], n.Node | None]] = {
     Line: lambda f: n.Terminated(f, describe(f.subcon), f.end, is_line=True),
     NoSuchTag: lambda f: n.Check(f, False),
     type(Digits): n.Decimal,
-    Tagged: lambda f: n.Variant(f, roams=False, size=n.min_size(describe(f.tag))),
+    Tagged: lambda f: n.Variant(f, may_seek=False, size=n.min_size(describe(f.tag))),
     c.Prefixed: lambda f: n.Prefixed(f, describe(f.subcon), describe(f.lengthfield), bool(f.includelength)),
     c.FixedSized: _wrapper(n.Sized, "length"),
     c.Padded: _wrapper(n.Padded, "length", "pattern"),

@@ -33,7 +33,7 @@ class Layout(NamedTuple):
     body: Any
     header: tuple[str, ...]
     docs: dict[str, str]
-    usual_values: dict[str, type[enum.Enum]]
+    known_values: dict[str, type[enum.Enum]]
     """For a field with an enum in its `Annotated`: the values that the spec lists. Others are valid too."""
     valid: dict[str, Valid]
     derived: Mapping[str, n.Expression] = {}
@@ -163,11 +163,11 @@ def _is_subclass(hint: Any, base: type) -> bool:
 
 
 def _extras(hints: dict[str, Any]) -> tuple[dict[str, str], dict[str, type[enum.Enum]], dict[str, Valid]]:
-    """The `docs`, `usual_values` and `valid` of a layout."""
+    """The `docs`, `known_values` and `valid` of a layout."""
     extras = [(name, extra) for name, hint in hints.items() for extra in _unpack(hint)[1]]
     docs = {name: extra for name, extra in extras if type(extra) is str}
-    usual_values = {name: extra for name, extra in extras if _is_subclass(extra, enum.Enum)}
-    return docs, usual_values, {name: extra for name, extra in extras if isinstance(extra, Valid)}
+    known_values = {name: extra for name, extra in extras if _is_subclass(extra, enum.Enum)}
+    return docs, known_values, {name: extra for name, extra in extras if isinstance(extra, Valid)}
 
 
 def _binary_field(name: str, python_type: Any, extras: tuple[Any, ...]) -> Any:

@@ -98,7 +98,7 @@ class Text(Node):
 class Opaque(Node):
     """Something that only construct's interpreter understands."""
 
-    roams: bool
+    may_seek: bool
     """Whether it may seek, so that its final position does not show which bytes were read."""
     inner: Node | None = None
     """What it wraps, if it passes values through unchanged."""
@@ -347,7 +347,7 @@ def size_range(node: Node) -> tuple[int, bool]:
             return amount, True
         case Number(length=int(length)) if length > 0:
             return length, True
-        case End() | Peek(roams=False):
+        case End() | Peek(may_seek=False):
             return 0, True
         case Opaque():
             return node.size, False

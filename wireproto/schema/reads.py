@@ -12,9 +12,7 @@ from construct.expr import ExprMixin, Path
 
 from . import nodes as n
 from .describe import decode_method, encode_method, leaf_method, recursion_key, stop_condition, target_of, uses_context
-from .expressions import Steps as Steps
-from .expressions import is_item_expression, operands_of
-from .expressions import steps_of as steps_of
+from .expressions import Steps, is_item_expression, operands_of, steps_of
 from .shapes import below
 
 EVERYTHING: list[Steps] = [()]

@@ -41,9 +41,9 @@ def is_greedy_array(node: n.Node) -> bool:
     return isinstance(node, n.Repeat) and node.count is None and node.prefix is None
 
 
-def roams(node: n.Node) -> bool:
+def may_seek(node: n.Node) -> bool:
     """Whether it may seek, so that its final position does not show which bytes were read."""
-    return any(isinstance(part, n.Opaque) and part.roams for part in all_parts(node))
+    return any(isinstance(part, n.Opaque) and part.may_seek for part in all_parts(node))
 
 
 def takes_the_rest(node: n.Node) -> bool:
@@ -81,7 +81,7 @@ def amplifies(node: n.Node) -> bool:
             return True
         if type(part) is n.Opaque and part.may_amplify:
             return True
-        if repeats(part) and (roams(part) or holds_a_retry(part)):
+        if repeats(part) and (may_seek(part) or holds_a_retry(part)):
             return True
         if (
             isinstance(part, n.Repeat | n.Until)
@@ -103,7 +103,7 @@ def is_ambiguous(node: n.Node) -> bool:
             case n.Pointer() | n.Seek() | n.Union() | n.Peek():
                 return True
             case n.Opaque() if type(part) is n.Opaque and (
-                part.roams or part.is_asymmetric or (part.is_greedy and not is_last)
+                part.may_seek or part.is_asymmetric or (part.is_greedy and not is_last)
             ):
                 return True
             case n.Prefixed() | n.Sized() if any(isinstance(inside, n.Position) for inside in n.walk(part)):

@@ -45,7 +45,7 @@ class Spelling:
     def __init__(self, form: Form, fields: Mapping[str, TextField], defaults: Mapping[str, Any]) -> None:
         self.text = form.text
         self.read_only = form.read_only
-        self.stated = form.fixed
+        self.fixed_by_form = form.fixed
         """The values that the form itself fixes. `fixed` has the defaults too."""
         self.literals, self.names = _split(form.text)
         for name in [*self.names, *form.fixed]:
@@ -227,6 +227,8 @@ class Template(Construct):  # type: ignore[misc]
         raise ValueError("expected " + " or ".join(repr(s.text) for s in self.spellings if not s.read_only))
 
     def write(self, values: Mapping[str, Any]) -> str:
+        if list in map(type, values.values()):  # as `to_plain` gives them
+            values = {name: _with_tuples(value) for name, value in values.items()}
         spelling = next((spelling for spelling in self.spellings if spelling.fits(values)), None)
         if spelling is None:
             raise ValueError("expected " + "; or ".join(s.needs(values) for s in self.spellings if not s.read_only))
@@ -251,6 +253,10 @@ class Template(Construct):  # type: ignore[misc]
             data += BEFORE_BODY + values[self.counted]
         stream_write(stream, data, len(data), path)
         return values
+
+
+def _with_tuples(value: Any) -> Any:
+    return tuple(map(_with_tuples, value)) if type(value) is list else value
 
 
 def _free_text(field: TextField) -> Text | None:

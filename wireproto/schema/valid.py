@@ -46,7 +46,7 @@ class Valid:
         return value is None or bool(self.test(value))
 
 
-def states_values(cls: Any) -> bool:
+def has_valid_rules(cls: Any) -> bool:
     """Whether a record's class has a `Valid` anywhere."""
     records = [getattr(node, "record", None) for node in all_parts(describe(Nested(cls)))]
     return any(record.__layout__.valid for record in records if record)

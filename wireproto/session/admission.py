@@ -6,7 +6,7 @@ from .faults import Fault, Reason
 from .limits import Limits
 
 
-class Places:
+class Admission:
     """Counts the places taken, in all and for each address."""
 
     def __init__(self, limits: Limits, max_vacated: int) -> None:

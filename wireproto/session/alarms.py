@@ -6,7 +6,7 @@ from typing import Protocol
 from .link import Clock, Timer
 
 
-class Sleeper(Protocol):
+class Scheduled(Protocol):
     alarm: float
     """When it is to be woken; `inf` for never."""
 
@@ -18,10 +18,10 @@ class Alarms:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._sleepers: dict[float, dict[Sleeper, None]] = {}
+        self._sleepers: dict[float, dict[Scheduled, None]] = {}
         self._timers: dict[float, Timer] = {}
 
-    def set(self, sleeper: Sleeper, at: float, now: float) -> None:
+    def set(self, sleeper: Scheduled, at: float, now: float) -> None:
         """Wake `sleeper` at `at`, unless it is to be woken sooner."""
         if at >= sleeper.alarm:
             return
@@ -33,7 +33,7 @@ class Alarms:
         self._sleepers[at][sleeper] = None
         sleeper.alarm = at
 
-    def clear(self, sleeper: Sleeper) -> None:
+    def clear(self, sleeper: Scheduled) -> None:
         if sleepers := self._sleepers.get(sleeper.alarm):
             sleepers.pop(sleeper, None)
             if not sleepers:

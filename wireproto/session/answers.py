@@ -93,12 +93,12 @@ class Answers:
         if request and request.answers is self:
             request.is_running = False
             if not self._endpoint.traits.is_reliable:  # here a client expects some replies never to come
-                self._step_aside(request)
+                self._dequeue(request)
 
     def forget(self, request: Request) -> None:
         """It was refused, and will get nothing more."""
         self._open.pop(request, None)
-        self._step_aside(request)
+        self._dequeue(request)
 
     def give_up(self) -> None:
         """The connection is closing, so its last words wait for nothing."""
@@ -125,7 +125,7 @@ class Answers:
         if request in self._open and request.exchange and request.exchange.ends_with(message):
             request.is_answered, self._inferred = True, (request, data) if self._id in filled else None
             del self._open[request]
-            self._step_aside(request)
+            self._dequeue(request)
 
     def is_reply(self, message: Message) -> bool:
         """Whether `message` is listed as the reply to what is being handled."""
@@ -196,7 +196,7 @@ class Answers:
         self._line[request] = None
         self.held_size += len(data)
 
-    def _step_aside(self, done: Request) -> None:
+    def _dequeue(self, done: Request) -> None:
         """Take a request out of the line, and send what was waiting for it."""
         if done.held or done not in self._line:
             return

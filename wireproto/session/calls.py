@@ -14,7 +14,7 @@ from ..protocol.declaration import AnyProtocol
 from ..protocol.exchanges import Exchange, IdField
 from ..protocol.states import CLOSED
 from ..schema.message import Message
-from .doubt import Doubt, Held, Verdict
+from .ambiguity import Ambiguity, Held, Verdict
 from .inbox import PartsInbox
 
 
@@ -33,7 +33,7 @@ class Call(msgspec.Struct, eq=False, gc=False):
     number: int
     notes: int
     """How many notes were sent before it. A note is a message that nothing has to answer."""
-    is_brisk: bool = False
+    is_simple: bool = False
     """Whether one reply to a future is all there is to it."""
     deadline: float = inf
     end: int = 0
@@ -67,12 +67,12 @@ class Calls:
         self.owed = 0
         """How many replies are due to `send`."""
         self.answered = 0
-        self.doubt: Doubt | None = None
+        self.ambiguity: Ambiguity | None = None
         self._time, self._waiting_since = time, 0.0
         """When the server last came to owe a reply in order. It is kept only while that may matter."""
-        self.guess: tuple[Doubt, set[type[Any]]] | None = None
-        """The last doubt, if it ended in a guess, and the replies that would yet come if that was wrong."""
-        self.confusion: str | None = None
+        self.guess: tuple[Ambiguity, set[type[Any]]] | None = None
+        """The last ambiguity, if it ended in a guess, and the replies that would yet come if that was wrong."""
+        self.desync_reason: str | None = None
         """Why replies can no longer be matched by their order, if they cannot."""
 
     def __iter__(self) -> Iterator[Call]:
@@ -81,7 +81,7 @@ class Calls:
     @property
     def deadline(self) -> float:
         """When to `settle`."""
-        return self.doubt.deadline if self.doubt else inf
+        return self.ambiguity.deadline if self.ambiguity else inf
 
     def clear_at(self, message: Message, now: float) -> float:
         """When `message` may be sent without confusing the replies."""
@@ -119,8 +119,8 @@ class Calls:
             everything = (*self._protocol.messages["server"], DecodeError)
             for cls in exchange.answers if exchange.listed else everything:
                 self._lines_for.setdefault(cls, []).append(line)
-        is_wary = self.notes > self.notes_confirmed or self.guess or self.doubt
-        if is_wary and self.in_order <= (self.doubt.count if self.doubt else 0):
+        is_wary = self.notes > self.notes_confirmed or self.guess or self.ambiguity
+        if is_wary and self.in_order <= (self.ambiguity.count if self.ambiguity else 0):
             self._waiting_since = self._time()
         line.append(call)
         self.in_order += 1
@@ -137,7 +137,7 @@ class Calls:
 
     # Replies
 
-    def sort(self, items: list[Any], now: float) -> list[Any]:
+    def match(self, items: list[Any], now: float) -> list[Any]:
         """Give each reply to its waiter. Gives the rest, for the inbox."""
         unread: list[Any] = []
         by_id, identified, name = self.by_id, self._identified, self._id
@@ -152,7 +152,7 @@ class Calls:
             call = by_id.get(key)
             if call is None:
                 pass
-            elif call.is_brisk and cls in call.exchange.answers and not (waiter := call.waiter).done():  # type: ignore[union-attr]
+            elif call.is_simple and cls in call.exchange.answers and not (waiter := call.waiter).done():  # type: ignore[union-attr]
                 waiter.set_result(item)  # type: ignore[union-attr]
                 del by_id[key]
                 self.answered += 1
@@ -163,17 +163,17 @@ class Calls:
                 continue
             if key is None and by_id and isinstance(item, DecodeError) and cls in identified:
                 self._fail_those_answered_by(cls, item)
-            if (self.in_order or self.guess) and not self.confusion:
+            if (self.in_order or self.guess) and not self.desync_reason:
                 self._match_in_order(item, cls, now, unread)
             else:
                 unread.append(item)
         return unread
 
     def settle(self, is_last_chance: bool = False) -> list[Any]:
-        """Act on a doubt, since nothing more has come to clear it up. Gives items for the inbox."""
+        """Act on a ambiguity, since nothing more has come to clear it up. Gives items for the inbox."""
         unread: list[Any] = []
-        if self.doubt and (verdict := self.doubt.guess(self.in_order, is_last_chance)):
-            self._resolve(self.doubt, verdict, unread)
+        if self.ambiguity and (verdict := self.ambiguity.guess(self.in_order, is_last_chance)):
+            self._resolve(self.ambiguity, verdict, unread)
         return unread
 
     def fail_all(self, error: Exception, only_in_order: bool = False) -> None:
@@ -216,7 +216,7 @@ class Calls:
         if not isinstance(item, DecodeError) or exchange.parts is None:
             return exchange.ends_with(item)
         if exchange.parts.is_last and not exchange.id:
-            self.confusion = "a part that cannot be read may or may not have ended a reply"
+            self.desync_reason = "a part that cannot be read may or may not have ended a reply"
         cls = item.message_type
         return cls is not None and (cls not in exchange.parts.parts or cls in exchange.parts.last)
 
@@ -239,26 +239,28 @@ class Calls:
                 unread.append((item,))
                 self._lose_track("an error that was taken for a reply may have refused an earlier note")
                 return
-        is_doubtful = (line is None or cls in self._protocol.error_types) and self._is_doubtful(item, line)
-        if line and self.doubt is None and not is_doubtful:
+        is_ambiguous = (line is None or cls in self._protocol.error_types) and self._is_ambiguous(item, line)
+        if line and self.ambiguity is None and not is_ambiguous:
             self._take(line, item, unread)
-            if self.confusion:
-                self._lose_track(self.confusion)
+            if self.desync_reason:
+                self._lose_track(self.desync_reason)
             return
-        doubt = self.doubt = self.doubt or Doubt(wait)
+        ambiguity = self.ambiguity = self.ambiguity or Ambiguity(wait)
         is_shown = not any(call.is_awaited for call in chain(*self._lines.values()))
         if is_shown:  # only the count is at stake, so `receive` need not wait
             unread.append((item,))
-        doubt.hold(Held(item, cls, is_doubtful, is_shown), not line or self._ends(line[0].exchange, item), wait, now)
-        if verdict := doubt.proof(self.in_order):
-            self._resolve(doubt, verdict, unread)
+        ambiguity.hold(
+            Held(item, cls, is_ambiguous, is_shown), not line or self._ends(line[0].exchange, item), wait, now
+        )
+        if verdict := ambiguity.proof(self.in_order):
+            self._resolve(ambiguity, verdict, unread)
 
-    def _is_doubtful(self, item: Any, line: deque[Call] | None) -> bool:
+    def _is_ambiguous(self, item: Any, line: deque[Call] | None) -> bool:
         """Whether it may be no reply at all: a message that cannot be read, or the refusal of a note."""
         if line is None:
             return True
         is_last_word = any(row.get(type(item)) == CLOSED for row in self._protocol.table.moves.values())
-        newest = self.notes if self.doubt else line[0].notes
+        newest = self.notes if self.ambiguity else line[0].notes
         return bool(line[0].exchange.listed) and newest > self.notes_confirmed and not is_last_word
 
     def _take(self, line: deque[Call], item: Any, unread: list[Any] | None) -> None:
@@ -266,13 +268,13 @@ class Calls:
             line.popleft()
             self.in_order -= 1
 
-    def _resolve(self, doubt: Doubt, verdict: Verdict, unread: list[Any]) -> None:
-        self.doubt = None
+    def _resolve(self, ambiguity: Ambiguity, verdict: Verdict, unread: list[Any]) -> None:
+        self.ambiguity = None
         heads = [line for line in self._lines.values() if line]
         if verdict is Verdict.SOME and self.notes > min(line[0].notes for line in heads):
             verdict = Verdict.UNKNOWABLE  # refusals of later notes may be among them
         expected = {cls for line in heads for cls in line[0].exchange.answers}
-        for held, is_reply in doubt.replay(verdict, self.in_order):
+        for held, is_reply in ambiguity.replay(verdict, self.in_order):
             line = self._oldest_for(held.cls)
             if held.cls is DecodeError:
                 line = min((line for line in heads if line), key=lambda line: line[0].number, default=None)
@@ -280,17 +282,19 @@ class Calls:
                 self._take(line, held.item, None if held.is_shown else unread)
             elif not held.is_shown:
                 unread.append((held.item,))
-        if verdict is Verdict.UNKNOWABLE or (verdict is not Verdict.NONE and doubt.has_unreadable):
+        if verdict is Verdict.UNKNOWABLE or (verdict is not Verdict.NONE and ambiguity.has_unreadable):
             self._lose_track("the server sent something that may or may not have been a reply")
         elif verdict is not Verdict.NONE:
-            self.guess = doubt, expected
+            self.guess = ambiguity, expected
 
     def _lose_track(self, why: str) -> None:
-        self.confusion = why
-        self.fail_all(self.confused(), only_in_order=True)
+        self.desync_reason = why
+        self.fail_all(self.desync_error(), only_in_order=True)
 
-    def confused(self) -> Exception:
-        return ConnectionLost(f"replies can no longer be matched to requests, since {self.confusion}: connect again")
+    def desync_error(self) -> Exception:
+        return ConnectionLost(
+            f"replies can no longer be matched to requests, since {self.desync_reason}: connect again"
+        )
 
 
 def fail(call: Call, error: Any) -> None:

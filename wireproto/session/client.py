@@ -8,17 +8,17 @@ from typing import Any, cast
 from msgspec.structs import force_setattr
 
 from ..errors import ConnectionClosed, ConnectionLost, DecodeError, StateError, TooManyUnread, UnexpectedMessage, brief
-from ..protocol.decoder import GAP
+from ..protocol.decoder import RESTART_SILENCE
 from ..protocol.exchanges import Exchange
 from ..protocol.wire import Wire
 from ..schema.message import Message
 from .calls import Call, Calls, Waiter, fail
 from .endpoint import Endpoint
+from .heartbeat_timer import HeartbeatTimer
 from .inbox import PartsInbox
 from .link import HIGH_WATER, STREAM, DatagramLink, Link, Traits, UnreliableLink
 from .lossy_calls import SHORTEST_GUARD, LossyCalls
 from .mailbox import Mailbox
-from .pulse import Pulse
 from .states import State, unchecked_state
 from .waits import ARRIVAL, FREE_ID, ROOM, Driver, Signal, Waiting
 
@@ -40,7 +40,7 @@ class ClientConnection:
         self.wire, self.driver = wire, driver
         self._protocol, self._exchanges = wire.protocol, wire.protocol.exchanges
         self.endpoint = Endpoint(wire, "client")
-        self.endpoint.suit(traits)
+        self.endpoint.set_link(traits)
         self.is_lossy = not traits.is_reliable
         self.calls = (
             LossyCalls(wire.protocol, driver.time, may_duplicate=traits.is_datagram)
@@ -48,20 +48,20 @@ class ClientConnection:
             else Calls(wire.protocol, driver.time)
         )
         heartbeat = wire.protocol.heartbeat_of("client")
-        self.pulse = Pulse(heartbeat, driver.time()) if heartbeat else None
+        self.heartbeat = HeartbeatTimer(heartbeat, driver.time()) if heartbeat else None
         self.mailbox = Mailbox(wire.from_server, self.calls, driver, max_unread)
         self.inbox = self.mailbox.inbox
         self._follows_state = wire.protocol.table.declared
         self._seen = self.endpoint.state
         """The state as of the messages that have been received, while there are others in the inbox."""
         self._bare_goodbye = wire.from_client.framing.bare_ending
-        self._is_watchful = bool(self.pulse or self.endpoint.course or self.endpoint.decoder.course)
+        self._inspects_messages = bool(self.heartbeat or self.endpoint.tracker or self.endpoint.decoder.tracker)
         """Whether something needs to see each message."""
-        self._is_unusual = bool(self._bare_goodbye) or self._is_watchful or traits != STREAM
+        self._needs_slow_path = bool(self._bare_goodbye) or self._inspects_messages or traits != STREAM
         """Whether a message needs more than encoding and a look at the state table."""
         self.ending: Exception | None = None
         """Why nothing more will arrive, once that is so."""
-        self.is_told = False
+        self.is_ending_reported = False
         """Whether the user knows of the ending."""
         self.has_crossed = False
         """Whether something was sent too late for the server, which had closed."""
@@ -71,7 +71,7 @@ class ClientConnection:
         self._last_word: type[Any] | None = None
         self._written = self._last_batch = 0
         self._call_deadline = inf
-        self._brisk = {
+        self._fast_requests = {
             cls: (exchange, wire.protocol.request_id or "", exchange.id.unset, self.calls.ids[cls])
             for cls, exchange in self._exchanges.items()
             if exchange.id and not exchange.parts and not self._follows_state
@@ -82,7 +82,7 @@ class ClientConnection:
             if not (exchange.listed or self._follows_state or cls is type(wire.protocol.goodbye))
         )
         self._plain_pushes = frozenset(
-            () if self._follows_state or self._is_watchful else wire.protocol.messages["server"]
+            () if self._follows_state or self._inspects_messages else wire.protocol.messages["server"]
         )
 
     @property
@@ -116,8 +116,8 @@ class ClientConnection:
         position, items = decoder.position, decoder.feed(data)
         if decoder.missing:
             self.endpoint.note_unfinished(self.driver.time())
-            if self.pulse:
-                self.pulse.heard()
+            if self.heartbeat:
+                self.heartbeat.heard()
         if items and type(items[-1]) in self._plain_pushes and not (calls.by_id or calls.in_order or calls.guess):
             self.has_heard, self._last_batch, self._last_word = True, len(items), type(items[-1])
             self.mailbox.store(items, decoder.position - position)
@@ -156,8 +156,8 @@ class ClientConnection:
     # Time
 
     def next_deadline(self, beats: bool = True) -> float:
-        beat_at = self.pulse.due if self.pulse and beats and self.ending is None else inf
-        if self.ending or self.mailbox.is_paused:  # silence says nothing while we are not listening
+        beat_at = self.heartbeat.due if self.heartbeat and beats and self.ending is None else inf
+        if self.ending or self.mailbox.is_paused:  # with reading paused, silence is our own doing
             return min(self._call_deadline, beat_at)
         return min(self._call_deadline, self.endpoint.next_deadline(), self.calls.deadline, beat_at)
 
@@ -169,21 +169,23 @@ class ClientConnection:
                 self.mailbox.store(self.calls.settle())
         if self._call_deadline <= now:
             self._time_out_calls(now)
-        if self.pulse and beats and self.pulse.due <= now and self.ending is None:
-            self._beat(self.pulse, now)
+        if self.heartbeat and beats and self.heartbeat.due <= now and self.ending is None:
+            self._beat(self.heartbeat, now)
 
-    def _beat(self, pulse: Pulse, now: float) -> None:
-        message, exchange = pulse.message, self._exchanges[type(pulse.message)]
+    def _beat(self, heartbeat: HeartbeatTimer, now: float) -> None:
+        message, exchange = heartbeat.message, self._exchanges[type(heartbeat.message)]
         if self.mailbox.is_paused:
-            pulse.heard()
-        if pulse.has_stopped(now):
-            self.end(ConnectionLost(f"the server has answered no heartbeat for {pulse.patience:g} seconds"))
+            heartbeat.heard()
+        if heartbeat.has_stopped(now):
+            self.end(ConnectionLost(f"the server has answered no heartbeat for {heartbeat.timeout:g} seconds"))
             self.link.reset()
             return
         is_allowed = self.endpoint.state.sends[type(message)] and not (self._is_done_sending or self.is_congested)
-        is_clear = not exchange.listed or (self.calls.clear_at(message, now) <= now and not self.calls.confusion)
+        is_clear = not exchange.listed or (self.calls.clear_at(message, now) <= now and not self.calls.desync_reason)
         has_id = not (exchange.listed and exchange.id) or len(self.calls.by_id) < getattr(exchange.id, "count", 0)
-        pulse.beat(now, wants_reply=bool(is_allowed and is_clear and has_id and exchange.listed and not self.is_lossy))
+        heartbeat.beat(
+            now, wants_reply=bool(is_allowed and is_clear and has_id and exchange.listed and not self.is_lossy)
+        )
         if is_allowed and is_clear and has_id:
             message, key = (
                 self.calls.with_id(message, exchange.id) if exchange.id and exchange.listed else (message, None)
@@ -191,7 +193,7 @@ class ClientConnection:
             self._queue(message)
             self._note_sent([message])
             if exchange.listed:
-                call = self.calls.open(exchange, key, pulse, message)
+                call = self.calls.open(exchange, key, heartbeat, message)
                 call.is_beat, call.deadline = True, now + SHORTEST_GUARD
             self.flush()
 
@@ -205,16 +207,16 @@ class ClientConnection:
         elif sum(call.waiter is not None and not call.is_awaited for call in self.calls) > MAX_ABANDONED:
             self.abandon(TimeoutError(f"over {MAX_ABANDONED:,} requests were never answered"))
         soonest = min((call.deadline for call in self.calls if call.is_awaited), default=inf)
-        self._call_deadline = max(soonest, now + 0.01)  # not at once, since each look is at every call
+        self._call_deadline = max(soonest, now + 0.01)  # not at once, since each check visits every call
 
     # Sending
 
-    def send_briskly(self, messages: Sequence[Message]) -> bool:
-        """What `sending` does with notes, when there is no state to follow. Then wait by `flushing`, if congested.
+    def try_fast_send(self, messages: Sequence[Message]) -> bool:
+        """The fast path of `sending`, for notes with no state to follow. Then wait by `flushing`, if congested.
 
         False if this is not that case.
         """
-        if self.is_congested or self._is_unusual or self.endpoint.queued:
+        if self.is_congested or self._needs_slow_path or self.endpoint.queued:
             return False
         if not self._plain_notes.issuperset(map(type, messages)):
             return False
@@ -235,13 +237,13 @@ class ClientConnection:
 
         def is_clear() -> bool:
             return bool(self.ending) or (
-                calls.clear_at(message, time()) <= time() and not (is_stale() and time() < began + 2 * GAP)
+                calls.clear_at(message, time()) <= time() and not (is_stale() and time() < began + 2 * RESTART_SILENCE)
             )
 
         while not is_clear():
             with suppress(TimeoutError):
                 yield from self.mailbox.until(is_clear, ARRIVAL, time() + TURN_POLL, "")
-        if decoder.missing and link.silence >= GAP:
+        if decoder.missing and link.silence >= RESTART_SILENCE:
             self.mailbox.store(decoder.discard())
         rested = time() + self.endpoint.traits.turnaround - link.silence
         while time() < rested:
@@ -273,18 +275,18 @@ class ClientConnection:
         if self.ending is None and not self._is_done_sending:
             if goodbye is not None and self.endpoint.state.sends[type(goodbye)] and not self._has_said_goodbye:
                 self._queue(goodbye)
-            self._is_done_sending = self._is_unusual = True
+            self._is_done_sending = self._needs_slow_path = True
             self.flush()
             self.link.write_eof()
 
-    def request_briskly(self, message: Message, future: Waiter) -> bool:
-        """What `request` does in the commonest case, with no calls to spare: a fresh id, no states, no deadline.
+    def try_fast_request(self, message: Message, future: Waiter) -> bool:
+        """The fast path of `request`, for the commonest case: a fresh id, no states, no deadline.
 
         False if this is not that case.
         """
-        if (brisk := self._brisk.get(type(message))) is None or self.is_congested or self._is_unusual:
+        if (prepared := self._fast_requests.get(type(message))) is None or self.is_congested or self._needs_slow_path:
             return False
-        (exchange, name, unset, ids), calls, endpoint = brisk, self.calls, self.endpoint
+        (exchange, name, unset, ids), calls, endpoint = prepared, self.calls, self.endpoint
         if getattr(message, name) not in unset or (key := next(ids)) in calls.by_id:
             return False
         if calls.notes != calls.notes_confirmed or self.mailbox.is_paused or endpoint.queued > HIGH_WATER:
@@ -308,11 +310,11 @@ class ClientConnection:
                 if len(calls.by_id) >= field.count:
                     return False
                 message, key = calls.with_id(message, field)
-            elif calls.confusion:
-                raise calls.confused()
-        if not (self._is_unusual or self.inbox or self.mailbox.is_paused):
+            elif calls.desync_reason:
+                raise calls.desync_error()
+        if not (self._needs_slow_path or self.inbox or self.mailbox.is_paused):
             endpoint.send(message)
-        elif (reply := self._request_with_care(message, exchange)) is not None:
+        elif (reply := self._request_checked(message, exchange)) is not None:
             fail(Call(exchange, waiter, 0, 0), reply)
             return True
         call = calls.open(exchange, key, waiter, message)
@@ -356,9 +358,8 @@ class ClientConnection:
             try:
                 yield from self.mailbox.until(has_ids, FREE_ID, deadline, "every id was in flight, so nothing was sent")
             except TimeoutError:
-                if (
-                    is_exhausted and calls.answered == answered and not self.is_lossy
-                ):  # to use an id again could give a wrong reply
+                # To use an id again could give a wrong reply.
+                if is_exhausted and calls.answered == answered and not self.is_lossy:
                     self.abandon(TimeoutError("every id is held by a request that was never answered"))
                 raise
             finally:
@@ -381,7 +382,7 @@ class ClientConnection:
         return self._exchanges[type(message)]
 
     def _may_send(self) -> bool:
-        """False for the first send to cross the server's ending, which is nobody's fault. Closing will report it."""
+        """False for the first send after a close that the user has yet to receive. `close` reports its loss."""
         if self.ending is None:
             if self._is_done_sending:
                 raise StateError("the client has said goodbye, and can send nothing more")
@@ -391,7 +392,7 @@ class ClientConnection:
         self.has_crossed = True
         return False
 
-    def _request_with_care(self, message: Message, exchange: Exchange) -> Any:
+    def _request_checked(self, message: Message, exchange: Exchange) -> Any:
         """Gives the reply, if that is known already."""
         if self._may_send():
             self.mailbox.read_on()
@@ -407,8 +408,8 @@ class ClientConnection:
         """Queue all of `messages`, or none."""
         calls, endpoint, exchanges = self.calls, self.endpoint, self._exchanges
         before, opened = (len(endpoint.outbox), endpoint.state, self._seen, calls.notes), []
-        point = endpoint.course.point if endpoint.course else None
-        queue = self._queue if self._is_unusual or (self.inbox and self._follows_state) else endpoint.send
+        point = endpoint.tracker.point if endpoint.tracker else None
+        queue = self._queue if self._needs_slow_path or (self.inbox and self._follows_state) else endpoint.send
         try:
             for message in messages:
                 exchange = exchanges.get(type(message))
@@ -423,8 +424,8 @@ class ClientConnection:
             count, state, self._seen, calls.notes = before
             endpoint.unsend(count, state)
             self._is_done_sending = False
-            if endpoint.course and point:
-                endpoint.course.point = point
+            if endpoint.tracker and point:
+                endpoint.tracker.point = point
             for call, key in reversed(opened):
                 calls.withdraw(call, key)
             raise
@@ -446,14 +447,14 @@ class ClientConnection:
         else:
             endpoint.send(message, data)
         self._seen, self._is_done_sending = seen or endpoint.state, is_bare
-        if endpoint.course:
-            endpoint.course.step(cls)
+        if endpoint.tracker:
+            endpoint.tracker.step(cls)
 
     def _note_sent(self, messages: Sequence[Message]) -> None:
-        for message in messages if self.endpoint.decoder.course else ():
+        for message in messages if self.endpoint.decoder.tracker else ():
             self.endpoint.decoder.follow(message)
-        if self.pulse:
-            self.pulse.see(messages, self.driver.time())
+        if self.heartbeat:
+            self.heartbeat.see(messages, self.driver.time())
             self.driver.deadline_moved()
 
     def flushing(self, deadline: float) -> Waiting:
@@ -469,7 +470,7 @@ class ClientConnection:
 
     def receiving(self, deadline: float) -> Waiting:
         """Wait until `take` has something, or the connection has ended."""
-        return self.mailbox.until_mail(lambda: self.inbox or self.ending, deadline)
+        return self.mailbox.until_message(lambda: self.inbox or self.ending, deadline)
 
     def awaiting(self, waiter: Waiter, deadline: float) -> Waiting:
         try:
@@ -491,7 +492,7 @@ class ClientConnection:
             item = item[0]
         if self._follows_state:
             self._seen = self._seen.receives[type(item)] or self._seen
-            self.is_told |= self.endpoint.state.is_final and not self.inbox
+            self.is_ending_reported |= self.endpoint.state.is_final and not self.inbox
         if isinstance(item, Exception):
             raise item
         return item
@@ -501,11 +502,11 @@ class ClientConnection:
         self.has_heard, self._last_batch, before = True, count, endpoint.state
         self._last_word = type(items[-1])
         fatal = items.pop() if type(items[-1]) is DecodeError and items[-1].fatal else None
-        if self._is_watchful:
+        if self._inspects_messages:
             self._note_received(items, now)
         if self._follows_state:
             items = [item if endpoint.accept(item) else self._misplaced(item) for item in items]
-        unread = calls.sort(items, now) if calls.by_id or calls.in_order or calls.guess else items
+        unread = calls.match(items, now) if calls.by_id or calls.in_order or calls.guess else items
         if unread and self._follows_state and not self.inbox:
             self._seen = _state_before(unread[0], items, before)
         if unread or self.mailbox.blocked or self.mailbox.streams or self.mailbox.discards:
@@ -515,17 +516,17 @@ class ClientConnection:
         if fatal:
             self._give_up(fatal)
         elif endpoint.state.is_final:
-            self.is_told |= not self.inbox
-            self._is_unusual = True
+            self.is_ending_reported |= not self.inbox
+            self._needs_slow_path = True
             self._fail_calls()
-        if calls.doubt or self.is_lossy:
+        if calls.ambiguity or self.is_lossy:
             self.driver.deadline_moved()
 
     def _note_received(self, items: list[Any], now: float) -> None:
         self.endpoint.note_received(items)
-        if self.pulse:
-            self.pulse.heard()
-            self.pulse.see(items, now)
+        if self.heartbeat:
+            self.heartbeat.heard()
+            self.heartbeat.see(items, now)
             self.driver.deadline_moved()
 
     def _misplaced(self, item: Any) -> Exception:
@@ -536,13 +537,13 @@ class ClientConnection:
     def abandon(self, cause: BaseException) -> None:
         """Reset the connection, so that the server takes nothing that is cut short for whole."""
         self.end(GivenUp(f"the connection was given up: {cause}"))
-        self.is_told = True
+        self.is_ending_reported = True
         self.link.reset()
 
     def end(self, ending: Exception) -> None:
         if self.ending is None:
             self.mailbox.store(self.calls.settle(is_last_chance=True))
-            self.ending, self._is_unusual, self._call_deadline = ending, True, inf
+            self.ending, self._needs_slow_path, self._call_deadline = ending, True, inf
             self.mailbox.is_paused = False
             self._fail_calls()
         for signal in Signal:
@@ -552,7 +553,7 @@ class ClientConnection:
         """The rest of the stream cannot be read."""
         if any(call.is_awaited for call in self.calls):
             self.calls.fail_all(error)
-            self.is_told = True
+            self.is_ending_reported = True
         else:
             self.mailbox.store([error])
         self.end(ConnectionClosed(f"the connection has ended: {error}"))
@@ -569,14 +570,14 @@ class ClientConnection:
     def _take_refusal(self, exchange: Exchange) -> Any:
         """A server that sends a client away may do so before the request arrives."""
         if self._unread_refusal() and type(self.inbox[-1]) in exchange.listed:
-            self.is_told = True
+            self.is_ending_reported = True
             return self.inbox.pop()
         return None
 
     def _report(self) -> Exception:
         """The ending, to raise. Each raise gets a copy, since an exception gathers the tracebacks of all."""
         ending = self.ending or ConnectionClosed("the server has ended the conversation")
-        self.is_told, refusal = True, self._unread_refusal()
+        self.is_ending_reported, refusal = True, self._unread_refusal()
         error = type(ending)(f"{ending}, after {brief(repr(refusal))}" if refusal else str(ending))
         error.__cause__ = ending.__cause__
         return error

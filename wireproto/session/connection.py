@@ -11,7 +11,7 @@ from typing import Any, cast
 from ..protocol.wire import Wire
 from ..schema.message import Message
 from .deadlines import Seating
-from .dispatcher import TURN_ERRORS, Dispatcher
+from .dispatcher import SLICE_ERRORS, Dispatcher
 from .endpoint import Endpoint
 from .faults import SHUTTING_DOWN, TURN_TOOK_TOO_LONG, Fault, Reason
 from .handler import Handler
@@ -35,7 +35,7 @@ class Connection:
 
     def __init__(self, service: Service, methods: Methods, wire: Wire[Any, Any]) -> None:
         self.service = service
-        self.output = output = Output(self, Endpoint(wire, "server", TURN_ERRORS), service.events, service.flow)
+        self.output = output = Output(self, Endpoint(wire, "server", SLICE_ERRORS), service.events, service.flow)
         if methods.tracks_requests:
             output.track_requests(wire.protocol)
         self._dispatcher = Dispatcher(self, methods)
@@ -74,7 +74,7 @@ class Connection:
         output.link, self.address = link, link.address
         self._opened = output.last_active = now = service.clock.time()
         if link.traits is not STREAM:
-            output.endpoint.suit(link.traits)
+            output.endpoint.set_link(link.traits)
             self.room = getattr(link, "room", "")
         service.events.begin(output)
         fault = service.admit(self, self.address[0] if self.address[1] else "")
@@ -115,7 +115,7 @@ class Connection:
     # Waiting
 
     def hold(self) -> None:
-        self._dispatcher.is_careful = True
+        self._dispatcher.checks_each_message = True
 
     def resume(self) -> None:
         """Go on, if nothing keeps it waiting any more."""
@@ -123,14 +123,14 @@ class Connection:
         service.events.begin(output)
         output.touch()
         if self._dispatcher.is_stopped:
-            self._see_off()
+            self._release()
         elif service.stopping:
             if not self.is_busy:
                 self.fail(SHUTTING_DOWN)
         elif self._dispatcher.is_closing:
             self.close_after_replies()
         elif not output.endpoint.state.is_final and (self._is_greeted or self._greet()) and not self._is_holding:
-            self._dispatcher.take_turn()
+            self._dispatcher.run_slice()
         service.events.end()
 
     @property
@@ -184,7 +184,7 @@ class Connection:
     def crash(self, error: BaseException) -> None:
         if isinstance(error, PeerHasGone):
             return
-        if isinstance(error, Undeliverable):  # the peer's doing, and nobody has got the message
+        if isinstance(error, Undeliverable):  # the peer's input caused it, and the broadcast went to nobody
             self.note(logging.WARNING, f"a broadcast was not sent, since one wire cannot carry it: {error}")
             if type(self.handler).refuse is not Handler.refuse:
                 self.fail(Fault(Reason.MALFORMED, f"cannot be passed on: {error}", error))
@@ -314,7 +314,7 @@ class Connection:
         """The peer has closed, or said goodbye."""
         self._is_departing = True
         if self.is_busy or self.has_timers:
-            self.service.places.vacate(self)
+            self.service.admission.vacate(self)
             self.look_again()
 
     def end(self) -> None:
@@ -333,7 +333,7 @@ class Connection:
         dispatcher.stop()
         if self._timers:
             self._timers.cancel_all()
-        self._see_off()
+        self._release()
         service.log(logging.INFO, self.address, self._ending)
         output.endpoint.state = service.closed
         if output.endpoint.queued:
@@ -341,7 +341,7 @@ class Connection:
         if not output.is_cut_off:
             service.lingering.add(output.link, peer_has_closed=dispatcher.ending is not None, reset=reset)
 
-    def _see_off(self) -> None:
+    def _release(self) -> None:
         """Run `left` and free the place, each as soon as the methods before it have ended."""
         service = self.service
         if self.runner is None or not self.runner.jobs:
@@ -349,7 +349,7 @@ class Connection:
         if self.runner is not None and self.runner.jobs:
             self.depart()
             return
-        service.places.release(self)
+        service.admission.release(self)
         service.alarms.clear(self)
         if service.on_change:
             service.on_change()

@@ -17,9 +17,9 @@ from .output import Output
 from .runner import GRACE, Runner, checked
 from .service import Service
 
-# How much of one peer's input is handled before the others get a turn.
-TURN_BYTES = 8 << 10
-TURN_ERRORS = 16
+# How much of one peer's input is handled in one time slice, before the others get theirs.
+SLICE_BYTES = 8 << 10
+SLICE_ERRORS = 16
 MANY = 16  # connections, from which several reads are likely in one turn of the loop
 _NOTHING: Iterator[Any] = iter(())
 
@@ -46,8 +46,22 @@ class Owner(Protocol):
 
 class Dispatcher:
     __slots__ = (
-        "_bad_run", "_items", "_methods", "_next", "_output", "_owner", "_request", "_service", "_turn_is_due",
-        "backlog", "ending", "is_careful", "is_closing", "is_held", "is_stopped", "is_stuck",
+        "_bad_run",
+        "_items",
+        "_methods",
+        "_next",
+        "_output",
+        "_owner",
+        "_request",
+        "_service",
+        "_slice_is_due",
+        "backlog",
+        "checks_each_message",
+        "ending",
+        "is_closing",
+        "is_held",
+        "is_stopped",
+        "is_stuck",
     )  # fmt: skip
 
     def __init__(self, owner: Owner, methods: Methods) -> None:
@@ -61,17 +75,17 @@ class Dispatcher:
         """Once the input has ended: whether it did so cleanly."""
         self._request: Request | None = None
         """The request that a plain method is handling."""
-        self.is_careful = methods.tracks_requests
+        self.checks_each_message = methods.tracks_requests
         """Whether each message has to be checked against all that could make it wait."""
         self.is_held = False
         """Whether reads have to queue."""
         self.is_stuck = False
-        """Whether they wait for more than a turn."""
-        self.is_closing = self.is_stopped = self._turn_is_due = False
+        """Whether they wait for more than the next slice."""
+        self.is_closing = self.is_stopped = self._slice_is_due = False
         self._bad_run = 0
 
     def received(self, data: bytes) -> None:
-        if self.is_held or len(data) > TURN_BYTES:
+        if self.is_held or len(data) > SLICE_BYTES:
             self._queue(data)
             return
         output, service = self._output, self._service
@@ -83,8 +97,8 @@ class Dispatcher:
                 output.is_touched = True
                 events.touched.append(output)
             if (
-                method := self._dispatch(self._in_turn(items) if decoder.backlog else iter(items))
-            ) is not None or self.is_careful:
+                method := self._dispatch(self._one_by_one(items) if decoder.backlog else iter(items))
+            ) is not None or self.checks_each_message:
                 self._stopped_at(method)
         if decoder.missing or decoder.backlog:
             output.endpoint.note_unfinished(events.clock.time())
@@ -94,12 +108,12 @@ class Dispatcher:
         else:
             events.end_with_others()
 
-    def take_turn(self) -> None:
+    def run_slice(self) -> None:
         """Handle a fair share of the input that has had to wait."""
         now = self._service.clock.time()
         if self.is_stuck:  # the peer could not be heard meanwhile, so its frame starts afresh
             self.is_stuck, self._output.endpoint.frame_began = False, now
-        self.is_careful = self._methods.tracks_requests or self._output.is_backed_up
+        self.checks_each_message = self._methods.tracks_requests or self._output.is_backed_up
         if self._items is _NOTHING and self.has_bytes:
             self._take_in(self._decode(now))
         self._stopped_at(self.next_method())
@@ -109,7 +123,7 @@ class Dispatcher:
         if not self.is_held and (items := self._output.endpoint.expire(now)):
             self._take_in(items)
             self._output.touch()
-            self.take_turn()
+            self.run_slice()
 
     def next_method(self) -> Awaitable[Any] | None:
         """Go on with what has been decoded, as `_dispatch` does."""
@@ -151,7 +165,7 @@ class Dispatcher:
             self._owner.end()
 
     def wait(self) -> None:
-        """Handle nothing until the next turn."""
+        """Handle nothing until the next slice."""
         self.is_held = self.is_stuck = True
 
     def stop(self) -> None:
@@ -163,9 +177,9 @@ class Dispatcher:
         output, handler, methods = self._output, self._owner.handler, self._methods.by_message
         endpoint = output.endpoint
         if self._service.flow.is_crowded:
-            self.is_careful = True
+            self.checks_each_message = True
         for item in items:
-            if self.is_careful and not self._begin(item):
+            if self.checks_each_message and not self._begin(item):
                 self._next, self._items = item, items
                 return None
             cls = type(item)
@@ -173,7 +187,7 @@ class Dispatcher:
                 if endpoint.state.is_final:
                     self._next, self._items = item, items
                     return None
-                self._object_to(item)
+                self._reject(item)
                 continue
             endpoint.state = state
             output.handling = cls
@@ -220,7 +234,7 @@ class Dispatcher:
             self._request = None
             request.answers.finish(request)
 
-    def _object_to(self, item: Any) -> None:
+    def _reject(self, item: Any) -> None:
         fail = self._owner.fail
         if isinstance(item, DecodeError):
             fail(Fault(Reason.MALFORMED, str(item), item))
@@ -255,13 +269,13 @@ class Dispatcher:
 
     def _take_in(self, items: list[Any]) -> None:
         self._service.received += len(items)
-        self._items = self._in_turn(items) if self._output.endpoint.decoder.backlog else iter(items)
+        self._items = self._one_by_one(items) if self._output.endpoint.decoder.backlog else iter(items)
 
-    def _in_turn(self, items: list[Any]) -> Iterator[Any]:
+    def _one_by_one(self, items: list[Any]) -> Iterator[Any]:
         """While its reading depends on the state, each message is decoded only once the last has been handled."""
         endpoint = self._output.endpoint
         yield from items
-        while endpoint.decoder.backlog and endpoint.decoder.course and items and isinstance(items[-1], Message):
+        while endpoint.decoder.backlog and endpoint.decoder.tracker and items and isinstance(items[-1], Message):
             items = endpoint.receive(b"", self._service.clock.time())
             self._service.received += len(items)
             yield from items
@@ -271,18 +285,18 @@ class Dispatcher:
         if endpoint.decoder.backlog:
             return endpoint.receive(b"", now)
         if self.backlog:
-            return endpoint.receive(self.backlog.take(TURN_BYTES + endpoint.decoder.certainly_missing), now)
+            return endpoint.receive(self.backlog.take(SLICE_BYTES + endpoint.decoder.min_missing), now)
         return endpoint.ended(self.ending is True)
 
     def _plan(self) -> None:
-        """Decide what comes after a turn."""
+        """Decide what comes after a slice."""
         self.is_held = True
         if self.is_stuck:
             return
         if self.has_bytes:
-            if not self._turn_is_due:
-                self._turn_is_due = True
-                self._service.clock.call_soon(self._next_turn)
+            if not self._slice_is_due:
+                self._slice_is_due = True
+                self._service.clock.call_soon(self._next_slice)
         elif self.ending is None:
             backlog, self.backlog, self.is_held = self.backlog, None, False
             if backlog is not None:
@@ -291,6 +305,6 @@ class Dispatcher:
         else:
             self.end_if_done()
 
-    def _next_turn(self) -> None:
-        self._turn_is_due = False
+    def _next_slice(self) -> None:
+        self._slice_is_due = False
         self._owner.resume()

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from ..errors import EncodeError, StateError
 from ..protocol.declaration import Side
-from ..protocol.decoder import GAP
-from ..protocol.phases import Course
+from ..protocol.decoder import RESTART_SILENCE
+from ..protocol.phases import StateTracker
 from ..protocol.wire import Wire
 from ..schema.message import Message
 from .link import STREAM, Traits
@@ -21,8 +21,20 @@ class Endpoint:
     """What a client's connection and a server's have in common: the state, the decoder and the send buffer."""
 
     __slots__ = (
-        "_channel", "_frame_position", "_protocol", "_quiet_at", "_restart_at", "course", "decoder", "encode",
-        "frame_began", "outbox", "queued", "role", "state", "traits",
+        "_channel",
+        "_frame_position",
+        "_protocol",
+        "_quiet_at",
+        "_restart_at",
+        "decoder",
+        "encode",
+        "frame_began",
+        "outbox",
+        "queued",
+        "role",
+        "state",
+        "tracker",
+        "traits",
     )  # fmt: skip
 
     def __init__(self, wire: Wire[Any, Any], role: Side, max_errors: int | None = None) -> None:
@@ -31,14 +43,16 @@ class Endpoint:
         )
         self.role, self.traits, self._channel, self._protocol = role, STREAM, ours, wire.protocol
         self.state = first_state(wire.protocol, role)
-        self.encode: Callable[[Any], bytes] = ours.encode if ours.phases.is_plain else self._encode_here
+        self.encode: Callable[[Any], bytes] = ours.encode if ours.phases.is_stateless else self._encode_here
         if name := wire.protocol.sequence:
             self.encode = _Numbering(self.encode, name, wire.protocol.sequence_size)
         self.decoder = decoder = theirs.decoder(max_errors)
         decoder.is_strict = role == "server"
-        self.course = None if role == "server" or ours.phases.is_plain else Course(ours.phases, ours.phases.start)
+        self.tracker = (
+            None if role == "server" or ours.phases.is_stateless else StateTracker(ours.phases, ours.phases.start)
+        )
         """Where a client's own messages stand, if that decides their framing."""
-        if decoder.course or self.course:
+        if decoder.tracker or self.tracker:
             self._follow_both_sides()
         self.outbox: list[bytes] = []
         self.queued = 0
@@ -50,32 +64,32 @@ class Endpoint:
 
     def check(self, message: Message) -> None:
         """Raise `EncodeError` if `message` cannot be sent at all. Any thread may ask."""
-        self._channel.suiting(type(message)).encode(message)
+        self._channel.for_message(type(message)).encode(message)
 
-    def suit(self, traits: Traits) -> None:
+    def set_link(self, traits: Traits) -> None:
         """Make ready for a link that is no plain stream."""
         self.traits = traits
-        self.decoder.suit(traits.is_datagram, traits.is_reliable)
+        self.decoder.set_link(traits.is_datagram, traits.is_reliable)
         self.state = first_state(self._protocol, self.role, not traits.is_reliable)
         if traits.max_write:
             self.encode = partial(_encode_within, self.encode, traits.max_write)
 
     def _follow_both_sides(self) -> None:
-        for course in filter(None, (self.decoder.course, self.course)):
+        for tracker in filter(None, (self.decoder.tracker, self.tracker)):
             if self.role == "server":
-                course.ask(lambda: self.state.name)
+                tracker.ask(lambda: self.state.name)
             else:
-                course.follow()
+                tracker.follow()
 
     def _encode_here(self, message: Message) -> bytes:
         ours = self._channel
-        return (ours.at(self.course.point) if self.course else ours.in_state(self.state.name)).encode(message)
+        return (ours.at(self.tracker.point) if self.tracker else ours.in_state(self.state.name)).encode(message)
 
     def note_received(self, items: Iterable[Any]) -> None:
         """A client's framing may depend on these."""
-        for item in items if self.course else ():
-            if self.course and isinstance(item, Message):
-                self.course.follow(type(item))
+        for item in items if self.tracker else ():
+            if self.tracker and isinstance(item, Message):
+                self.tracker.follow(type(item))
 
     def receive(self, data: bytes | memoryview, now: float) -> list[Any]:
         """The messages and errors that `data` completes. Each is then put to `accept`, in turn."""
@@ -89,7 +103,7 @@ class Endpoint:
         if self.decoder.position != self._frame_position:
             self._frame_position, self.frame_began = self.decoder.position, now
         self._quiet_at = now + (self.decoder.patience or inf)
-        self._restart_at = now + GAP if self.decoder.is_lossy else inf
+        self._restart_at = now + RESTART_SILENCE if self.decoder.is_lossy else inf
 
     def ended(self, cleanly: bool) -> list[Any]:
         """What the end of the stream completes. After any other ending, a message under way may be cut short."""

@@ -22,6 +22,7 @@ class Fault(NamedTuple):
     """What `Handler.refuse` is to tell the peer."""
 
     reason: Reason
+    """Which kind of fault it is."""
     detail: str
     """One printable line."""
     cause: BaseException | Message | None = None

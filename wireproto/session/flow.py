@@ -31,7 +31,7 @@ class _Lag:
         """What the link would report, had the peer read nothing since we last looked."""
         self.began = self.progressed = now
         self.is_in_the_way = False
-        """Whether it holds up more than its own answers."""
+        """Whether other peers, or an async method, are waiting for it."""
         self.sent_by: Counter[Peer] = Counter()
         self.waiting: dict[Peer, None] = {}
 
@@ -70,7 +70,7 @@ class Flow:
             lag.is_in_the_way = True
             if sender:
                 lag.sent_by[sender] += size
-                if lag.sent_by[sender] > HIGH_WATER:  # a word or two should not wait for someone's download
+                if lag.sent_by[sender] > HIGH_WATER:  # a few small messages do not make their sender wait
                     self._make_wait(sender, lag)
         if lag.unsent > 2 * self._max_total:
             self._drop(reader)

@@ -6,7 +6,7 @@ from random import Random
 from typing import Any, TypeVar, overload
 
 from ..errors import DeclarationError, DecodeError
-from ..protocol.declaration import Companion, Declared, Protocol, ServerMessage
+from ..protocol.declaration import Declared, Protocol, ProtocolBound, ServerMessage
 from .deadlines import Seating
 from .faults import TURN_TOOK_TOO_LONG, Fault
 from .link import Timer
@@ -16,7 +16,7 @@ from .service import Service
 Method = TypeVar("Method", bound=Callable[..., Awaitable[None]])
 
 
-class Host(typing.Protocol):
+class Owner(typing.Protocol):
     """The connection that a handler belongs to."""
 
     service: Service
@@ -32,7 +32,7 @@ class Host(typing.Protocol):
     def after(self, seconds: float, callback: Callable[[], Any]) -> Timer: ...
 
 
-class Handler(Companion[Declared]):
+class Handler(ProtocolBound[Declared]):
     """Subclass it as `Handler[YourProtocol]`, with `on_set_name(self, message)` for a client's `SetName`.
 
     Plain methods run inline. `async def` methods run in order for each connection, with its input held, unless
@@ -41,9 +41,10 @@ class Handler(Companion[Declared]):
     """
 
     shared: Any
+    """The object that all of a server's handlers have in common."""
     waiting = False
     """Set it while the peer waits for something that may take long, so that it is not counted as idle."""
-    _connection: Host
+    _connection: Owner
 
     def connected(self) -> Awaitable[None] | None:
         """Called first. A server that speaks first does so here."""

@@ -6,7 +6,7 @@ import msgspec
 
 
 class Limits(msgspec.Struct, frozen=True, kw_only=True):
-    """Each is also an option of `wireproto serve`. Zero turns a limit off."""
+    """A server's limits, as keywords. Each is also an option of `wireproto serve`. Zero turns a limit off."""
 
     max_connections: Annotated[int, "Connections in all; lowered to fit the descriptor limit."] = 16_000
     max_per_address: Annotated[int, "Connections from one address; loopback is exempt."] = 256

@@ -19,9 +19,11 @@ class Table(Generic[Player]):
     players: list[Player]
     """In order of arrival. One who leaves is taken off."""
     random: Random
+    """The server's random numbers."""
     started = False
+    """Whether `start` has been called."""
     turn: Player | None = None
-    """If this player leaves, the turn passes once its `left` has run."""
+    """Whose turn it is. If this player leaves, the turn passes once its `left` has run."""
     turn_began = 0.0
     _turn_index = -1
     _lobby: "Lobby[Any]"
@@ -31,6 +33,7 @@ class Table(Generic[Player]):
         """Called once, when there are enough players."""
 
     def broadcast(self: "Table[Handler[Protocol[Any, ServerMessage]]]", message: ServerMessage) -> None:
+        """Send to all its players."""
         if players := self.players:
             players[0]._connection.service.broadcast(message, [*map(_OUTPUT_OF, players)], None)
 
@@ -94,7 +97,7 @@ class Lobby(Generic[T]):
         """Each room's tables that have a free seat, by identity: a dataclass cannot be hashed."""
 
     def seat(self, player: Handler[Any]) -> T:
-        """Gives the table. For a player that has left, it raises `ConnectionClosed`, which ends the method quietly."""
+        """Seat `player`, and give the table. If it has left, raise `ConnectionClosed`, which ends a method quietly."""
         connection = player._connection
         if connection.has_left:
             raise PeerHasGone("the player has left")

@@ -26,7 +26,7 @@ MEMORY = 60.0  # seconds after which a reply is taken never to come
 MAX_REMEMBERED = 1024
 
 
-class _Turn(msgspec.Struct, eq=False):
+class _Pending(msgspec.Struct, eq=False):
     call: Call
     echoed: dict[str, Any]
     guarded_until: float | None = None
@@ -44,8 +44,8 @@ class _Turn(msgspec.Struct, eq=False):
 class LossyCalls(Calls):
     def __init__(self, protocol: AnyProtocol, time: Callable[[], float], may_duplicate: bool) -> None:
         super().__init__(protocol, time)
-        self._turns: list[_Turn] = []
-        self._held: tuple[_Turn, Any] | None = None
+        self._pending: list[_Pending] = []
+        self._held: tuple[_Pending, Any] | None = None
         self._hold_until, self._has_doubted = inf, False
         self._may_duplicate = may_duplicate
         self._resting: OrderedDict[Any, float] = OrderedDict()
@@ -54,7 +54,7 @@ class LossyCalls(Calls):
         """How many of the requests that `send` sent have had no reply."""
 
     def __iter__(self) -> Iterator[Call]:
-        return chain(self.by_id.values(), (turn.call for turn in self._turns))
+        return chain(self.by_id.values(), (turn.call for turn in self._pending))
 
     @property
     def deadline(self) -> float:
@@ -67,8 +67,13 @@ class LossyCalls(Calls):
 
     def inherit(self, earlier: "LossyCalls") -> None:
         """The line is the same as before, so the replies to an earlier connection may still come."""
-        self._turns, self.by_id, self.ids, self._number = earlier._turns, earlier.by_id, earlier.ids, earlier._number
-        self.in_order = len(self._turns)
+        self._pending, self.by_id, self.ids, self._number = (
+            earlier._pending,
+            earlier.by_id,
+            earlier.ids,
+            earlier._number,
+        )
+        self.in_order = len(self._pending)
         for call in self:
             call.notes = 0
 
@@ -81,7 +86,7 @@ class LossyCalls(Calls):
         if exchange.id:
             self._forget_ids(exchange.id.count, now)
             return now if self._has_rested(exchange.id) else next(iter(self._resting.values()), now)
-        if self._held or any(turn.guarded_until is None for turn in self._turns):
+        if self._held or any(turn.guarded_until is None for turn in self._pending):
             return inf
         return max((turn.guarded_until or now for turn in self._like(exchange, self._echoed(message))), default=now)
 
@@ -96,7 +101,7 @@ class LossyCalls(Calls):
         call = Call(exchange, waiter, self._number, self.notes, opened_at=now, key=key)
         self.unanswered += waiter is None
         if key is None:
-            self._turns.append(_Turn(call, self._echoed(message)))
+            self._pending.append(_Pending(call, self._echoed(message)))
             self.in_order += 1
         else:
             self.by_id[key] = call
@@ -108,7 +113,7 @@ class LossyCalls(Calls):
     def withdraw(self, call: Call, key: Any) -> None:
         self.unanswered -= call.waiter is None
         self.by_id.pop(key, None)
-        self._remove([turn for turn in self._turns if turn.call is call])
+        self._remove([turn for turn in self._pending if turn.call is call])
 
     def settle(self, is_last_chance: bool = False) -> list[Any]:
         unread: list[Any] = []
@@ -117,7 +122,7 @@ class LossyCalls(Calls):
         (turn, item), self._held, self._hold_until = self._held, None, inf
         call, now = turn.call, self._time()
         earlier = [other for other in self._like(call.exchange, turn.echoed) if other.call.number < call.number]
-        # If the peer is behind, this is likely another late one. If it came at the last moment, no second had time to.
+        # A reply that came just before the deadline left no time for a second, so it may be an earlier request's.
         self._has_doubted = bool(earlier) and turn.is_answered_slowly and not self._has_doubted
         if turn.has_seen_late_reply or self._has_doubted:
             self._take_unwanted(earlier or [turn], item, now, unread)
@@ -141,7 +146,7 @@ class LossyCalls(Calls):
 
     def _match_in_order(self, item: Any, cls: type[Any], now: float, unread: list[Any]) -> None:
         self._review(now)
-        if not (turns := [turn for turn in self._turns if self._fits(turn, item, cls)]):
+        if not (turns := [turn for turn in self._pending if self._fits(turn, item, cls)]):
             unread.append(item)
             return
         if (live := next((turn for turn in turns if turn.guarded_until is None), None)) is None:
@@ -162,7 +167,7 @@ class LossyCalls(Calls):
         elif self._answer(live.call, item, unread):
             self._remove([live])
 
-    def _take_unwanted(self, turns: list[_Turn], item: Any, now: float, unread: list[Any]) -> None:
+    def _take_unwanted(self, turns: list[_Pending], item: Any, now: float, unread: list[Any]) -> None:
         """A reply that nobody waits for shows that the peer is still at work, so more may follow."""
         guarded = [turn for turn in turns if now < (turn.guarded_until or now)]
         turn = (guarded or turns)[0]
@@ -171,20 +176,20 @@ class LossyCalls(Calls):
         if self._answer(turn.call, item, unread):
             self._remove([turn])
 
-    def _fits(self, turn: _Turn, item: Any, cls: type[Any]) -> bool:
+    def _fits(self, turn: _Pending, item: Any, cls: type[Any]) -> bool:
         exchange = turn.call.exchange
         if cls is DecodeError or (exchange.listed and cls not in exchange.answers):
             return False
         values = item.fields if isinstance(item, DecodeError) else self._echoed(item)
         return _agree(values, turn.echoed)
 
-    def _like(self, exchange: Exchange, echoed: dict[str, Any]) -> list[_Turn]:
+    def _like(self, exchange: Exchange, echoed: dict[str, Any]) -> list[_Pending]:
         """Those whose replies could be taken for that of such a request."""
 
         def overlaps(other: Exchange) -> bool:
             return not (exchange.listed and other.listed and exchange.answers.isdisjoint(other.answers))
 
-        return [turn for turn in self._turns if overlaps(turn.call.exchange) and _agree(echoed, turn.echoed)]
+        return [turn for turn in self._pending if overlaps(turn.call.exchange) and _agree(echoed, turn.echoed)]
 
     def _echoed(self, item: Any) -> dict[str, Any]:
         message: Any = item.message if isinstance(item, UnexpectedMessage) else item
@@ -192,15 +197,15 @@ class LossyCalls(Calls):
         return {"type": message.__tag__, **values} if "type" in self._protocol.echoed else values
 
     def _review(self, now: float) -> None:
-        for turn in self._turns:
+        for turn in self._pending:
             if turn.guarded_until is None and not turn.call.is_awaited:
                 turn.guard(turn.call.opened_at if turn.call.is_beat else min(now, turn.call.deadline))
-        self._turns = [turn for turn in self._turns[-MAX_REMEMBERED:] if now < turn.forgotten_at]
-        self.in_order = len(self._turns)
+        self._pending = [turn for turn in self._pending[-MAX_REMEMBERED:] if now < turn.forgotten_at]
+        self.in_order = len(self._pending)
 
-    def _remove(self, turns: list[_Turn]) -> None:
-        self._turns = [turn for turn in self._turns if turn not in turns]
-        self.in_order = len(self._turns)
+    def _remove(self, turns: list[_Pending]) -> None:
+        self._pending = [turn for turn in self._pending if turn not in turns]
+        self.in_order = len(self._pending)
 
     def _has_rested(self, field: IdField) -> bool:
         """Whether some id is neither in flight nor resting."""

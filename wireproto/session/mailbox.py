@@ -17,7 +17,7 @@ from .waits import ARRIVAL, FREE_ID, ROOM, Driver, Signal, Waiting
 MAX_UNREAD = 64 << 20
 READ_AHEAD = 256 << 10  # with this much unread, we read more only for someone who is waiting
 STREAM_STALL = 1.0  # seconds after which a stream's reader is taken to be waiting for `receive`
-_NO_MAIL = "no message came in time"
+_NO_MESSAGE = "no message came in time"
 
 
 class Mailbox:
@@ -100,7 +100,7 @@ class Mailbox:
         finally:
             self.blocked -= 1
 
-    def until_mail(self, is_done: Callable[[], object], deadline: float) -> Waiting:
+    def until_message(self, is_done: Callable[[], object], deadline: float) -> Waiting:
         """As `until`, but it does not read past a stream that is being taken, which would undo its back-pressure."""
         size, since, has_waited = 0.0, 0.0, False
         while not is_done():
@@ -108,14 +108,14 @@ class Mailbox:
             if self.is_paused:
                 since, size = since if self._size() == size else now, self._size()
                 if size and now >= since + STREAM_STALL:
-                    yield from self.until(is_done, ARRIVAL, deadline, _NO_MAIL)
+                    yield from self.until(is_done, ARRIVAL, deadline, _NO_MESSAGE)
                     return
                 if size:
                     wake = min(deadline, since + STREAM_STALL)
                 else:
                     self.read_on()
             if has_waited and now >= deadline:
-                raise TimeoutError(_NO_MAIL)
+                raise TimeoutError(_NO_MESSAGE)
             yield ARRIVAL, wake
             has_waited = True
 

@@ -32,9 +32,22 @@ class Owner(Protocol):
 
 class Output:
     __slots__ = (
-        "_flow", "_handed_over", "_thread", "_waiters", "answers", "discarded", "endpoint", "events", "handling",
-        "is_congested", "is_cut_off", "is_touched", "last_active", "link", "owner",
-        "vain_drains",
+        "_flow",
+        "_handed_over",
+        "_thread",
+        "_waiters",
+        "answers",
+        "discarded",
+        "drains_after_loss",
+        "endpoint",
+        "events",
+        "handling",
+        "is_congested",
+        "is_cut_off",
+        "is_touched",
+        "last_active",
+        "link",
+        "owner",
     )  # fmt: skip
     link: Link
 
@@ -46,7 +59,8 @@ class Output:
         self.handling: type | None = None
         """The class of the peer's last good message."""
         self.last_active = 0.0
-        self.vain_drains = self.discarded = 0
+        self.drains_after_loss = 0
+        self.discarded = 0
         """How many times something was sent that could no longer reach the peer."""
         self.is_touched = self.is_congested = False
         self.is_cut_off = False
@@ -62,7 +76,7 @@ class Output:
         endpoint = self.endpoint
         if data is None:
             if get_ident() != self._thread:
-                self._send_with_care(message)
+                self._send_checked(message)
                 return
             data = endpoint.encode(message)
         if (state := endpoint.state.sends[type(message)]) is None:
@@ -78,7 +92,7 @@ class Output:
         if not self.is_touched:
             self.touch()
 
-    def _send_with_care(self, message: Message) -> None:
+    def _send_checked(self, message: Message) -> None:
         if get_ident() != self.events.thread:
             self.endpoint.check(message)  # so that the thread gets the error
             self.hand_over(self.send, message)
@@ -88,7 +102,7 @@ class Output:
             self.send(message, self.endpoint.encode(message))
 
     def touch(self) -> None:
-        """Have it flushed at the end of this event; or soon, if code of the user's own is running."""
+        """Have it flushed at the end of this event; or outside any event, on the loop's next iteration."""
         if not self.is_touched:
             self.is_touched, events = True, self.events
             events.touched.append(self)
@@ -149,8 +163,8 @@ class Output:
         await self.next_change(at_once=True)  # the event ends, so what was sent is written
         while self.is_backed_up or self._is_holding_reply():
             await self.next_change()
-        self.vain_drains += self.discarded > 0
-        if self.vain_drains > 1:  # after just one, such as for a receipt, the method may have work to do
+        self.drains_after_loss += self.discarded > 0
+        if self.drains_after_loss > 1:  # after just one, such as for a receipt, the method may have work to do
             raise PeerHasGone("the peer has gone")
 
     def next_change(self, at_once: bool = False) -> Any:

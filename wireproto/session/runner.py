@@ -49,7 +49,8 @@ class Runner:
         """`next_method` handles more of the input, and gives the async method that it comes to, if any."""
         self._owner, self._output, self._next_method, self._tasks = owner, owner.output, next_method, tasks
         self.jobs: dict[_Job, None] = {}
-        self.has_lost_work = self.is_holding = False
+        self.has_lost_work = False
+        self.is_holding = False
         """Whether a method is running that later messages wait for."""
         self.running: Counter[type | None] = Counter()
         """How many concurrent methods are running, for each class of message."""
@@ -90,10 +91,10 @@ class Runner:
         return all_stalled
 
     def _never_ends(self, job: _Job) -> bool:
-        """A method that owes a reply has an end in view, and its client will know if that never comes.
+        """Whether the method only waits or streams, so that to cancel it loses nothing.
 
-        So if it waits on a queue we cancel it, lest it take a job for nobody. One that owes none may be waiting
-        for a pool, to store what it was sent.
+        One that owes a reply and waits on a queue would take an item for a peer that has gone. One that owes none
+        may be waiting for a pool, to store what it was sent, and is left alone.
         """
         exchange = self._owner.service.protocol.exchanges.get(job.cls or Message)
         owes_reply, awaited = exchange is not None and bool(exchange.listed), _awaited_by(job.method)
@@ -141,7 +142,7 @@ class Runner:
         output, method = self._output, job.method
         answers = output.answers
         while True:
-            output.vain_drains = 0
+            output.drains_after_loss = 0
             try:
                 if (result := await method) is not None:
                     raise returned(result)

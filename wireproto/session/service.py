@@ -12,7 +12,7 @@ from ..protocol.declaration import AnyProtocol
 from ..protocol.states import CLOSED
 from ..protocol.wire import Wire
 from ..schema.message import Message
-from .admission import Places
+from .admission import Admission
 from .alarms import Alarms
 from .deadlines import Deadlines
 from .events import Events
@@ -56,7 +56,7 @@ class Service:
         self.events, self.alarms = Events(clock), Alarms(clock)
         self.flow = Flow(limits, clock)
         self.deadlines = Deadlines(limits, bool(protocol.messages["client"]))
-        self.places = Places(limits, spare // 4)
+        self.admission = Admission(limits, spare // 4)
         self.lingering = Lingering(clock, limits.send_timeout, spare // 2)
         self.connections: dict[Member, None] = {}
         """Those that were admitted and have not ended."""
@@ -78,7 +78,7 @@ class Service:
             return SHUTTING_DOWN
         if (room := connection.room) and room not in self.rooms and 0 < self.limits.max_rooms <= len(self.rooms):
             return Fault(Reason.FULL, "there are too many rooms")
-        if (fault := self.places.take(connection, host)) is None:
+        if (fault := self.admission.take(connection, host)) is None:
             self.connections[connection] = None
             self.accepted += 1
             if room:

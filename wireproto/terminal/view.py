@@ -9,7 +9,7 @@ from rich.text import Text
 
 from ..errors import ConnectionLost, DecodeError, printable
 from ..net.client import Client
-from ..protocol.declaration import Companion, Declared
+from ..protocol.declaration import Declared, ProtocolBound
 from ..schema.message import Message, Unknown
 from .turn_clock import TurnClock
 
@@ -27,10 +27,11 @@ def styled(text: str, style: str = "") -> Text:
     return Text(printable(text.expandtabs(), keep="\n"), style)
 
 
-class View(Companion[Declared]):
+class View(ProtocolBound[Declared]):
     """Subclass it as `View[YourProtocol]`. Keywords of `__init__` become options of `wireproto play`."""
 
     title = ""
+    """The game's name, as it is shown."""
     help = ""
     """How to play, in a line."""
     opponents = 0
@@ -39,10 +40,13 @@ class View(Companion[Declared]):
     """Asked before connecting, if the game needs a name and none was given."""
 
     name = ""
+    """The player's."""
     prompt = "> "
+    """Shown before the line that is being typed."""
     my_turn = False
     """Whether a typed line is wanted now. Piped lines wait for it."""
     over = False
+    """Set it to end the game."""
     failure: str | None = None
     """Why the server sent us away, if it did."""
     complaint: str | None = None
@@ -68,6 +72,7 @@ class View(Companion[Declared]):
         raise NotImplementedError
 
     def picture(self) -> Text:
+        """The board."""
         return Text()
 
     def small_picture(self) -> Text:

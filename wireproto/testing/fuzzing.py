@@ -10,7 +10,7 @@ from typing import Any
 
 from ..fuzz.campaign import TIMEOUT, Campaign
 from ..fuzz.findings import finding_files, load_finding
-from ..fuzz.handlers import MemoryTarget
+from ..fuzz.memory_target import MemoryTarget
 from ..fuzz.process import target_at
 from ..fuzz.referee import Referee
 from ..fuzz.targets import RemoteTarget

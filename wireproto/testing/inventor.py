@@ -1,4 +1,4 @@
-"""Invent values for a schema. One walker serves both Hypothesis and the fuzzer, through `Dice`."""
+"""Invent values for a schema. One walker serves both Hypothesis and the fuzzer, through `RandomSource`."""
 
 import io
 import struct
@@ -17,8 +17,9 @@ from ..errors import WireError
 from ..schema import nodes as n
 from ..schema import text as t
 from ..schema.constructs import Nested
-from ..schema.describe import describe
-from ..schema.reads import own_reads, steps_of
+from ..schema.describe import describe, is_optional
+from ..schema.expressions import steps_of
+from ..schema.reads import own_reads
 from ..schema.values import freeze
 
 T = TypeVar("T")
@@ -36,10 +37,10 @@ class CannotInvent(WireError):
     """No valid value was found for a field, which the text names. List some with `supply={"field": [...]}`."""
 
 
-class Dice:
+class RandomSource:
     """The source of every choice. Low numbers mean simple values, which is what lets them shrink."""
 
-    generous = False
+    prefers_large = False
     """Whether lengths should run to the most that their fields allow."""
 
     def __init__(self, random: Random) -> None:
@@ -53,7 +54,7 @@ class Dice:
 
     def shake(self) -> None:
         """Called when a value was refused, before the next try."""
-        self.generous = self.generous and self.below(8) > 0
+        self.prefers_large = self.prefers_large and self.below(8) > 0
 
     def pick(self, options: Sequence[T]) -> T:
         return options[self.below(len(options))]
@@ -69,7 +70,7 @@ class Dice:
         return low + self.below(high - low + 1)
 
     def length(self, low: int, high: int, usual: int = 8) -> int:
-        if self.generous and self.below(2):
+        if self.prefers_large and self.below(2):
             return self.pick([size for size in (high, high - 1, high // 2, 1500, 5000) if low <= size <= high])
         if self.below(16) == 15:
             return self.integer(low, min(high, max(low, 300)))
@@ -87,7 +88,7 @@ class _Retry(Exception):
 class Inventor:
     """Walks a schema, keeping a context as construct would, so that later fields agree with earlier ones."""
 
-    def __init__(self, dice: Dice, supplied: Supplied | None = None) -> None:
+    def __init__(self, dice: RandomSource, supplied: Supplied | None = None) -> None:
         self.dice = dice
         self.supplied = supplied or {}
         self.path = ""
@@ -166,7 +167,7 @@ class Inventor:
                 return self.value(dice.pick(node.options[::-1]), context, room, small)
             case n.Variant():
                 return self._variant(node, context)
-            case n.Opaque(inner=None) if node.construct.flagbuildnone:
+            case n.Opaque(inner=None) if is_optional(node.construct):
                 return None
             case n.Wrapper(inner=inner) | n.Opaque(inner=n.Node() as inner):
                 return self.value(inner, context, room, small)

@@ -140,9 +140,9 @@ class _MemoryPoller(Poller):
 
     def keep_beating(self) -> None:
         """Send heartbeats from a timer on the server's clock, so that they go on while this client is not waiting."""
-        if (pulse := self.connection.pulse) and self.connection.ending is None:
+        if (heartbeat := self.connection.heartbeat) and self.connection.ending is None:
             self.connection.expire(self.time())
-            self._server.clock.call_later(min(pulse.due - self.time(), 0.5), self.keep_beating)
+            self._server.clock.call_later(min(heartbeat.due - self.time(), 0.5), self.keep_beating)
 
     def signal(self, signal: object, count: int | None = None) -> None:
         self._has_news = True
@@ -227,6 +227,6 @@ class MemoryClient(BlockingClient[ClientMessage, ServerMessage]):
         poller = _MemoryPoller(self._server)
         poller.connection = ClientConnection(self._wire, poller, self._max_unread, traits_for(self._wire))
         self._server.open_pipe(self._wire, poller.connection, self._host)
-        if poller.connection.pulse:
+        if poller.connection.heartbeat:
             poller.keep_beating()
         return poller

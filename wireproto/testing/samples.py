@@ -10,12 +10,12 @@ from ..schema import nodes as n
 from ..schema.constructs import Nested
 from ..schema.describe import describe
 from ..schema.message import Message, Record
-from .inventor import Dice, Inventor, Supplied
+from .inventor import Inventor, RandomSource, Supplied
 
 _DERIVED = (n.Rebuild, n.Checksum, n.Position)
 
 
-def value_maker(schema: Any, supplied: Supplied | None = None) -> Callable[[Dice], Any]:
+def value_maker(schema: Any, supplied: Supplied | None = None) -> Callable[[RandomSource], Any]:
     """Makes values of a construct or a `Record` class, as they are decoded: lengths and checksums filled in."""
     is_record = isinstance(schema, type) and issubclass(schema, Record)
     node, name = (_described(schema), schema.__name__) if is_record else (describe(schema), "")
@@ -24,10 +24,12 @@ def value_maker(schema: Any, supplied: Supplied | None = None) -> Callable[[Dice
     return lambda dice: Inventor(dice, supplied).invent(node, _round_trip(codec, _derives(node)), header.copy, name)
 
 
-def invent_message(channel: Channel[Any], cls: type[Message], dice: Dice, supplied: Supplied | None = None) -> Any:
+def invent_message(
+    channel: Channel[Any], cls: type[Message], dice: RandomSource, supplied: Supplied | None = None
+) -> Any:
     """A message of class `cls` that can be sent on `channel`."""
-    inventor, channel, layout = Inventor(dice, supplied), channel.suiting(cls), cls.__layout__
-    fields = channel.framer_for(cls).framing.carrier(cls).fields
+    inventor, channel, layout = Inventor(dice, supplied), channel.for_message(cls), cls.__layout__
+    fields = channel.framer_for(cls).framing.part_for(cls).fields
 
     def header_value(name: str) -> Any:
         inventor.path = f"{cls.__name__}.{name}"

@@ -10,13 +10,13 @@ from ..codec.codec import Codec
 from ..protocol.declaration import SIDES, AnyProtocol, Protocol, Side
 from ..protocol.wire import channel
 from ..schema.message import Message, Unknown
-from .inventor import Dice, Supplied
+from .inventor import RandomSource, Supplied
 from .samples import invent_message, value_maker
 
 MAX_DRAWN, MAX_CHOICES = 64, 400  # bytes of a field, and choices for a value: Hypothesis has room for only 8 KiB
 
 
-class _DrawnDice(Dice):
+class _DrawnDice(RandomSource):
     """Draws its choices from Hypothesis, so that they shrink. After a refused value, it uses a drawn seed instead."""
 
     def __init__(self, draw: st.DrawFn) -> None:
@@ -83,7 +83,9 @@ def assert_round_trips(schema: Any, *, supply: Supplied | None = None, examples:
     )
     if not (isinstance(schema, type) and issubclass(schema, Protocol)):
         codec: Codec[Any] = Codec(schema)
-        value_maker(schema, supply)(Dice(Random(0)))  # if none can be invented, Hypothesis would take long to say so
+        value_maker(schema, supply)(
+            RandomSource(Random(0))
+        )  # if none can be invented, Hypothesis would take long to say so
 
         @quick
         @given(values(schema, supply=supply))
@@ -103,7 +105,7 @@ def assert_round_trips(schema: Any, *, supply: Supplied | None = None, examples:
     @given(st.one_of(options))
     def message_survives(example: tuple[tuple[Side, bool], Message]) -> None:
         message = example[1]
-        sender = channel(schema, *example[0]).suiting(type(message))
+        sender = channel(schema, *example[0]).for_message(type(message))
         data, decoder = sender.encode(message), sender.decoder()
         reads = [data] if sender.framing.needs_datagrams else [bytes([byte]) for byte in data]
         assert sender.decode(data) == message

@@ -1,4 +1,4 @@
-"""`Account`: what became of each packet of a capture."""
+"""`CaptureStats`: what became of each packet of a capture."""
 
 from collections import Counter
 
@@ -6,7 +6,7 @@ BUSIEST = 5
 MAX_PORTS = 1 << 12
 
 
-class Account:
+class CaptureStats:
     def __init__(self) -> None:
         self.packets = 0
         self.passed: Counter[str] = Counter()

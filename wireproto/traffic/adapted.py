@@ -73,12 +73,12 @@ def refuse_changes(given: Message, read: Message) -> None:
 
 @once
 def examples_for(cls: type[Message]) -> Examples:
-    from ..testing.inventor import Dice  # slow to import
+    from ..testing.inventor import RandomSource  # slow to import
     from ..testing.samples import value_maker
 
     examples: dict[tuple[str, ...], Any] = {}
     with suppress(WireError):
-        make, dice = value_maker(cls), Dice(Random(0))
+        make, dice = value_maker(cls), RandomSource(Random(0))
         for _ in range(SAMPLES):
             examples |= leaves_in(make(dice))
     return examples

@@ -10,12 +10,12 @@ import msgspec
 from ..protocol.declaration import AnyProtocol
 from ..protocol.wire import Channel, Wire
 from ..schema.message import Message, Unknown
-from .account import Account
+from .account import CaptureStats
 from .capture_files import Packet
 from .conversation import Conversation
 from .packets import ACK, FIN, RST, SYN, Address, Decapsulator, Route, Segment
 from .reassembly import REORDER_TIMEOUT, Reassembly
-from .transcript import Heard
+from .transcript import Observed
 
 MAX_OPEN, MAX_CLOSED = 20_000, 2048  # connections that are remembered, so that memory stays flat
 ELSEWHERE = "on other ports"
@@ -31,10 +31,10 @@ class _Flow(msgspec.Struct, eq=False):
 
 
 class Capture:
-    def __init__(self, protocol: AnyProtocol, text: bool, port: int | None, account: Account) -> None:
+    def __init__(self, protocol: AnyProtocol, text: bool, port: int | None, account: CaptureStats) -> None:
         self._protocol, self._text, self._port, self._account = protocol, text, port, account
         self._ports = {port} if port else {protocol.port, protocol.text_port}
-        self._heard: list[Heard] = []
+        self._heard: list[Observed] = []
         self._exchanges = count(1)
         self._time = 0.0
         self._flows: dict[Route, tuple[_Flow, bool]] = {}
@@ -43,7 +43,7 @@ class Capture:
         self._closed: OrderedDict[_Flow, None] = OrderedDict()
         self._waiting: dict[Reassembly, None] = {}
 
-    def decode(self, batches: Iterable[list[Packet]]) -> Iterator[list[Heard]]:
+    def decode(self, batches: Iterable[list[Packet]]) -> Iterator[list[Observed]]:
         """What each batch completes; and last, what the end of the capture does."""
         decapsulator = Decapsulator(self._account)
         checked_at = 0.0
@@ -63,7 +63,7 @@ class Capture:
             self._end(flow)
         yield sorted(self._take(), key=lambda heard: heard.time or 0)
 
-    def _take(self) -> list[Heard]:
+    def _take(self) -> list[Observed]:
         heard = self._heard.copy()
         self._heard.clear()  # in place, since each conversation appends to this list
         return heard

@@ -8,7 +8,7 @@ from struct import Struct
 from struct import error as StructError
 from typing import NamedTuple, TypeAlias
 
-from .account import Account, counted
+from .account import CaptureStats, counted
 
 Packet: TypeAlias = tuple[float | None, int, bytes]
 """Its time, its link type, and as much of it as was captured, without any frame check sequence."""
@@ -42,7 +42,7 @@ def recognise(chunks: Iterator[bytes]) -> tuple[bool, Iterator[bytes]]:
     return False, iter([head])
 
 
-def read_packets(chunks: Iterator[bytes], account: Account) -> Iterator[list[Packet]]:
+def read_packets(chunks: Iterator[bytes], account: CaptureStats) -> Iterator[list[Packet]]:
     """The packets that each chunk completes. An empty list says that the input has paused."""
     first = next(chunks)
     chunks = _gunzipped(chain([first], chunks), account) if first.startswith(GZIP) else chain([first], chunks)
@@ -69,7 +69,7 @@ def _start_of_gzip(head: bytes) -> bytes:
         return head
 
 
-def _gunzipped(chunks: Iterable[bytes], account: Account) -> Iterator[bytes]:
+def _gunzipped(chunks: Iterable[bytes], account: CaptureStats) -> Iterator[bytes]:
     """Unlike `gzip.open`, it yields all that it can decompress before it waits for input, or meets damage."""
     stream, piece = zlib.decompressobj(16 + zlib.MAX_WBITS), b""
     try:
@@ -90,7 +90,7 @@ def _gunzipped(chunks: Iterable[bytes], account: Account) -> Iterator[bytes]:
 class _Records:
     """A file of records that state their own lengths. After a damaged one, it looks for the next valid one."""
 
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: CaptureStats) -> None:
         self._account, self._position = account, 0
         self._damage: tuple[int, str] | None = None
 

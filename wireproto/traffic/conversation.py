@@ -10,7 +10,7 @@ from ..schema.message import Unknown
 from .account import counted
 from .direction import DirectionReader
 from .pairing import Pairing
-from .transcript import Heard, Transcript, message_in
+from .transcript import Observed, Transcript, message_in
 
 LATE = "too far out of order"
 
@@ -25,7 +25,7 @@ class Conversation:
         self,
         wire: Wire[Any, Any],
         label: str | None,
-        heard: list[Heard],
+        heard: list[Observed],
         exchanges: Iterator[int],
         is_ours: bool | None = True,
         is_datagram: bool = False,
@@ -90,7 +90,7 @@ class Conversation:
         reader, pairing = self._readers[is_server], self._pairing
         time = reader.time or None
         for entry in entries:
-            heard = Heard(entry, reader.channel, time, self._label, reader.channel.side)
+            heard = Observed(entry, reader.channel, time, self._label, reader.channel.side)
             self._heard.append(heard)
             if isinstance(entry, str | DecodeError):
                 pairing.note_loss(may_hide_a_request=not is_server)

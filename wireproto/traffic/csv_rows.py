@@ -15,7 +15,7 @@ from ..schema.describe import describe
 from ..schema.message import Message
 from ..schema.shapes import below
 from .json_values import to_json
-from .transcript import Heard, message_in
+from .transcript import Observed, message_in
 
 Path: TypeAlias = tuple[str | int, ...]
 MAX_SPREAD = 64  # items of a fixed array that each get a column
@@ -35,10 +35,10 @@ class Rows:
         names = ["".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in path)[1:] for path in self._paths]
         return _lines([[*self._labels, *(f"fields.{name}" if name in self._labels else name for name in names)]])
 
-    def rows(self, all_heard: Iterable[Heard]) -> bytes:
+    def rows(self, all_heard: Iterable[Observed]) -> bytes:
         return _lines(map(self._row, all_heard))
 
-    def _row(self, heard: Heard) -> list[Any]:
+    def _row(self, heard: Observed) -> list[Any]:
         cells: dict[Path, Any] = {}
         self._spread(to_json(message_in(heard.entry)), (), cells)  # type: ignore[arg-type]
         return [*(getattr(heard, name) for name in self._labels.values()), *map(cells.get, self._paths)]

@@ -67,7 +67,7 @@ class DirectionReader:
 
     def begin_datagrams(self) -> None:
         self.transcript = Transcript(self.channel, from_start=False)
-        self.transcript.decoder.suit(is_datagram=True, is_reliable=False)
+        self.transcript.decoder.set_link(is_datagram=True, is_reliable=False)
 
     def take(self, data: bytes, is_whole: bool = True) -> list[Any]:
         """`is_whole` says that `data` is all of its segment."""
@@ -90,7 +90,7 @@ class DirectionReader:
         found = self._adopt_best()
         start = self._position
         decoder = self.transcript.decoder if self.transcript else None
-        self._to_skip = max(0, (decoder.certainly_missing if decoder else self._to_skip) - size)
+        self._to_skip = max(0, (decoder.min_missing if decoder else self._to_skip) - size)
         first = decoder.position if decoder else start
         if self.transcript and self._framer.is_checked:  # whole frames may wait behind a false start
             found += [entry for entry in self.transcript.finish() if not isinstance(entry, DecodeError)]

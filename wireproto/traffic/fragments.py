@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 import msgspec
 
-from .account import Account
+from .account import CaptureStats
 
 TIMEOUT = 3.0  # seconds with no fragment, after which the same identification is another packet's
 MAX_WAITING = 1024
@@ -19,7 +19,7 @@ class _Pieces(msgspec.Struct):
 
 
 class Fragments:
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: CaptureStats) -> None:
         self._account = account
         self._waiting: dict[Hashable, _Pieces] = {}
 

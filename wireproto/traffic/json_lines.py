@@ -13,7 +13,7 @@ from ..schema.message import Message
 from .adapted import refuse_changes
 from .json_values import build, is_plain, may_lose, to_json
 from .notation import class_named
-from .transcript import Heard, Verbatim
+from .transcript import Observed, Verbatim
 
 _UNSAFE = {code: f"\\u{code:04x}" for code in [*range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]}
 
@@ -36,7 +36,7 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 _decode_line = msgspec.json.Decoder(Line).decode
 
 
-def to_lines(all_heard: Iterable[Heard]) -> bytes:
+def to_lines(all_heard: Iterable[Observed]) -> bytes:
     """A JSON line for each entry, which must be a message and not an error."""
     lines = []
     for heard in all_heard:
@@ -88,7 +88,7 @@ def read_line(text: str, protocol: AnyProtocol, is_text: bool, sender: Side | No
     channel = channel.in_state(line.state) if line.state else channel
     if not isinstance(fields := {} if line.fields is None else line.fields, dict):
         raise ValueError('"fields" must be an object')
-    original, reader = None, channel if len(channel.phases.framings_of(cls)) > 1 else channel.suiting(cls)
+    original, reader = None, channel if len(channel.phases.framings_of(cls)) > 1 else channel.for_message(cls)
     if line.raw is not None:
         with suppress(DecodeError):  # then the line has been edited, and its fields are what counts
             original = reader.decode(raw := bytes.fromhex(line.raw))

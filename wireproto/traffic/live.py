@@ -41,7 +41,7 @@ class RelayEnd:
 
     def opened(self, link: Link) -> None:
         self.link = link
-        self._transcript.decoder.suit(link.traits.is_datagram, link.traits.is_reliable)
+        self._transcript.decoder.set_link(link.traits.is_datagram, link.traits.is_reliable)
         if not (link.traits.is_reliable or link.traits.is_permanent):
             self._end_if_idle()
         for action in self._early:

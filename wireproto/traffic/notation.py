@@ -95,7 +95,7 @@ def parse_value(text: str, owner: Any, name: str) -> Any:
 
 
 def _as_sent(message: Message, channel: Channel[Any]) -> Any:
-    channel = channel.suiting(type(message))
+    channel = channel.for_message(type(message))
     return channel.decode(channel.encode(message))
 
 

@@ -5,7 +5,7 @@ from struct import Struct
 from struct import error as StructError
 from typing import NamedTuple, TypeAlias
 
-from .account import Account
+from .account import CaptureStats
 from .fragments import Fragments
 
 FIN, SYN, RST, PUSH, ACK = 0x01, 0x02, 0x04, 0x08, 0x10
@@ -44,7 +44,7 @@ Segment: TypeAlias = tuple[Route, int, int, int, bytes, int, int]
 
 
 class Decapsulator:
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: CaptureStats) -> None:
         self._account, self._fragments = account, Fragments(account)
         self._count = 1
         """How many captured packets the current one was joined from."""

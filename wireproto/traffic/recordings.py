@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import DecodeError, EncodeError
 from ..protocol.wire import Wire
 from ..schema.message import Message, Unknown
-from .account import Account
+from .account import CaptureStats
 from .capture import Capture
 from .capture_files import CHUNK, read_packets, recognise
 from .json_lines import read_line
@@ -22,7 +22,7 @@ def client_messages_in(path: Path, wire: Wire[Any, Any]) -> list[Message] | None
     with path.open("rb") as file:
         is_capture, chunks = recognise(iter(partial(file.read, CHUNK), b""))
         if is_capture:
-            capture = Capture(wire.protocol, channel.is_text, None, account := Account())
+            capture = Capture(wire.protocol, channel.is_text, None, account := CaptureStats())
             all_heard = chain.from_iterable(capture.decode(read_packets(chunks, account)))
             entries = [heard.entry for heard in all_heard if heard.sender == "client"]
         elif b'"message"' in (first := next(chunks)) and first.lstrip(b"\xef\xbb\xbf \t").startswith(b"{"):

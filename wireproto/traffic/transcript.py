@@ -8,7 +8,7 @@ import msgspec
 from ..errors import DecodeError, EncodeError
 from ..framing.base import Ending
 from ..protocol.declaration import Side
-from ..protocol.decoder import GAP, Span
+from ..protocol.decoder import RESTART_SILENCE, Span
 from ..protocol.wire import Channel
 from ..schema.message import Message
 
@@ -25,7 +25,7 @@ class Verbatim(NamedTuple):
 Entry: TypeAlias = Message | Verbatim | DecodeError
 
 
-class Heard(msgspec.Struct, gc=False):
+class Observed(msgspec.Struct, gc=False):
     """An entry, with where and when it was seen."""
 
     entry: Entry | str
@@ -65,13 +65,13 @@ class Transcript:
         """Have the two directions of a conversation share its state."""
         for one, other in (self, opposite), (opposite, self):
             one._opposite = other
-            if one.decoder.course:
-                one.decoder.course.follow()
+            if one.decoder.tracker:
+                one.decoder.tracker.follow()
 
     def unpair(self) -> None:
         """The other direction is no longer read, so its messages may have changed the state unseen."""
-        if self._opposite and (course := self.decoder.course):
-            course.stop_following()
+        if self._opposite and (tracker := self.decoder.tracker):
+            tracker.stop_following()
         self._opposite = None
 
     def feed(self, data: bytes) -> list[Entry]:
@@ -88,7 +88,7 @@ class Transcript:
             return None
         if not self._silences and self.decoder.patience:
             return self.decoder.patience
-        return GAP if self.decoder.is_lossy else None
+        return RESTART_SILENCE if self.decoder.is_lossy else None
 
     @property
     def first_stop(self) -> int:
@@ -112,7 +112,7 @@ class Transcript:
         return [*self._garbage(), *errors]
 
     def _take_entries(self, items: list[Any]) -> list[Entry]:
-        if self._opposite and self._opposite.decoder.course:
+        if self._opposite and self._opposite.decoder.tracker:
             for item in items:
                 if isinstance(item, Message):
                     self._opposite.decoder.follow(item)

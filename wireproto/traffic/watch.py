@@ -13,7 +13,7 @@ from .transcript import Entry, Transcript
 def watch(url: Url, channel: Channel[Any]) -> Iterator[list[Entry]]:
     """Yield what each read or silence completes. Raises `OSError` when the port has gone."""
     transcript, heard = Transcript(channel, from_start=False), Collector()
-    transcript.decoder.suit(is_datagram=False, is_reliable=False)
+    transcript.decoder.set_link(is_datagram=False, is_reliable=False)
     port = PolledSerial(url, heard)
     try:
         while heard.error is None:

@@ -16,7 +16,7 @@ from .seat import DRAINED_HEADER, NODE_HEADER, ROOM_HEADER, SEAT, TICKET, Seat
 _RETURN = re.compile(rf"{re.escape(TICKET)}([\w-]{{1,100}})\.([0-9]{{1,18}})", re.ASCII)
 
 
-class TurnedAway(Exception):
+class HandshakeRefused(Exception):
     def __init__(self, status: HTTPStatus, reason: str) -> None:
         super().__init__(reason)
         self.status = status
@@ -28,8 +28,8 @@ class Admitted(NamedTuple):
     subprotocol: str | None = None
 
 
-class Reception:
-    """One listener's."""
+class SeatRegistry:
+    """The seats of one listener."""
 
     def __init__(self, service: Service, is_proxied: bool = False) -> None:
         self._service, self._is_proxied = service, is_proxied
@@ -37,23 +37,23 @@ class Reception:
         """By a digest of the ticket, so that the time of a look-up gives nothing away."""
 
     def admit(self, receiver: Receiver, link: Link, path: str, offered: Sequence[str], headers: Any) -> Admitted:
-        """`receiver` is for a new peer. Raises `TurnedAway`."""
+        """`receiver` is for a new peer. Raises `HandshakeRefused`."""
         service, name = self._service, next((each for each in offered if each.startswith(SEAT)), None)
         try:
             room = room_in(path)
         except ValueError as error:
-            raise TurnedAway(HTTPStatus.BAD_REQUEST, str(error)) from None
+            raise HandshakeRefused(HTTPStatus.BAD_REQUEST, str(error)) from None
         if claim := next((each for each in offered if each.startswith(TICKET)), None):
             match = _RETURN.fullmatch(claim)
             seat = self.seats.get(_digest(match[1])) if match and name else None
             if not (match and seat and seat.certificate == link.certificate and seat.may_resume_at(int(match[2]))):
-                raise TurnedAway(HTTPStatus.GONE, "the seat is no longer kept")
+                raise HandshakeRefused(HTTPStatus.GONE, "the seat is no longer kept")
             return Admitted(seat.attach(int(match[2])), seat.room, name)
         if self._is_proxied and not (ROOM_HEADER in headers or is_plainly_spelled(path)):  # it may be on the wrong node
-            raise TurnedAway(HTTPStatus.BAD_REQUEST, f"write the room as /{quote(room)}")
+            raise HandshakeRefused(HTTPStatus.BAD_REQUEST, f"write the room as /{quote(room)}")
         is_drained = not set(headers.get_all(NODE_HEADER)).isdisjoint(headers.get_all(DRAINED_HEADER))
         if (service.draining or is_drained) and not service.keeps_room(room):
-            raise TurnedAway(HTTPStatus.SERVICE_UNAVAILABLE, "the server is shutting down")
+            raise HandshakeRefused(HTTPStatus.SERVICE_UNAVAILABLE, "the server is shutting down")
         if not (name and service.limits.resume_timeout):
             return Admitted(receiver, room)
         seat = Seat(receiver, service.clock, secrets.token_urlsafe(24), service.limits.resume_timeout)
@@ -62,7 +62,7 @@ class Reception:
         return Admitted(seat.attach(), room, name)
 
 
-class Claim:
+class SeatClaim:
     """A client's request for a seat; and once it has one, for that seat again."""
 
     def __init__(self, receiver: Receiver, clock: Clock) -> None:
@@ -74,11 +74,11 @@ class Claim:
         return [f"{TICKET}{self.seat.ticket}.{self.seat.arrived}"] * bool(self.seat.ticket) + [self._name]
 
     def answered(self, receiver: Receiver, subprotocol: str | None) -> Receiver:
-        """Raises `TurnedAway` if a seat that was held is not given back."""
+        """Raises `HandshakeRefused` if a seat that was held is not given back."""
         if subprotocol == self._name:
             return self.seat.attach()
         if self.seat.ticket:
-            raise TurnedAway(HTTPStatus.GONE, "the seat is no longer kept")
+            raise HandshakeRefused(HTTPStatus.GONE, "the seat is no longer kept")
         return receiver
 
 

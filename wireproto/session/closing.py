@@ -24,7 +24,7 @@ def closing(connection: ClientConnection, timeout: float | None) -> Waiting:
 
     try:
         yield from finishing(connection, connection.wire.protocol.goodbye)
-        yield from _while_progressing(connection, is_over, lambda: _patience(connection, timeout))
+        yield from _while_progressing(connection, is_over, lambda: _close_timeout(connection, timeout))
         if endpoint.state.is_final and not link.unsent():
             connection.end(ConnectionClosed("the server has ended the conversation"))
         if connection.ending is None and (connection.calls.owed or link.undelivered()):
@@ -33,7 +33,7 @@ def closing(connection: ClientConnection, timeout: float | None) -> Waiting:
             raise error
         report_loss(connection)
     finally:
-        connection.is_told = True
+        connection.is_ending_reported = True
         connection.end(ConnectionClosed("the client has been closed"))
         if link.unsent():
             link.reset()
@@ -52,8 +52,8 @@ def finishing(connection: ClientConnection, goodbye: Message | None) -> Waiting:
 
 def report_loss(connection: ClientConnection) -> None:
     """Raise if the connection has ended with a loss, unless the user has seen it end."""
-    if connection.ending and not connection.is_told and (error := loss(connection, connection.mailbox.last)):
-        connection.is_told = True
+    if connection.ending and not connection.is_ending_reported and (error := loss(connection, connection.mailbox.last)):
+        connection.is_ending_reported = True
         raise error
 
 
@@ -69,7 +69,7 @@ def loss(connection: ClientConnection, last_word: object) -> ConnectionLost | No
     return ConnectionLost(f"{ending}{said}, and {connection.shortfall}")
 
 
-def _patience(connection: ClientConnection, timeout: float | None) -> float:
+def _close_timeout(connection: ClientConnection, timeout: float | None) -> float:
     calls = connection.calls
     if (calls.is_owed and not connection.is_lossy) or connection.link.undelivered():
         return timeout or OWED_WAIT
@@ -79,13 +79,13 @@ def _patience(connection: ClientConnection, timeout: float | None) -> float:
 
 
 def _while_progressing(
-    connection: ClientConnection, is_done: Callable[[], bool], patience: Callable[[], float]
+    connection: ClientConnection, is_done: Callable[[], bool], timeout: Callable[[], float]
 ) -> Waiting:
     mark, since = None, 0.0
     while connection.ending is None and not is_done():
         now = connection.driver.time()
         if mark != (mark := (connection.link.undelivered(), connection.calls.answered)):
             since = now
-        if now >= (deadline := since + patience()):
+        if now >= (deadline := since + timeout()):
             return
         yield ARRIVAL, min(deadline, now + 0.1)  # nothing signals what the server's machine takes

@@ -7,7 +7,7 @@ from ..lazy import once
 from ..protocol.declaration import AnyProtocol
 from ..protocol.states import CLOSED
 from ..schema.message import Message, Unknown
-from ..schema.valid import has_valid_fields, states_values
+from ..schema.valid import has_valid_fields, has_valid_rules
 
 
 class Answer(NamedTuple):
@@ -21,7 +21,7 @@ class Answer(NamedTuple):
     """Whether the server may stay silent, in place of refusing."""
 
 
-class Demands:
+class Requirements:
     def __init__(self, protocol: AnyProtocol) -> None:
         table, from_client, from_server = protocol.table, protocol.messages["client"], protocol.messages["server"]
         self.protocol, self.errors = protocol, protocol.error_types
@@ -41,7 +41,7 @@ class Demands:
         prompt = self._prompt_in(table.start)
         self.greeting = Answer(f"{either(prompt)} on connecting", prompt + self.errors) if prompt else None
         self.answer_to = once(self._answer_to)
-        self._has_rules = {cls for cls in (*from_client, *from_server) if states_values(cls)}
+        self._has_rules = {cls for cls in (*from_client, *from_server) if has_valid_rules(cls)}
 
     def is_valid(self, message: Message) -> bool:
         cls = type(message)

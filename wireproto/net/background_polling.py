@@ -4,10 +4,10 @@ import weakref
 from threading import Event, RLock, Thread
 from typing import Any
 
-LONGEST_NAP = 0.25  # seconds; the user's own calls may bring a deadline forward
+LONGEST_SLEEP = 0.25  # seconds; the user's own calls may bring a deadline forward
 
 
-def start_pacemaker(poller: Any) -> None:
+def start_background_polling(poller: Any) -> None:
     """Give `poller` a lock, and a thread that does what is due whenever that is free."""
     poller.lock, stopped = RLock(), Event()
     weakref.finalize(poller, stopped.set)
@@ -15,11 +15,11 @@ def start_pacemaker(poller: Any) -> None:
 
 
 def _run(reference: Any, stopped: Event) -> None:
-    while (seconds := _attend(reference())) is not None and not stopped.wait(seconds):
+    while (seconds := _do_what_is_due(reference())) is not None and not stopped.wait(seconds):
         pass
 
 
-def _attend(poller: Any) -> float | None:
+def _do_what_is_due(poller: Any) -> float | None:
     """The seconds until the next look, or None if the connection is over."""
     if poller is None:
         return None
@@ -29,4 +29,4 @@ def _attend(poller: Any) -> float | None:
             poller.poll(0)
             poller.catch_up()
             connection.expire(poller.time())
-        return None if connection.ending else min(max(connection.next_deadline() - poller.time(), 0.001), LONGEST_NAP)
+        return None if connection.ending else min(max(connection.next_deadline() - poller.time(), 0.001), LONGEST_SLEEP)

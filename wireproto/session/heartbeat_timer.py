@@ -6,10 +6,10 @@ from typing import Any
 
 from ..protocol.heartbeat import Heartbeat
 
-SHORTEST_PATIENCE = 2.0
+SHORTEST_TIMEOUT = 2.0
 
 
-class Pulse:
+class HeartbeatTimer:
     """It is the waiter for each beat's reply, too."""
 
     def __init__(self, heartbeat: Heartbeat, now: float) -> None:
@@ -18,8 +18,8 @@ class Pulse:
         self._unanswered_since = inf
 
     @property
-    def patience(self) -> float:
-        return max(2 * self._interval, SHORTEST_PATIENCE)
+    def timeout(self) -> float:
+        return max(2 * self._interval, SHORTEST_TIMEOUT)
 
     def see(self, messages: Iterable[Any], now: float) -> None:
         """Look for an announcement among either side's messages."""
@@ -37,7 +37,7 @@ class Pulse:
             self._unanswered_since = min(self._unanswered_since, now)
 
     def has_stopped(self, now: float) -> bool:
-        return now >= self._unanswered_since + self.patience
+        return now >= self._unanswered_since + self.timeout
 
     def done(self) -> bool:
         return False

@@ -14,11 +14,11 @@ from ..errors import DecodeError
 
 QUIET = 0.7  # seconds to wait for the reply too many
 LONG_QUIET = 10.0  # likewise, when the server has been slow
-PROMPT = 0.05  # how much longer than the doubtful message a reply may take, and be prompt
+PROMPT = 0.05  # how much longer than the ambiguous message a reply may take, and be prompt
 
 
 class Verdict(Enum):
-    """How many of the doubtful items are replies."""
+    """How many of the ambiguous items are replies."""
 
     NONE = auto()
     ALL = auto()
@@ -30,33 +30,33 @@ class Verdict(Enum):
 class Held(NamedTuple):
     item: Any
     cls: type[Any]
-    is_doubtful: bool
+    is_ambiguous: bool
     is_shown: bool
     """Whether it has gone to the inbox already."""
 
 
-class Doubt:
+class Ambiguity:
     def __init__(self, wait: float) -> None:
         """`wait` is how long the first item was waited for."""
         self.longest_prompt = PROMPT + 2 * min(wait, QUIET / 4)
         self._held: list[Held] = []
-        self._sure = self._doubtful = 0
+        self._sure = self._ambiguous = 0
         self._is_mixed = self._is_slow = self.has_unreadable = False
         self.deadline = inf
 
     @property
     def count(self) -> int:
         """How many requests these could answer."""
-        return self._sure + self._doubtful
+        return self._sure + self._ambiguous
 
     def hold(self, held: Held, is_whole: bool, wait: float, now: float) -> None:
         was_slow = self._is_slow
         self._is_slow |= bool(self._held) and wait > self.longest_prompt
         self._held.append(held)
-        self._is_mixed |= held.is_doubtful and self._sure > 0
+        self._is_mixed |= held.is_ambiguous and self._sure > 0
         self.has_unreadable |= held.cls is DecodeError
-        self._doubtful += held.is_doubtful and is_whole
-        self._sure += is_whole and not held.is_doubtful
+        self._ambiguous += held.is_ambiguous and is_whole
+        self._sure += is_whole and not held.is_ambiguous
         if self.deadline == inf or was_slow != self._is_slow:
             self.deadline = now + (LONG_QUIET if self._is_slow else QUIET)
 
@@ -77,5 +77,5 @@ class Doubt:
         """Each item, and whether it is a reply."""
         strays = {Verdict.ALL: 0, Verdict.SOME: self.count - calls}.get(verdict, len(self._held))
         for held in self._held:
-            strays -= held.is_doubtful
-            yield held, verdict is not Verdict.UNKNOWABLE and not (held.is_doubtful and strays >= 0)
+            strays -= held.is_ambiguous
+            yield held, verdict is not Verdict.UNKNOWABLE and not (held.is_ambiguous and strays >= 0)
