@@ -27,7 +27,7 @@ from wireproto import (
 )
 from wireproto.net.address import parse_address
 from wireproto.net.listening import CannotListen
-from wireproto.session import heartbeat, lossy_calls
+from wireproto.session import lossy_calls
 from wireproto.testing import MemoryServer
 
 from ..framing.samples import BARE
@@ -289,7 +289,7 @@ def test_heartbeats_go_by_themselves_and_their_replies_are_kept_back(kind):
 
 @each_client
 def test_a_server_that_answers_no_heartbeat_is_given_up(kind, monkeypatch):
-    monkeypatch.setattr(heartbeat, "SHORTEST_TIMEOUT", 0)
+    monkeypatch.setattr(heartbeat_timer, "SHORTEST_TIMEOUT", 0)
     with scripted(lambda listener: listener.accept()[0]) as (address, accepted), Rig(kind, "tcp") as rig:
         client = rig.connect(Beating, address)
         with accepted.result(), pytest.raises(ConnectionLost, match="no heartbeat"):

@@ -53,7 +53,7 @@ class Meter(Protocol[Ask | List | Set | Ping, Value | Done | Wrong]):
     errors = Wrong
 
 
-class Line(lossy.Port):
+class Line(lossy.LossyTransport):
     """`script(words)` yields what the device writes, with the seconds that each takes. It does one thing at a time."""
 
     def __init__(self, script, traits):

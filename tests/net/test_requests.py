@@ -25,7 +25,7 @@ from wireproto import (
     concurrent,
 )
 from wireproto.net.sockets import run
-from wireproto.session import doubt
+from wireproto.session import ambiguity
 from wireproto.testing import MemoryServer
 
 from ..helpers import TIMEOUT, scripted
@@ -184,7 +184,7 @@ def test_the_server_repeats_the_id_in_refusals_and_late_replies(caplog):
 
 def against_script(sends, requests, answer, monkeypatch):
     """What each of `requests` gets, and what is left for `receive`, when the server says `answer` to them all."""
-    monkeypatch.setattr(doubt, "QUIET", 0.01)
+    monkeypatch.setattr(ambiguity, "QUIET", 0.01)
 
     async def main():
         with socket.create_server(("127.0.0.1", 0)) as listener:
