@@ -27,7 +27,7 @@ from wireproto import (
 )
 from wireproto.net.address import parse_address
 from wireproto.net.listening import CannotListen
-from wireproto.session import lossy_calls
+from wireproto.session import heartbeat_timer, lossy_calls
 from wireproto.testing import MemoryServer
 
 from ..framing.samples import BARE
