@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from threading import Thread
 
-import uvloop
+import pytest
 
 from wireproto import AsyncClient, Client, Server
 from wireproto.testing import MemoryServer
@@ -120,7 +120,7 @@ class Rig(ExitStack):
 
 @contextmanager
 def loop_in_thread(kind):
-    loop = uvloop.new_event_loop() if kind == "uvloop" else asyncio.new_event_loop()
+    loop = pytest.importorskip(kind).new_event_loop()
     (thread := Thread(target=loop.run_forever, daemon=True)).start()
     try:
         yield loop

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from websockets.client import ClientProtocol
-from websockets.frames import BINARY, CLOSE, CONT, TEXT, Close, CloseCode, Frame
+from websockets.frames import Close, CloseCode, Frame, Opcode
 from websockets.http11 import Request
 from websockets.protocol import State
 from websockets.server import ServerProtocol
@@ -25,6 +25,7 @@ from .layer import Layer
 from .seat import ROOM_HEADER
 from .seat_handshake import Admitted, HandshakeRefused, SeatClaim, SeatRegistry
 
+BINARY, CLOSE, CONT, TEXT = Opcode.BINARY, Opcode.CLOSE, Opcode.CONT, Opcode.TEXT
 SMALLEST_LIMIT = 1 << 20  # on a message, which may hold many frames
 FRAME_OVERHEAD = 1 << 16
 _GOOD_ENDINGS = (CloseCode.NORMAL_CLOSURE, CloseCode.GOING_AWAY, CloseCode.NO_STATUS_RCVD)
