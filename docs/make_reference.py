@@ -11,10 +11,11 @@ from griffe2md import render_object_docs
 MODULES = ["wireproto", "wireproto.testing", "wireproto.fuzz", "wireproto.terminal"]
 HEADING = "# Reference\n\n<!-- Written by `make reference`. Change the docstrings, not this file. -->"
 INTERNAL = {  # members that other parts of the library use, and users do not
-    "Protocol": "framing_for phases_for heartbeat_of wires table exchanges sequence_size error_types",
+    "Protocol": "framing_for phases_for heartbeat_of is_refusal wires table exchanges sequence_size error_types",
     "Channel": "for_message at framer_for",
     "Decoder": "set_link record restart discard min_missing tracker is_strict is_lossy",
     "Stuffing": "dissection",
+    "MemoryServer": "pipe",
     "Escaping": "dissection",
 }
 INHERITS = ("Client", "AsyncClient", "MemoryClient")  # from private bases

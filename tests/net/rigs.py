@@ -74,6 +74,8 @@ class OnLoop:
 class Rig(ExitStack):
     def __init__(self, client, link):
         super().__init__()
+        if client == "uvloop":
+            pytest.importorskip(client)
         self.client, self.link, self.loop = client, link, None
 
     def serve(self, handler, **keywords):

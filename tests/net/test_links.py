@@ -212,9 +212,9 @@ def test_a_unix_socket_replaces_only_a_stale_one(tmp_path):
 
 @each_client
 def test_sockets_that_are_open_already(kind):
-    ours, theirs = socket.socketpair()
+    rig, (ours, theirs) = Rig(kind, "tcp"), socket.socketpair()
     listener, radio = socket.create_server(("127.0.0.1", 0)), Radio()
-    with Server(Clerk, listen=[theirs, listener, radio]), Rig(kind, "tcp") as rig:
+    with Server(Clerk, listen=[theirs, listener, radio]), rig:
         datagrams = socket.socket(type=socket.SOCK_DGRAM)
         datagrams.connect(radio.getsockname())
         for opened in ours, socket.create_connection(listener.getsockname()), datagrams:

@@ -210,6 +210,7 @@ def test_a_stalled_handshake_gives_way_and_is_logged(monkeypatch, caplog):
     with Server(Echoer, port=0, tls=tls_contexts()[0]) as server, ExitStack() as stack:
         for _ in range(50):
             stack.enter_context(raw(server.address))
+        eventually(lambda: len(server._handshakes.pending) >= 5)
         with Client(Echoing, server.address, tls=tls_contexts()[1], timeout=5) as client:
             assert client.request(PING) == PING
     assert "the handshake stalled" in caplog.text

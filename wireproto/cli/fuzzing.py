@@ -79,21 +79,25 @@ def parse_supply(supplied: tuple[str, ...], wire: Wire[Any, Any], side: Side) ->
 def replay_command(path: object, found: Found, is_registered: bool, own_options: Any) -> str:
     """The whole command that runs a saved finding again, as this one was run."""
     context = click.get_current_context()
-    names = [*_REPEATED, *own_options]
+    own = [*own_options, *(options.RENAMED + name for name in own_options)]
+    names = [*_REPEATED, *own]
     if context.params["client"]:  # a server's finding holds the supplied values, but a client's holds only a seed
         names.append("supplied")
     words = ["wireproto", "replay", str(path), *filter(None, [context.params["address"]])]
     given = [
         option
         for option in context.command.params
-        if option.name in names and context.get_parameter_source(option.name) is ParameterSource.COMMANDLINE
+        if option.name in names and not (option.multiple and option.name in own)
+        if context.get_parameter_source(option.name) is ParameterSource.COMMANDLINE
     ]
-    if not is_registered or any(option.name in own_options for option in given):
+    if not is_registered or any(option.name in own for option in given):
         words += ["--protocol", found.reference]
     for option in given:
         value = context.params[str(option.name)]
         if isinstance(value, bool):
             words.append((option.opts if value else option.secondary_opts)[0])
         else:
-            words += [word for each in (value if option.multiple else [value]) for word in (option.opts[0], str(each))]
+            is_free = str(option.name).removeprefix(options.RENAMED) not in (*_REPEATED, "run", "supply", "protocol")
+            flag = option.opts[0].replace("--own-", "--") if is_free else option.opts[0]  # `replay` has fewer options
+            words += [word for each in (value if option.multiple else [value]) for word in (flag, str(each))]
     return shlex.join(words)

@@ -9,6 +9,7 @@ from types import NoneType
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 import click
+from click.core import ParameterSource
 
 from ..registry import Found, find
 from ..schema.hints import known_hints, signature_of
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from ..net.address import Url
     from ..session.handler import Handler
 
+RENAMED = "own_"  # goes before a class's keyword that has the name of one of the command's options
 PORT = click.IntRange(0, 65535)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 Failure = click.ClickException
@@ -44,7 +46,7 @@ def tls_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return with_tls
 
 
-def options_for(cls: type[Any] | None) -> list[click.Option]:
+def options_for(cls: type[Any] | None, prefix: str = "") -> list[click.Option]:
     """An option for each keyword that `cls` takes. A string in its `Annotated` is the help."""
     if cls is None:
         return []
@@ -55,12 +57,12 @@ def options_for(cls: type[Any] | None) -> list[click.Option]:
         kind, *extras = get_args(hint) if get_origin(hint) is Annotated else (hint,)
         kind = next(member for member in get_args(kind) or [kind] if member is not NoneType)
         is_required = parameter.default is parameter.empty
-        flag = f"--{name.replace('_', '-')}"
+        flag = f"--{prefix}{name}".replace("_", "-")
         if kind in (bool, int, float, str, Path):
             settings: dict[str, Any] = {"required": True} if is_required else {"default": parameter.default}
             option = click.Option(
                 [f"{flag}/--no-{flag[2:]}" if kind is bool and parameter.default else flag],
-                type=click.Path(path_type=Path) if kind is Path else kind,
+                type=click.Path(path_type=Path) if kind is Path else None if kind is bool else kind,
                 is_flag=kind is bool or None,
                 show_default=True,
                 help=next((extra for extra in extras if isinstance(extra, str)), None),
@@ -72,7 +74,22 @@ def options_for(cls: type[Any] | None) -> list[click.Option]:
 
 def pick(values: dict[str, Any], cls: type[Any] | None) -> dict[str, Any]:
     """The values that belong to `options_for(cls)`."""
-    return {option.name: values[option.name] for option in options_for(cls) if option.name and option.name in values}
+    context, picked = click.get_current_context(), dict[str, Any]()
+
+    def is_typed(name: str) -> bool:
+        return context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+
+    def is_single(name: str) -> bool:
+        return not isinstance(context.params.get(name), tuple | None)
+
+    for option in options_for(cls):
+        if (renamed := f"{RENAMED}{(name := option.name or '')}") not in values:
+            picked |= {name: values[name]} if name in values else {}
+        elif (is_typed(name) or option.required) and not is_typed(renamed) and is_single(name):
+            picked[name] = option.type_cast_value(context, str(context.params[name]))  # one value serves both
+        else:
+            picked[name] = values[renamed]
+    return picked
 
 
 def with_options_of(*finders: Callable[[Found], type[Any] | None], named_by: str = "") -> type[click.Command]:
@@ -84,9 +101,13 @@ def with_options_of(*finders: Callable[[Found], type[Any] | None], named_by: str
     class Command(click.Command):
         def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
             if (reference := self._protocol_in(arguments)) is not None:
-                found, names = find(reference), {parameter.name for parameter in self.params}
-                extra = {option.name: option for finder in finders for option in options_for(finder(found))}
-                self.params = self.params + [option for name, option in extra.items() if name not in names]
+                found, extra = find(reference), {}
+                taken = {name for parameter in self.params for name in (parameter.name, *parameter.opts)}
+                for cls in (finder(found) for finder in finders):
+                    for option, renamed in zip(options_for(cls), options_for(cls, RENAMED), strict=True):
+                        renamed.required = False
+                        extra[option.name] = option if taken.isdisjoint([option.name, *option.opts]) else renamed
+                self.params = [*self.params, *extra.values()]
             return super().parse_args(context, arguments)
 
         def _protocol_in(self, arguments: list[str]) -> str | None:

@@ -22,12 +22,6 @@ class _Decode(typing.Protocol[Decoded]):
     def __call__(self, data: bytes | bytearray | memoryview, /, **parameters: Any) -> Decoded: ...
 
 
-class _DecodePrefix(typing.Protocol[Decoded]):
-    def __call__(
-        self, data: bytes | bytearray | memoryview, start: int = 0, /, **parameters: Any
-    ) -> tuple[Decoded, int]: ...
-
-
 class _Encode(typing.Protocol[Encoded]):
     def __call__(self, value: Encoded, /, **parameters: Any) -> bytes: ...
 
@@ -59,13 +53,12 @@ class Codec(Generic[T]):
         """
         return self._with_parameters(self._compiled.decode)  # type: ignore[no-any-return]
 
-    @cached_property
-    def decode_prefix(self) -> _DecodePrefix[T]:
-        """`decode_prefix(data, start=0)` gives the value that begins at `start`, and how many bytes it takes.
-
-        Bytes may follow the value. Raises `DecodeError`.
-        """
-        return self._with_parameters(self._compiled.decode_prefix)  # type: ignore[no-any-return]
+    def decode_prefix(
+        self, data: bytes | bytearray | memoryview, /, start: int = 0, **parameters: Any
+    ) -> tuple[T, int]:
+        """The value that begins at `start`, and how many bytes it takes. Bytes may follow it. Raises `DecodeError`."""
+        parameters = self._parameters | parameters if parameters else self._parameters
+        return self._compiled.decode_prefix(data, start, **parameters)  # type: ignore[no-any-return]
 
     @cached_property
     def encode(self) -> _Encode[T]:

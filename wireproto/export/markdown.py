@@ -270,6 +270,7 @@ def _limits(protocol: AnyProtocol) -> Iterator[str]:
     after_bad = f"gets an error, and the session goes on, for up to {limits.max_bad_messages} in a row"
     yield (
         f"- A bad message, or one under the wrong type, {after_bad if protocol.errors else 'ends the session'}.\n"
+        f"- Input after which the next message cannot be found ends the session.\n"
         f"- It closes after {limits.first_message_timeout:g} s with no first message, {limits.frame_timeout:g} s in "
         f"one frame, or {limits.idle_timeout:g} s idle.\n"
         f"- Where players take turns, one that takes over {limits.turn_timeout:g} s for its turn is disconnected."

@@ -66,6 +66,8 @@ class Framing:
     bare_ending: bytes | None = None
     """The line ending that a client leaves off its goodbye, for servers that expect none."""
     needs_datagrams = False
+    needs_ending = False
+    """Whether a line that a peer never ends was cut short, and is not its last message."""
     detects_corruption = True
     """Whether a corrupted message is sure to give an error."""
     envelope: Envelope | None = None

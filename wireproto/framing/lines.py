@@ -44,6 +44,7 @@ class Lines(Framing):
         if checksum and not start:
             raise DeclarationError("lines with a `checksum` need a `start`, to be found by after noise")
         self.max_size, self.end, self.quiet, self.start, self.checksum = max_size, end, quiet, start, checksum
+        self.needs_ending = end != b"\n" and not (quiet or checksum)
         self.is_text = end in (b"\n", b"\r\n")
         self.bare_ending = end if quiet else None
 

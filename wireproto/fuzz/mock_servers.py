@@ -152,7 +152,7 @@ class InventingMock(MockServer):
             )
             names = [name for name in self._said if not any(key.rpartition(".")[2] == name for key in self._supply)]
             message = self._echoing(self._echoing(message, names if not self._dice.prefers_large else ()), repeated)
-            if not self._requirements.refuses(message):
+            if not self._requirements.protocol.is_refusal(message):
                 return message
         return None
 

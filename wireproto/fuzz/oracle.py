@@ -245,7 +245,7 @@ class Oracle:
             self._take_answer(peer, due, message, state)
         elif due:
             due.instead.append(message)
-        elif peer.last_sent and peer.last_sent.reply is None and self._requirements.refuses(message):
+        elif peer.last_sent and peer.last_sent.reply is None and self._requirements.protocol.is_refusal(message):
             peer.last_sent.reply, peer.last_sent.is_refused = message, True
         peer.may_be_dropped = is_error or (peer.may_be_dropped and not is_answer)
         if self.referee and not (is_excused or (due and due.is_refusal and is_answer)):
@@ -268,7 +268,7 @@ class Oracle:
             peer.due = peer.crossed = None
         peer.is_over_size, self.silences = False, 0
         if not sent.is_refused:
-            sent.reply, sent.is_refused = reply, self._requirements.refuses(reply)
+            sent.reply, sent.is_refused = reply, self._requirements.protocol.is_refusal(reply)
         if not sent.is_refused:
             self._config.sizes.accept(sent)
         else:

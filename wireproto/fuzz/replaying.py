@@ -16,7 +16,9 @@ def names_seen(
     steps: Case, events: Iterable[tuple[int, Any]], wire: Wire[Any, Any], requirements: Requirements
 ) -> list[str]:
     """The class names of the well-formed requests, and of the replies that were not refusals."""
-    replies = [event for _, event in events if isinstance(event, Message) and not requirements.refuses(event)]
+    replies = [
+        event for _, event in events if isinstance(event, Message) and not requirements.protocol.is_refusal(event)
+    ]
     return list(dict.fromkeys(type(each).__name__ for each in [*messages_in(steps, wire.from_client), *replies]))
 
 

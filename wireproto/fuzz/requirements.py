@@ -49,10 +49,6 @@ class Requirements:
             return False
         return cls not in self.protocol.valid or bool(self.protocol.valid[cls](message))
 
-    def refuses(self, reply: Message) -> bool:
-        cls = type(reply)
-        return cls in self.errors or (cls in self.protocol.refusals and bool(self.protocol.refusals[cls](reply)))
-
     def is_goodbye(self, cls: type[Message], state: str) -> bool:
         return self.protocol.table.moves[state].get(cls) == CLOSED or cls is type(self.protocol.goodbye)
 

@@ -85,7 +85,10 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
         self, message: ClientMessage, timeout: float | None = None, *, expect: Any = ...
     ) -> ServerMessage: ...
     async def request(self, message: ClientMessage, timeout: float | None = None, *, expect: Any = Message) -> Any:
-        """Send a message and give its reply. If that is not an `expect`, raise `Refused`, which holds it."""
+        """Send a message and give its reply. If that is not an `expect`, raise `Refused`, which holds it.
+
+        A reply in `Parts` needs `stream`, and is a `TypeError` here.
+        """
         connection, driver = self._connection, self._driver
         future = driver.create_future()
         if timeout is not None or self.timeout is not None or not connection.try_fast_request(message, future):
@@ -120,7 +123,7 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
     async def stream(
         self, message: ClientMessage, timeout: float | None = None, *, expect: Any = Message
     ) -> AsyncIterator[Any]:
-        """Send a message and yield the parts of its reply as they come. `timeout` is for each part."""
+        """Once iterated, send a message and yield the parts of its reply as they come. `timeout` is for each part."""
         deadline = self._deadline(timeout, self._driver.time())
         if self._reconnects and self._connection.ending:
             await self._reconnect_by(deadline)
@@ -133,7 +136,7 @@ class AsyncClient(BaseClient[ClientMessage, ServerMessage]):
             while parts or not parts.is_complete:
                 if not parts:
                     await driver.wait(connection.awaiting_part(parts, self._deadline(timeout, driver.time())))
-                if is_wanted(part := parts.popleft(), parts, expect, self.protocol.error_types):
+                if is_wanted(part := parts.popleft(), parts, expect, self.protocol, message):
                     yield part
 
     async def close(self) -> None:

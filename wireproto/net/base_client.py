@@ -5,7 +5,7 @@ from random import random
 from typing import Any, Generic, TypeVar
 
 from ..errors import Refused
-from ..protocol.declaration import ClientMessage, ServerMessage
+from ..protocol.declaration import AnyProtocol, ClientMessage, ServerMessage
 from ..protocol.wire import Wire
 from ..schema.message import Message
 from ..session.client import ClientConnection
@@ -93,9 +93,10 @@ def checked(reply: Any, expect: Any) -> Any:
     raise reply if isinstance(reply, Exception) else Refused(reply)
 
 
-def is_wanted(part: Any, parts: PartsInbox, expect: Any, errors: tuple[type[Message], ...]) -> bool:
-    """Whether to yield `part`. The last need not be of the class expected, unless it is an error."""
-    only_ends = parts.is_complete and not parts and isinstance(part, Message) and type(part) not in errors
+def is_wanted(part: Any, parts: PartsInbox, expect: Any, protocol: AnyProtocol, request: Message) -> bool:
+    """Whether to yield `part`. The last of several need not be of the class expected, unless it says no."""
+    only_ends = parts.is_complete and not parts and protocol.exchanges[type(request)].parts is not None
+    only_ends = only_ends and isinstance(part, Message) and not protocol.is_refusal(part)
     if only_ends and not isinstance(part, expect):
         return False
     checked(part, expect)

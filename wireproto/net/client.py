@@ -110,7 +110,10 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
     @overload
     def request(self, message: ClientMessage, timeout: float | None = None, *, expect: Any = ...) -> ServerMessage: ...
     def request(self, message: ClientMessage, timeout: float | None = None, *, expect: Any = Message) -> Any:
-        """Send a message and give its reply. If that is not an `expect`, raise `Refused`, which holds it."""
+        """Send a message and give its reply. If that is not an `expect`, raise `Refused`, which holds it.
+
+        A reply in `Parts` needs `stream`, and is a `TypeError` here.
+        """
         deadline, outcome = self._ready(timeout), _Outcome()
         if self._connection.is_lossy:
             deadline = self._take_turn(message, timeout)
@@ -140,7 +143,7 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
         self, message: ClientMessage, timeout: float | None = None, *, expect: Any = ...
     ) -> Iterator[ServerMessage]: ...
     def stream(self, message: ClientMessage, timeout: float | None = None, *, expect: Any = Message) -> Iterator[Any]:
-        """Send a message and yield the parts of its reply as they come. `timeout` is for each part."""
+        """Once iterated, send a message and yield the parts of its reply as they come. `timeout` is for each part."""
         deadline = self._ready(timeout)
         connection, poller = self._connection, self._poller
         if connection.is_lossy:
@@ -153,7 +156,7 @@ class BlockingClient(BaseClient[ClientMessage, ServerMessage]):
                 while parts or not parts.is_complete:
                     if not parts:
                         poller.wait(connection.awaiting_part(parts, self._deadline(timeout, poller.time())))
-                    if is_wanted(part := parts.popleft(), parts, expect, self.protocol.error_types):
+                    if is_wanted(part := parts.popleft(), parts, expect, self.protocol, message):
                         yield part
 
         wanted = parts_wanted()

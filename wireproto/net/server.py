@@ -43,11 +43,11 @@ SPARE_DESCRIPTORS = 1024  # for ended connections, handshakes and the handlers' 
 class Server:
     """Serves a handler's protocol: with `run()`, with `async with`, or in a thread of its own with `with`.
 
-    Ports default to the protocol's, and 0 picks a free one. In their place, `listen` and `text_listen` take one or
-    more URLs or open sockets; `origins` are the web pages that may open a WebSocket. `shared` is the object that
-    handlers share, or a callable that makes it; a context manager is entered while the server runs, and what it
-    yields is shared. `proxies` are the addresses or networks whose connections begin with a PROXY header,
-    `agent_port` answers HAProxy's checks, and `metrics_port` serves Prometheus.
+    Ports default to the protocol's, and 0 picks a free one. In place of the default ports, `listen` and
+    `text_listen` take one or more URLs or open sockets; `origins` are the web pages that may open a WebSocket.
+    `shared` is the object that handlers share, or a callable that makes it; a context manager is entered while the
+    server runs, and what it yields is shared. `proxies` are the addresses or networks whose connections begin with a
+    PROXY header, `agent_port` answers HAProxy's checks, and `metrics_port` serves Prometheus.
     """
 
     address: Any

@@ -128,6 +128,12 @@ class Protocol(Generic[ClientMessage, ServerMessage]):
         return None if is_client_only and side == "server" else cls.heartbeat
 
     @classmethod
+    def is_refusal(cls, reply: Message) -> bool:
+        """Whether `reply` says no, by `errors` or `refusals`."""
+        kind = type(reply)
+        return kind in cls.error_types or (kind in cls.refusals and bool(cls.refusals[kind](reply)))
+
+    @classmethod
     def wires(cls) -> tuple[bool, ...]:
         """For each wire that the protocol has, whether it is the text one."""
         return (False, True) if cls.text_framing else (False,)

@@ -106,6 +106,8 @@ class Connection:
     def closed(self, error: Exception | None) -> None:
         self.output.cut_off()
         self.service.lingering.discard(self.output.link)
+        if self.runner:
+            self.runner.cancel_consumers()
         if not self._dispatcher.is_stopped:
             self._ending += "" if error is None or self._ending != "left" else ": the connection was lost"
             self.input_ended(cleanly=False)
@@ -358,6 +360,7 @@ class Connection:
         if self.has_left:
             return
         self.has_left, handler, table = True, self.handler, self.table
+        handler.has_left = True
         self.service.remove(self)
         if table is not None:
             table._unseat(handler)

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..errors import EncodeError, StateError
+from ..errors import DecodeError, EncodeError, StateError
 from ..protocol.declaration import Side
 from ..protocol.decoder import RESTART_SILENCE
 from ..protocol.phases import StateTracker
@@ -22,7 +22,8 @@ class Endpoint:
 
     __slots__ = (
         "_channel",
-        "_frame_position",
+        "_frame_position", "_peer_channel",
+
         "_protocol",
         "_quiet_at",
         "_restart_at",
@@ -42,7 +43,7 @@ class Endpoint:
             (wire.from_client, wire.from_server) if role == "client" else (wire.from_server, wire.from_client)
         )
         self.role, self.traits, self._channel, self._protocol = role, STREAM, ours, wire.protocol
-        self.state = first_state(wire.protocol, role)
+        self._peer_channel, self.state = theirs, first_state(wire.protocol, role)
         self.encode: Callable[[Any], bytes] = ours.encode if ours.phases.is_stateless else self._encode_here
         if name := wire.protocol.sequence:
             self.encode = _Numbering(self.encode, name, wire.protocol.sequence_size)
@@ -107,7 +108,11 @@ class Endpoint:
 
     def ended(self, cleanly: bool) -> list[Any]:
         """What the end of the stream completes. After any other ending, a message under way may be cut short."""
-        return self.decoder.finish() if cleanly else []
+        is_in_line = self._peer_channel.framing.needs_ending and self.decoder.missing
+        items = self.decoder.finish() if cleanly else []
+        if is_in_line and items and isinstance(items[-1], Message):
+            items[-1] = DecodeError("the stream ended inside a line", message_type=type(items[-1]))
+        return items
 
     def next_deadline(self) -> float:
         """When to call `expire`, on a wire where silence can end a message."""

@@ -2,6 +2,7 @@
 
 import typing
 from collections.abc import Awaitable, Callable, Iterable
+from functools import cached_property
 from random import Random
 from typing import Any, TypeVar, overload
 
@@ -44,6 +45,8 @@ class Handler(ProtocolBound[Declared]):
     """The object that all of a server's handlers have in common."""
     waiting = False
     """Set it while the peer waits for something that may take long, so that it is not counted as idle."""
+    has_left = False
+    """Whether `left` has been called, as it may be while a slow async method is still running."""
     _connection: Owner
 
     def connected(self) -> Awaitable[None] | None:
@@ -95,20 +98,15 @@ class Handler(ProtocolBound[Declared]):
         """The peer's host and port; or a Unix socket's or a serial port's path, and 0."""
         return self._connection.address
 
-    @property
+    @cached_property
     def room(self) -> str:
         """The path of the peer's WebSocket, in lower case. It is "" with no path, and on other links."""
         return self._connection.room
 
-    @property
+    @cached_property
     def certificate(self) -> dict[str, Any] | None:
         """The peer's verified TLS certificate, as `ssl.SSLSocket.getpeercert` gives it, or None."""
         return self._connection.output.link.certificate
-
-    @property
-    def has_left(self) -> bool:
-        """Whether `left` has been called, as it may be while a slow async method is still running."""
-        return self._connection.has_left
 
     @property
     def state(self) -> str:

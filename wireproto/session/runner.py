@@ -90,17 +90,26 @@ class Runner:
                 self._cancel(job, logging.WARNING, f"a method was cancelled, {timeout:g} seconds after its peer left")
         return all_stalled
 
+    def cancel_consumers(self) -> None:
+        """Nothing can reach the peer any more, so no method may take an item from a queue for it."""
+        for job in self.jobs:
+            if not job.is_cleanup and self._owes_reply(job) and "Queue.get" in _awaited_by(job.method):
+                self._cancel(job, logging.INFO, "a method that waited on a queue was cancelled")
+
+    def _owes_reply(self, job: _Job) -> bool:
+        exchange = self._owner.service.protocol.exchanges.get(job.cls or Message)
+        return exchange is not None and bool(exchange.listed)
+
     def _never_ends(self, job: _Job) -> bool:
         """Whether the method only waits or streams, so that to cancel it loses nothing.
 
         One that owes a reply and waits on a queue would take an item for a peer that has gone. One that owes none
         may be waiting for a pool, to store what it was sent, and is left alone.
         """
-        exchange = self._owner.service.protocol.exchanges.get(job.cls or Message)
-        owes_reply, awaited = exchange is not None and bool(exchange.listed), _awaited_by(job.method)
+        awaited = _awaited_by(job.method)
         if any(name in awaited for name in _SIGNALS):
             return True
-        return "Queue.get" in awaited if owes_reply else job.wasted >= STREAMING
+        return "Queue.get" in awaited if self._owes_reply(job) else job.wasted >= STREAMING
 
     def _cancel(self, job: _Job, level: int, event: str) -> None:
         if not job.is_cancelled:
@@ -176,6 +185,8 @@ class Runner:
                 output.events.end()
             job.cls = output.handling if job.is_in_order else job.cls
             job.wasted += output.discarded != discarded
+            if output.is_cut_off:
+                self.cancel_consumers()
             try:
                 yield future
             except BaseException as thrown:

@@ -22,12 +22,11 @@ from ..schema.message import Message
 from ..session.handler import Handler
 from .inventor import Supplied
 
-Subject = type[Handler[Any]] | AnyProtocol
 MORE_CASES = 10  # times as many, before a run is called incomplete
 
 
 def assert_no_findings(
-    subject: Subject,
+    handler: type[Handler[Any]] | AnyProtocol,
     address: Address | None = None,
     *,
     cases: int = 300,
@@ -44,12 +43,12 @@ def assert_no_findings(
 ) -> None:
     """Fuzz a server, and raise `AssertionError` for a new finding or an incomplete run.
 
-    `subject` is a handler, to run in memory on each of its wires; or a protocol, whose server is at `address`. In
+    `handler` is a handler class, to run in memory on each of its wires; or a protocol, whose server is at `address`. In
     memory, give `shared` as a function or a class, so that each restart gets a new one. For an address, `run` is a
     shell command that starts the server, `text` chooses the plain wire, and `tls` is as for `Client`.
 
     It runs `cases` cases from `seed`, or up to ten times as many while some message has never been validly sent and
-    accepted. `referee` defaults to the one in `subject`'s module, or else the registered one. `supply` lists values by
+    accepted. `referee` defaults to the one in `handler`'s module, or else the registered one. `supply` lists values by
     field name, and the classes in `skip` are never sent. `accept` is a saved finding, or a folder of them, whose faults
     do not fail the test. `timeout` is the most seconds that a reply may take.
 
@@ -58,9 +57,9 @@ def assert_no_findings(
     wrong.
     """
     known = [load_finding(path) for path in finding_files([Path(accept)] if accept else [])]
-    for is_text in [text] if address else _protocol_of(subject).wires():
+    for is_text in [text] if address else _protocol_of(handler).wires():
         settings = {"seconds": 3600, "seed": seed, "supply": supply, "skip": skip, "timeout": timeout}
-        campaign = _campaign(subject, address, is_text, tls, run, shared, referee, settings)
+        campaign = _campaign(handler, address, is_text, tls, run, shared, referee, settings)
 
         def is_done(campaign: Campaign = campaign) -> bool:
             if campaign.has_findings and not all(finding.is_among(known) for finding in campaign.findings):
@@ -77,7 +76,7 @@ def assert_no_findings(
 
 def assert_fixed(
     findings: str | PathLike[str],
-    subject: Subject,
+    handler: type[Handler[Any]] | AnyProtocol,
     address: Address | None = None,
     *,
     referee: type[Referee[Any]] | None = None,
@@ -97,24 +96,24 @@ def assert_fixed(
         raise FileNotFoundError(f"there are no findings in {findings}")
     for path in paths:
         saved, settings = load_finding(path), {"seconds": inf, "timeout": timeout}
-        if finding := _campaign(subject, address, saved.text, tls, run, shared, referee, settings).replay(saved):
+        if finding := _campaign(handler, address, saved.text, tls, run, shared, referee, settings).replay(saved):
             failures.append(f"{path} still fails: {finding}")
     if failures:
         raise AssertionError("\n\n".join(failures))
 
 
-def _protocol_of(subject: Any) -> AnyProtocol:
-    return subject.protocol if issubclass(subject, Handler) else subject  # type: ignore[no-any-return]
+def _protocol_of(handler: Any) -> AnyProtocol:
+    return handler.protocol if issubclass(handler, Handler) else handler  # type: ignore[no-any-return]
 
 
 def _campaign(
-    subject: Any, address: Any, text: bool, tls: Any, run: str | None, shared: Any, referee: Any, settings: Any
+    handler: Any, address: Any, text: bool, tls: Any, run: str | None, shared: Any, referee: Any, settings: Any
 ) -> Campaign:
-    wire = Wire(protocol := _protocol_of(subject), text=text)
-    referee = referee or Found(protocol, "", subject, sys.modules[subject.__module__]).companion(Referee, "referees")
-    if address is None and (run or subject is protocol):
+    wire = Wire(protocol := _protocol_of(handler), text=text)
+    referee = referee or Found(protocol, "", handler, sys.modules[handler.__module__]).companion(Referee, "referees")
+    if address is None and (run or handler is protocol):
         raise TypeError("give the server's address, or else a handler to test in memory")
     if address is None:
-        return Campaign(wire, MemoryTarget(subject, text, shared), referee=referee, **settings)
+        return Campaign(wire, MemoryTarget(handler, text, shared), referee=referee, **settings)
     url = server_address(protocol, address, text)
     return Campaign(wire, target_at(RemoteTarget(url, wire, client_tls(tls, url)), run), referee=referee, **settings)

@@ -40,7 +40,7 @@ class MemoryServer(Generic[ClientMessage, ServerMessage]):
     """
 
     pipe: Callable[[FakeClock, Receiver], Pipe] = Pipe
-    """Makes each end of a connection. The library's own tests replace it, to delay and split writes."""
+    """Makes each end of a connection. A subclass of `Pipe` can delay and split writes."""
 
     def __init__(
         self,
