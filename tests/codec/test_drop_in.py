@@ -97,7 +97,7 @@ def test_a_codec_can_be_pickled(leaf):
             return error.reason
 
     assert outcome(pickle.loads(pickle.dumps(codec := Codec(build(leaf), size=1)))) == outcome(codec)
-    assert pickle.loads(pickle.dumps(codec.decode_prefix)).keywords == {"size": 1}
+    assert pickle.loads(pickle.dumps(codec.encode)).keywords == {"size": 1}
 
 
 @pytest.mark.parametrize("kind", [c.Sequence(c.Byte, c.Byte), c.Byte[2]])

@@ -79,7 +79,7 @@ def parse_supply(supplied: tuple[str, ...], wire: Wire[Any, Any], side: Side) ->
 def replay_command(path: object, found: Found, is_registered: bool, own_options: Any) -> str:
     """The whole command that runs a saved finding again, as this one was run."""
     context = click.get_current_context()
-    own = [*own_options, *(options.RENAMED + name for name in own_options)]
+    own = [*own_options, *(name.removeprefix(options.RENAMED) for name in own_options)]
     names = [*_REPEATED, *own]
     if context.params["client"]:  # a server's finding holds the supplied values, but a client's holds only a seed
         names.append("supplied")

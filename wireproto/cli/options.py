@@ -74,22 +74,17 @@ def options_for(cls: type[Any] | None, prefix: str = "") -> list[click.Option]:
 
 def pick(values: dict[str, Any], cls: type[Any] | None) -> dict[str, Any]:
     """The values that belong to `options_for(cls)`."""
-    context, picked = click.get_current_context(), dict[str, Any]()
+    names = [option.name for option in options_for(cls) if option.name]
+    return {name: values[key] for name in names for key in (name, RENAMED + name) if key in values}
 
-    def is_typed(name: str) -> bool:
-        return context.get_parameter_source(name) is ParameterSource.COMMANDLINE
 
-    def is_single(name: str) -> bool:
-        return not isinstance(context.params.get(name), tuple | None)
-
-    for option in options_for(cls):
-        if (renamed := f"{RENAMED}{(name := option.name or '')}") not in values:
-            picked |= {name: values[name]} if name in values else {}
-        elif (is_typed(name) or option.required) and not is_typed(renamed) and is_single(name):
-            picked[name] = option.type_cast_value(context, str(context.params[name]))  # one value serves both
-        else:
-            picked[name] = values[renamed]
-    return picked
+def _share_values(context: click.Context, renamed: click.Option, is_required: bool) -> None:
+    """A single value for the command's option serves a class's keyword of that name too, unless that has its own."""
+    own_name = str(renamed.name)
+    name = own_name.removeprefix(RENAMED)
+    is_typed, has_own = (context.get_parameter_source(key) is ParameterSource.COMMANDLINE for key in (name, own_name))
+    if (is_typed or is_required) and not has_own and not isinstance(value := context.params.get(name), tuple | None):
+        context.params[own_name] = renamed.type_cast_value(context, str(value))
 
 
 def with_options_of(*finders: Callable[[Found], type[Any] | None], named_by: str = "") -> type[click.Command]:
@@ -100,15 +95,22 @@ def with_options_of(*finders: Callable[[Found], type[Any] | None], named_by: str
 
     class Command(click.Command):
         def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+            extra: dict[str | None, click.Option] = {}
+            clashes = []
             if (reference := self._protocol_in(arguments)) is not None:
-                found, extra = find(reference), {}
+                found = find(reference)
                 taken = {name for parameter in self.params for name in (parameter.name, *parameter.opts)}
                 for cls in (finder(found) for finder in finders):
                     for option, renamed in zip(options_for(cls), options_for(cls, RENAMED), strict=True):
-                        renamed.required = False
-                        extra[option.name] = option if taken.isdisjoint([option.name, *option.opts]) else renamed
-                self.params = [*self.params, *extra.values()]
-            return super().parse_args(context, arguments)
+                        extra[option.name] = option
+                        if not taken.isdisjoint([option.name, *option.opts]):
+                            extra[option.name], renamed.required = renamed, False
+                            clashes.append((renamed, option.required))
+            self.params = [*self.params, *extra.values()]
+            rest = super().parse_args(context, arguments)
+            for renamed, is_required in clashes:
+                _share_values(context, renamed, is_required)
+            return rest
 
         def _protocol_in(self, arguments: list[str]) -> str | None:
             flags = ["-h", "--help", *(name for p in self.params if getattr(p, "is_flag", False) for name in p.opts)]
