@@ -18,13 +18,8 @@ from .errors import (
 )
 from .framing.base import Duplex
 from .framing.envelope import FRAME, MESSAGE
-from .framing.escaped import Escaped
 from .framing.frames import Frames
 from .framing.lines import Lines
-from .framing.mixed import Mixed
-from .framing.prose import Prose
-from .framing.stuffing import COBS, HDLC, SLIP, Escaping, Stuffing
-from .framing.whole import Datagrams, Delimited
 from .lazy import late_imports
 from .protocol.declaration import Protocol
 from .protocol.decoder import Decoder
@@ -41,6 +36,11 @@ from .schema.valid import Valid
 from .schema.values import to_plain
 
 if TYPE_CHECKING:
+    from .framing.escaped import Escaped
+    from .framing.mixed import Mixed
+    from .framing.prose import Prose
+    from .framing.stuffing import COBS, HDLC, SLIP, Escaping, Stuffing
+    from .framing.whole import Datagrams, Delimited
     from .net.async_client import AsyncClient
     from .net.client import Client
     from .net.server import Server
@@ -49,10 +49,15 @@ if TYPE_CHECKING:
     from .session.limits import Limits
     from .session.lobby import Lobby, Table
 else:
-    # So that a codec alone loads neither asyncio nor sockets.
+    # So that a codec alone loads no asyncio, no sockets and no framing that it does not use.
     __getattr__ = late_imports(
         __name__,
         {
+            ".framing.escaped": ["Escaped"],
+            ".framing.mixed": ["Mixed"],
+            ".framing.prose": ["Prose"],
+            ".framing.stuffing": ["COBS", "HDLC", "SLIP", "Escaping", "Stuffing"],
+            ".framing.whole": ["Datagrams", "Delimited"],
             ".net.async_client": ["AsyncClient"],
             ".net.client": ["Client"],
             ".net.server": ["Server"],

@@ -1,8 +1,11 @@
 """The command line. Each command is a module of its own, imported only when it is run."""
 
+import gc
 import os
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -23,6 +26,17 @@ COMMANDS = {
 }
 
 
+@contextmanager
+def _kept_for_good() -> Iterator[None]:
+    """What imports make is never garbage. To search it, now and at exit, would take a tenth of a short command."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         context.color = False if os.environ.get("NO_COLOR") else None
@@ -35,7 +49,10 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
-        return getattr(import_module(f".{name}", __name__), name) if name in COMMANDS else None
+        if name not in COMMANDS:
+            return None
+        with _kept_for_good():
+            return getattr(import_module(f".{name}", __name__), name)  # type: ignore[no-any-return]
 
     def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -54,6 +71,7 @@ def wireproto() -> None:
 
 
 def main() -> None:
+    gc.freeze()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         status = wireproto.main(prog_name="wireproto", standalone_mode=False)

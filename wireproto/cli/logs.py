@@ -11,7 +11,8 @@ from copy import copy
 from functools import lru_cache
 from threading import Event, Thread
 
-from ..session.log import format_address, log
+from ..session.link import format_address
+from ..session.log import log
 
 MAX_WAITING = 20_000  # lines
 INTERVAL = 0.05  # a thread woken for every line would cost more than the line

@@ -17,8 +17,7 @@ from ..protocol.wire import Wire
 from ..registry import Found
 from ..session.limits import Limits
 from ..session.linger import Lingering
-from ..session.link import Receiver
-from ..session.log import format_address
+from ..session.link import Receiver, format_address
 from ..traffic.live import RelayEnd
 from . import options
 

@@ -10,7 +10,7 @@ from ..errors import printable
 from ..net.address import parse_address
 from ..net.seat import DRAINED_HEADER, NODE_HEADER, ROOM_HEADER, SEAT, TICKET
 from ..protocol.declaration import AnyProtocol
-from ..session.log import format_address
+from ..session.link import format_address
 
 AGENT_OFFSET, TEXT_OFFSET, WEB_OFFSET = 1000, 2000, 3000
 AGENT = "agent-check agent-inter 250ms"

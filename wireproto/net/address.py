@@ -10,8 +10,7 @@ from unicodedata import normalize
 from urllib.parse import parse_qsl, quote, unquote, unquote_to_bytes
 
 from ..protocol.declaration import AnyProtocol
-from ..session.link import DATAGRAMS, MESSAGES, SERIAL, STREAM, Traits
-from ..session.log import format_address
+from ..session.link import DATAGRAMS, MESSAGES, SERIAL, STREAM, Traits, format_address
 
 Address: TypeAlias = str | tuple[str, int] | socket.socket
 """`"host"`, `"host:port"`, `"[::1]:port"`, `(host, port)`, a URL such as `"udp://host:port"`, or an open socket."""

@@ -108,3 +108,10 @@ class Clock(Protocol):
     def call_later(self, delay: float, callback: Callable[..., object], /, *arguments: Any) -> Timer: ...
     def create_task(self, coroutine: Coroutine[Any, Any, None], /) -> Timer: ...
     def create_future(self) -> Any: ...
+
+
+def format_address(address: tuple[str, int]) -> str:
+    host, port = address[:2]
+    if not port and ("/" in host or host.isalnum()):  # a path, or a port's name
+        return host
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

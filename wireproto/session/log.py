@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import TypeAlias
 
 from ..errors import brief, printable
+from .link import format_address
 
 log = logging.getLogger("wireproto")
 
@@ -15,13 +16,6 @@ EventLog: TypeAlias = Callable[[int, tuple[str, int], str], None]
 
 _LAYERS = ("session", "protocol", "framing", "codec", "schema")
 _LIBRARY = (*(str(PurePath(__file__).parents[1] / layer) for layer in _LAYERS), "<wireproto")
-
-
-def format_address(address: tuple[str, int]) -> str:
-    host, port = address[:2]
-    if not port and ("/" in host or host.isalnum()):  # a path, or a port's name
-        return host
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def log_event(level: int, address: tuple[str, int], event: str) -> None:
