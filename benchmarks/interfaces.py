@@ -29,6 +29,10 @@ NAME = c.PascalString(c.Int8ub, "utf8")
 ROW = c.Struct(id=c.Int16ub, name=NAME)
 
 
+class Unfamiliar(c.Subconstruct):
+    """A class of the user's own, for which no code is generated."""
+
+
 def codec_job(row, step):
     codec = Codec(c.GreedyRange(row))
 
@@ -97,7 +101,7 @@ def jobs(stack):
         "`Codec.decode`, for each struct of an array": codec_job(ROW, "decode"),
         "the same, with an adapter in each": codec_job(adapted, "decode"),
         "the same, with an interpreted field in each": codec_job(
-            c.Struct(id=c.ByteSwapped(c.Int16ub), name=NAME), "decode"
+            c.Struct(id=Unfamiliar(c.Int16ub), name=NAME), "decode"
         ),
         "`Codec.encode`, from dicts": codec_job(ROW, "encode"),
         "frames, a byte at a time": stream_job(framed, b"\2\0\6MOVE 4", read_size=1),

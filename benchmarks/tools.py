@@ -92,7 +92,7 @@ def beside_tshark(folder):
     ]:
         (script := folder / "dissector.lua").write_text(wireshark.export(protocol))
         capture = write_capture(folder / "capture", conversation(protocol, 100_000))
-        lua = ["-X", f"lua_script:{script}"] if "Lua" in dissector else []
+        lua = ["-X", f"lua_script:{script}"] if "Lua" in dissector else ["-o", f"mbtcp.tcp.port:{Modbus.port}"]
         tshark = ["tshark", "-n", *lua, "-r", capture, "-Y", field, "-T", "fields", "-e", field]
         ours, theirs = run(WIREPROTO, "decode", reference, capture, tries=2), run(*tshark, tries=2)
         assert min(ours[2], theirs[2]) >= 200_000

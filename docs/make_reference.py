@@ -13,7 +13,7 @@ HEADING = "# Reference\n\n<!-- Written by `make reference`. Change the docstring
 INTERNAL = {  # members that other parts of the library use, and users do not
     "Protocol": "framing_for phases_for heartbeat_of is_refusal wires table exchanges sequence_size error_types",
     "Channel": "for_message at framer_for",
-    "Decoder": "set_link record restart discard min_missing tracker is_strict is_lossy",
+    "Decoder": "set_link peek_whole record restart discard min_missing tracker is_strict is_lossy",
     "Stuffing": "dissection",
     "MemoryServer": "pipe",
     "Escaping": "dissection",

@@ -11,7 +11,7 @@ from ..protocol.declaration import AnyProtocol, Side
 from ..schema.message import Message, Unknown
 from ..traffic.json_lines import to_lines
 from ..traffic.notation import class_named
-from ..traffic.transcript import Observed, explain, message_in
+from ..traffic.transcript import TROUBLE, Observed, explain, message_in
 
 
 class Output:
@@ -38,7 +38,7 @@ class Output:
     def write(self, all_heard: list[Observed]) -> None:
         if self._sender or self._only:
             all_heard = [heard for heard in all_heard if self._is_wanted(heard)]
-        for is_trouble, group in groupby(all_heard, lambda heard: isinstance(heard.entry, str | DecodeError)):
+        for is_trouble, group in groupby(all_heard, lambda heard: isinstance(heard.entry, TROUBLE)):
             if is_trouble:
                 for heard in group:
                     self._explain(heard)
@@ -56,7 +56,7 @@ class Output:
 
     def _is_wanted(self, heard: Observed) -> bool:
         is_senders = self._sender in (None, heard.channel.side)
-        if isinstance(heard.entry, str | DecodeError):
+        if isinstance(heard.entry, TROUBLE):
             return is_senders
         is_wanted = is_senders and self._only in (None, type(message_in(heard.entry)))
         self.left_out += not is_wanted

@@ -121,6 +121,13 @@ class Decoder(Generic[M]):
         self.is_lossy = not is_reliable
         self.is_strict &= is_reliable and not is_datagram
 
+    def peek_whole(self, data: bytes) -> list[M] | None:
+        """The messages in `data`, if it is valid frames alone and nothing is pending. It changes nothing."""
+        if self._buffer is not None or self.tracker or self._recovery:
+            return None
+        items: list[Any] = []
+        return items if self._framer.scan(data, 0, items)[0] == len(data) else None
+
     def record(self) -> list[Span]:
         """Gives a list to which, from now on, a `Span` is appended for all that is consumed."""
         self._spans, self._scan = [], no_scan

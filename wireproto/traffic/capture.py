@@ -13,7 +13,7 @@ from ..schema.message import Message, Unknown
 from .account import CaptureStats
 from .capture_files import Packet
 from .conversation import Conversation
-from .packets import ACK, FIN, RST, SYN, Address, Decapsulator, Route, Segment
+from .packets import ACK, FIN, PUSH, RST, SYN, Address, Decapsulator, Route, Segment
 from .reassembly import REORDER_TIMEOUT, Reassembly
 from .transcript import Observed
 
@@ -79,6 +79,11 @@ class Capture:
     def _add(self, segment: Segment) -> None:
         route, sequence, acknowledged, flags, data, size, packets = segment
         flow, is_server = self._flows.get(route) or (None, False)
+        is_usual = flags | PUSH == PUSH | ACK and size == len(data) > 0 and flow in self._open
+        if is_usual and flow and flow.tcp and flow.tcp.add_in_turn(is_server, self._time, sequence, acknowledged, data):
+            flow.packets += packets
+            self._open.move_to_end(flow)
+            return
         if flow and flow.tcp and flow.tcp.is_new_connection(is_server, self._time, sequence, flags, size):
             self._end(flow)
             is_known = not flags & SYN and flow.conversation.is_ours

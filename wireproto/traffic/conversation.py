@@ -10,7 +10,7 @@ from ..schema.message import Unknown
 from .account import counted
 from .direction import DirectionReader
 from .pairing import Pairing
-from .transcript import Observed, Transcript, message_in
+from .transcript import TROUBLE, Observed, Transcript, message_in
 
 LATE = "too far out of order"
 
@@ -88,17 +88,17 @@ class Conversation:
         if not self.is_ours and not self._confirm_protocol(entries):
             return
         reader, pairing = self._readers[is_server], self._pairing
-        time = reader.time or None
+        time, channel = reader.time or None, reader.channel
         for entry in entries:
-            heard = Observed(entry, reader.channel, time, self._label, reader.channel.side)
+            heard = Observed(entry, channel, time, self._label, channel.side)
             self._heard.append(heard)
-            if isinstance(entry, str | DecodeError):
+            if isinstance(entry, TROUBLE):
                 pairing.note_loss(may_hide_a_request=not is_server)
             elif request := (pairing.add_reply if is_server else pairing.add_request)(message_in(entry), time):
                 heard.exchange = request.number
-                if is_server and time and request.time:
-                    heard.elapsed = round(time - request.time, 6)
-                heard.is_assumed = is_server and not (request.exchange.id or pairing.is_in_sync)
+                if is_server:
+                    heard.elapsed = round((time - request.time) * 1e6) / 1e6 if time and request.time else None
+                    heard.is_assumed = not (request.exchange.id or pairing.is_in_sync)
 
     def _confirm_protocol(self, entries: list[Any]) -> bool:
         if self.is_ours is None and (found := [entry for entry in entries if not isinstance(entry, str)]):

@@ -11,7 +11,7 @@ from ..protocol.declaration import AnyProtocol, Side
 from ..protocol.wire import Wire
 from ..schema.message import Message
 from .adapted import refuse_changes
-from .json_values import build, is_plain, may_lose, to_json
+from .json_values import build, fields_to_json, is_plain, may_lose, to_json
 from .notation import class_named
 from .transcript import Observed, Verbatim
 
@@ -43,7 +43,7 @@ def to_lines(all_heard: Iterable[Observed]) -> bytes:
         message: Any = heard.entry
         message, raw = message if type(message) is Verbatim else (message, None)
         cls, encode = type(message), heard.channel.encode
-        fields = message if is_plain(cls) else to_json(message)
+        fields = message if is_plain(cls) else fields_to_json(message)
         if raw is None and may_lose(cls) and not _encodes_alike(message, fields, encode):
             raw = encode(message)
         lines.append(

@@ -5,6 +5,8 @@ import math
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from msgspec.structs import asdict
+
 from ..framing.envelope import parts_of
 from ..lazy import once
 from ..schema import nodes as n
@@ -41,6 +43,8 @@ def to_json(value: Any, tagged: Tagged | None = None) -> Any:
         return value
     if type(value) is tuple and _AS_THEY_ARE.issuperset(map(type, value)):
         return list(value)
+    if type(value) is bytes:
+        return {"hex": value.hex()}
     if isinstance(value, enum.Enum):
         return to_json(value.value)
     if isinstance(value, int | str):
@@ -59,6 +63,14 @@ def to_json(value: Any, tagged: Tagged | None = None) -> Any:
     if isinstance(value, tuple | list):
         return [to_json(item, tagged) for item in value]
     return to_json(as_plain(value), tagged)
+
+
+def fields_to_json(message: Message) -> dict[str, Any]:
+    """`to_json(message)`, with no call for a field that stays as it is."""
+    tagged = tagged_in(type(message))
+    return {
+        name: item if type(item) in _AS_THEY_ARE else to_json(item, tagged) for name, item in asdict(message).items()
+    }
 
 
 def from_json(value: Any, tagged: Tagged) -> Any:

@@ -79,6 +79,19 @@ class Reassembly:
             return True
         return not (half.origin or 0) - MAX_HELD < start < half.offset + (MAX_HELD if self._is_reset else WINDOW)
 
+    def add_in_turn(self, is_server: bool, time: float, sequence: int, acked: int, data: bytes) -> bool:
+        """The fast path of `add`: for the very next bytes, which acknowledge all of the other side's. Else False."""
+        half, other = self._halves[is_server], self._halves[not is_server]
+        if self.is_waiting or half.origin is None or other.origin is None or half.has_ended or self._is_reset:
+            return False
+        if (sequence - (half.first or 0) - half.offset | acked - (other.first or 0) - other.offset) & 0xFFFFFFFF:
+            return False
+        self._trusts_acks, other.acknowledged = True, max(other.acknowledged, other.offset)
+        half.offset += len(data)
+        half.time = half.seen_at = time
+        self.conversation.take(is_server, time, data)
+        return True
+
     def add(self, is_server: bool, time: float, sequence: int, acked: int, flags: int, data: bytes, size: int) -> None:
         half, other = self._halves[is_server], self._halves[not is_server]
         if flags & RST:  # a peer accepts a reset only at the next sequence number, and data in flight may still follow
@@ -151,7 +164,8 @@ class Reassembly:
         self._trusts_acks |= place == half.offset
         if not self._trusts_acks or place > half.offset + WINDOW:
             return None
-        half.acknowledged = max(half.acknowledged, place)
+        if place > half.acknowledged:
+            half.acknowledged = place
         return place
 
     def _fix_origin(self, half: _Half) -> None:

@@ -24,6 +24,9 @@ class Verbatim(NamedTuple):
 
 Entry: TypeAlias = Message | Verbatim | DecodeError
 
+TROUBLE = (str, DecodeError)
+"""The types of what a capture yields that is no message."""
+
 
 class Observed(msgspec.Struct, gc=False):
     """An entry, with where and when it was seen."""
@@ -76,7 +79,13 @@ class Transcript:
 
     def feed(self, data: bytes) -> list[Entry]:
         self._silences = 0
-        return [] if self.is_out_of_sync else self._take_entries(self.decoder.feed(data))
+        if self.is_out_of_sync:
+            return []
+        is_simple = not (self._skipped or self._is_explained or (self._opposite and self._opposite.decoder.tracker))
+        if is_simple and (messages := self.decoder.peek_whole(data)) and self._encode_to(messages, data):
+            self.decoder.position += len(data)
+            return messages
+        return self._take_entries(self.decoder.feed(data))
 
     def flush(self) -> list[Entry]:
         return self._take_entries(self.decoder.flush())
