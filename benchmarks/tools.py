@@ -93,7 +93,8 @@ def beside_tshark(folder):
         (script := folder / "dissector.lua").write_text(wireshark.export(protocol))
         capture = write_capture(folder / "capture", conversation(protocol, 100_000))
         lua = ["-X", f"lua_script:{script}"] if "Lua" in dissector else ["-o", f"mbtcp.tcp.port:{Modbus.port}"]
-        tshark = ["tshark", "-n", *lua, "-r", capture, "-Y", field, "-T", "fields", "-e", field]
+        tshark = ["tshark", "-n", *lua, "-r", capture, "-T", "fields", "-e", field]
+        assert run(*tshark, "-c", 2000, "-Y", field)[2] >= 1800  # it does dissect them; to filter all would slow it
         ours, theirs = run(WIREPROTO, "decode", reference, capture, tries=2), run(*tshark, tries=2)
         assert min(ours[2], theirs[2]) >= 200_000
         yield protocol.name, dissector, f"{ours[0]:.2f}", f"{theirs[0]:.2f}", ratio(theirs[0], ours[0])

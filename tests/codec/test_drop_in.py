@@ -126,3 +126,11 @@ def test_a_tag_may_be_a_tuple(kind, payload):
 @pytest.mark.parametrize("schema", [c.Bytes(8192), c.Array(3000, c.Int32ub), c.PaddedString(20_000, "utf8")])
 def test_round_trips_of_large_values(schema):
     assert_round_trips(schema, examples=5)
+
+
+def test_a_class_of_the_users_own_slows_only_its_field_in_a_greedy_array():
+    class Unfamiliar(c.Subconstruct):
+        pass
+
+    codec = Codec(c.GreedyRange(c.Struct(id=Unfamiliar(c.Byte), flag=c.Flag)))
+    assert [row.id for row in codec.decode(b"\7\1\x08\0")] == [7, 8] and codec.slow_fields == ["[].id"]

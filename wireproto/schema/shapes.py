@@ -72,6 +72,9 @@ def amplifies(node: n.Node) -> bool:
     def repeats(part: n.Node) -> bool:
         return isinstance(part, n.Repeat | n.Until | n.Recursion | n.Variant)
 
+    def may_work_for_nothing(item: n.Node) -> bool:
+        return not n.min_size(item) and any(repeats(each) or type(each) is n.Opaque for each in all_parts(item))
+
     def holds_a_retry(part: n.Node) -> bool:
         retried = (each for each in all_parts(part) if isinstance(each, n.Select | n.Peek) or is_greedy_array(each))
         return any(n.fixed_size(child) is None for each in retried if each is not part for child in below(each))
@@ -83,11 +86,7 @@ def amplifies(node: n.Node) -> bool:
             return True
         if repeats(part) and (may_seek(part) or holds_a_retry(part)):
             return True
-        if (
-            isinstance(part, n.Repeat | n.Until)
-            and not n.min_size(part.inner)
-            and any(map(repeats, all_parts(part.inner)))
-        ):
+        if isinstance(part, n.Repeat | n.Until) and may_work_for_nothing(part.inner):
             return True
     return False
 

@@ -112,7 +112,11 @@ def is_plain(cls: type[Message]) -> bool:
 @once
 def may_lose(cls: type[Message]) -> bool:
     """Whether a message has fields whose JSON may not encode again, such as what an adapter made."""
-    return any(isinstance(node, _CUSTOM) for node in n.walk(describe(Nested(cls))))
+
+    def is_if(node: n.Node) -> bool:
+        return isinstance(node, n.Branch) and sum(not isinstance(each, n.Nothing) for each in n.children(node)) < 2
+
+    return any(isinstance(node, _CUSTOM) and not is_if(node) for node in n.walk(describe(Nested(cls))))
 
 
 @once
