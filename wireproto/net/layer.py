@@ -1,14 +1,37 @@
 """`Layer`: a link that stands on another."""
 
+from collections.abc import Callable
 from typing import Any
 
-from ..session.link import Link
+from ..session.link import Link, Receiver
 
 
 class Layer:
-    """What it does not change, it passes down."""
+    """It begins with a handshake. What it does not change, it passes on."""
 
+    name: str
     _below: Link
+    _receiver: Receiver
+    _on_handshake: Callable[[Exception | None], object]
+    _is_handshaking = _writes = True
+    _is_up = False
+    _error: Exception | None = None
+
+    def congested(self, is_congested: bool) -> None:
+        if self._is_up:
+            self._receiver.congested(is_congested)
+
+    def closed(self, error: Exception | None) -> None:
+        self._writes = False
+        if self._is_up:
+            self._receiver.closed(self._error or error)
+        elif self._is_handshaking:
+            self._is_handshaking = False
+            self._on_handshake(error or ConnectionResetError(f"the peer closed during the {self.name} handshake"))
+
+    def reset(self) -> None:
+        self._writes = False
+        self._below.reset()
 
     @property
     def certificate(self) -> dict[str, Any] | None:

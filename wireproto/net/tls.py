@@ -15,6 +15,7 @@ HEADER, MAX_RECORD, RECORD_TYPES = 5, 16 << 10, range(20, 25)
 class TlsLink(Layer):
     """A receiver to the link below it, and a link to `receiver`, which hears nothing unless the handshake works."""
 
+    name = "TLS"
     traits = STREAM
 
     def __init__(
@@ -28,10 +29,7 @@ class TlsLink(Layer):
         self._receiver, self._on_handshake = receiver, on_handshake
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_name is None, server_name)
-        self._is_handshaking = self._writes = self._reads = True
-        self._is_up = False
-        self._partial = b""
-        self._error: Exception | None = None
+        self._reads, self._partial = True, b""
 
     # What the link below reports
 
@@ -69,18 +67,6 @@ class TlsLink(Layer):
             else:
                 self._receiver.input_ended(False)  # many programs skip close_notify, but so does an attacker
 
-    def congested(self, is_congested: bool) -> None:
-        if self._is_up:
-            self._receiver.congested(is_congested)
-
-    def closed(self, error: Exception | None) -> None:
-        self._writes = False
-        if self._is_up:
-            self._receiver.closed(self._error or error)
-        elif self._is_handshaking:
-            self._is_handshaking = False
-            self._on_handshake(error or ConnectionResetError("the peer closed the connection during the TLS handshake"))
-
     # The link
 
     @property
@@ -107,10 +93,6 @@ class TlsLink(Layer):
     def close(self) -> None:
         self._notify()
         self._below.close()
-
-    def reset(self) -> None:
-        self._writes = False
-        self._below.reset()
 
     def _handshake(self) -> None:
         try:

@@ -40,6 +40,7 @@ class HandshakeFailed(ConnectionError):
 class WebSocketLink(Layer):
     """A receiver to the link below it, and a link to `receiver`, which hears nothing unless the handshake works."""
 
+    name = "WebSocket"
     traits = MESSAGES
 
     def __init__(
@@ -71,14 +72,12 @@ class WebSocketLink(Layer):
         self._pieces, self._arrived = bytearray(), deque[Frame]()
         self._last_words: list[bytes] = []
         """The answer to the peer's closing, which waits until we have nothing more to send."""
-        self._is_handshaking = self._writes = self._reads = True
-        self._is_up = self._speaks_text = False
+        self._reads, self._speaks_text = True, False
         self.has_failed = False
         """Whether the peer broke the protocol, or closed with the code for a failure."""
         self._note: Callable[[str], object] | None = None
         """Takes the text messages, if those are a seat's own."""
         self.room, self.bytes_read = "", 0
-        self._error: Exception | None = None
 
     # What the link below reports
 
@@ -107,18 +106,6 @@ class WebSocketLink(Layer):
     def input_ended(self, cleanly: bool) -> None:
         if self._reads:
             self._break(ConnectionResetError("the WebSocket ended with no closing message"))
-
-    def congested(self, is_congested: bool) -> None:
-        if self._is_up:
-            self._receiver.congested(is_congested)
-
-    def closed(self, error: Exception | None) -> None:
-        self._writes = False
-        if self._is_up:
-            self._receiver.closed(self._error or error)
-        elif self._is_handshaking:
-            self._is_handshaking = False
-            self._on_handshake(error or ConnectionResetError("the peer closed during the WebSocket handshake"))
 
     # The link
 
@@ -160,10 +147,6 @@ class WebSocketLink(Layer):
     def close(self) -> None:
         self.write_eof()
         self._below.close()
-
-    def reset(self) -> None:
-        self._writes = False
-        self._below.reset()
 
     def _handshake(self, event: Any) -> None:
         protocol, refusal = self._protocol, None
