@@ -24,10 +24,10 @@ _PORTS = cycle(20_000 + os.getpid() % 120 * 100 + offset for offset in range(100
 
 
 def wireproto(*arguments, input="", cwd=ROOT, status=0):
-    """Run a command to its end, and check its exit status."""
+    """Run a command to its end, and check its exit status, or that it is one of a tuple."""
     command, text = [*WIREPROTO, *map(str, arguments)], isinstance(input, str)
     result = subprocess.run(command, input=input, capture_output=True, text=text, cwd=cwd, timeout=60)
-    assert result.returncode == status, (result.stdout, result.stderr)
+    assert result.returncode in (status if isinstance(status, tuple) else [status]), (result.stdout, result.stderr)
     return result
 
 

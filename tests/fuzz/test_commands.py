@@ -1,6 +1,7 @@
 """`wireproto fuzz` and `wireproto replay`."""
 
 import json
+import re
 import shlex
 import sys
 from xml.etree import ElementTree
@@ -107,9 +108,9 @@ def test_a_login_needs_its_password(fuzz, tmp_path):
         (capture := tmp_path / "session.jsonl").write_bytes(
             wireproto("decode", target[0], input=Wire(Vault).from_client.encode(Login("a", PASSWORD))).stdout
         )
-        for hint in ("--supply", f"password={PASSWORD}"), ("--words", capture):
-            assert "No findings" in fuzz(*target, *hint, "--corpus", tmp_path, seconds=1.5)
-        assert "No findings" in fuzz(*target, "--corpus", tmp_path, seconds=1.5)
+        for hint in ("--supply", f"password={PASSWORD}"), ("--words", capture), ():  # the last has only the corpus
+            output = fuzz(*target, *hint, "--corpus", tmp_path, seconds=1.5, status=(0, 2))  # how far it gets varies
+            assert re.search(r"(?m)^Login +client +\S+ +[1-9]", output) and "at Login" not in output
 
 
 def test_a_dead_target_that_we_did_not_start_ends_the_run(fuzz):
