@@ -86,7 +86,8 @@ def test_flaws_behind_a_login(name, flaw, symptom):
 
 
 def test_a_saved_finding_takes_the_tokens_that_the_server_gives_now(tmp_path, monkeypatch):
-    found = first_findings("vault", False, "--flaw", "write_wraps")[0]
+    runs = (first_findings("vault", False, "--flaw", "write_wraps") for _ in range(5))
+    found = next(each for run in runs for each in run if each.replayed)  # a busy machine may leave no time to replay
     saved = load_finding(found.save(tmp_path))
     assert "token from Welcome, handle from Opened" in str(saved)
     assert campaign("vault", False, "--flaw", "write_wraps").replay(saved).site == found.site

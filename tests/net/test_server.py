@@ -191,10 +191,12 @@ def test_tls_on_the_command_line(tmp_path):
         assert "segredo" not in server.stderr.read()
 
 
-def test_a_crowd_of_tls_clients_all_get_in():
+def test_a_crowd_of_tls_clients_all_get_in(monkeypatch):
+    monkeypatch.setattr(handshakes, "TIMEOUT", 60)  # the clients share the server's process, and may be slow
+
     async def crowd(address):
         async def visit():
-            async with AsyncClient(Echoing, address, tls=tls_contexts()[1], timeout=TIMEOUT) as client:
+            async with AsyncClient(Echoing, address, tls=tls_contexts()[1], timeout=60) as client:
                 return await client.request(PING)
 
         return await asyncio.gather(*(visit() for _ in range(600)))

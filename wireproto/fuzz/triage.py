@@ -293,7 +293,8 @@ class Triage:
 
     def _written_simply(self, outcome: Outcome) -> Outcome:
         """`outcome` with no split or joined writes, if it fails without them. Any that remain get the blame."""
-        simple, deadline = [single for step in outcome.steps for single in simply_written(step)], monotonic() + 1
+        simple = [single for step in outcome.steps for single in simply_written(step)]
+        deadline = monotonic() + 10  # a game of chance may need many tries, and too few would blame the writes
         for _ in range(5 * TRIES if depends_on_splitting(outcome.steps) and outcome.kind not in LASTING else 0):
             if (result := self.trials.attempt(simple)) and result.signature == outcome.signature:
                 return result
