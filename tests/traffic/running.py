@@ -1,5 +1,6 @@
 """`decode`, run in this process."""
 
+import gc
 import json
 
 from click.testing import CliRunner
@@ -16,6 +17,7 @@ def decode(*arguments, status=0):
     result = CliRunner().invoke(
         wireproto, ["decode", *map(str, arguments)], standalone_mode=False, catch_exceptions=False
     )
+    gc.unfreeze()  # the command expects its process to end, and frozen objects mislead Hypothesis
     assert status in (None, result.return_value), result.stderr
     result.lines = [json.loads(line) for line in result.stdout.splitlines() if line.startswith("{")]
     result.cells = [line["fields"].get("cell") for line in result.lines]
