@@ -249,7 +249,7 @@ def test_another_websocket_server(kind):
         peer.close(1011, "sorry")
 
     pinged = Queue()
-    with serve_websocket(talk, "127.0.0.1", 0) as server, Rig(kind, "ws") as rig:
+    with Rig(kind, "ws") as rig, serve_websocket(talk, "127.0.0.1", 0) as server:
         Thread(target=server.serve_forever).start()
         client = rig.connect(InOrder, "ws://{}:{}/any".format(*server.socket.getsockname()))
         pinged.get(timeout=TIMEOUT)
