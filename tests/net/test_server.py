@@ -6,6 +6,7 @@ import signal
 import socket
 import ssl
 import struct
+import sys
 import urllib.request
 from contextlib import ExitStack
 
@@ -239,6 +240,18 @@ def test_a_second_signal_ends_the_process_whatever_it_is_doing(action, drain):
         server.send_signal(signal.SIGINT)
         server.terminate()
         assert server.wait(TIMEOUT) > 128 and "second signal" in server.stderr.read()
+
+
+def test_a_signal_that_lands_on_another_thread_wakes_asyncios_own_loop():
+    script = """
+import signal, sys, threading
+sys.modules["uvloop"] = None
+from tests.net.echo import Echoer
+from wireproto import Server
+Server(Echoer, port=0).run(ready=threading.Timer(0.2, signal.raise_signal, [signal.SIGTERM]).start)
+"""
+    with running(sys.executable, "-c", script) as server:
+        assert server.wait(TIMEOUT) == 0
 
 
 def test_serve_can_demand_a_certificate_that_the_handler_sees(tmp_path):

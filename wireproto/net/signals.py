@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import signal
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from threading import Timer
@@ -25,6 +26,9 @@ class StopSignals:
         self, loop: asyncio.AbstractEventLoop, first: Callable[[], object], second: Callable[[], object]
     ) -> None:
         self._loop, self._callbacks = loop, [first, second]
+        if sys.platform != "win32":
+            # A signal may land on another thread, and wakes asyncio's loop only if that has a handler for some signal.
+            loop.add_signal_handler(signal.SIGURG, lambda: None)
         for callback in self._callbacks[: self._count]:
             callback()
 
