@@ -16,6 +16,7 @@ from wireproto.fuzz.steps import length
 from wireproto.fuzz.targets import CannotFuzz
 from wireproto.games.battleship import Battleship, Board, Cell
 from wireproto.games.battleship.referee import SoloReferee
+from wireproto.games.hangman.referee import HangmanReferee
 from wireproto.games.tictactoe import Invalid
 from wireproto.testing import assert_fixed, assert_no_findings
 
@@ -37,6 +38,11 @@ def test_our_servers_have_no_findings(handler):
 def test_nor_have_they_by_the_declaration_alone(handler):
     run = fuzzed(handler, 150)
     assert not run.findings, str(run.findings[0])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_run_of_a_few_cases_says_goodbye_too(seed):  # a slow link allows no more
+    assert not fuzzed(hangman.Player, 4, seed=seed, referee=HangmanReferee).gaps
 
 
 def test_the_same_seed_gives_the_same_cases():

@@ -318,8 +318,12 @@ class _Walk:
                 if self._accepted and not oracle.referee and random.random() < self._variation_rate / 3:
                     probe = self._probing_limits if random.random() < 0.1 else self._probing
                     yield from probe(self._accepted, peer)
-        if tactics and oracle.present and oracle.is_decidable and random.random() < 0.3:
-            yield self._leaving(random.choice(oracle.present))
+        if tactics and oracle.present and oracle.is_decidable:
+            peer, reached = random.choice(oracle.present), self._explorer.tally.reached
+            if untried := [cls for cls in self._goodbyes(peer) if not reached[peer.state, cls]]:
+                yield self._saying(random.choice(untried), peer)
+            elif random.random() < 0.3:
+                yield self._leaving(peer)
 
     # Steps
 
@@ -409,12 +413,16 @@ class _Walk:
         return part
 
     def _leaving(self, peer: Peer) -> Step:
-        polite = [cls for cls in self._explorer.sendable[peer.state] if cls not in self._explorer.moves[peer.state]]
-        if polite and not peer.is_in_frame and self._random.random() < 0.4:
-            return Send(
-                peer.number, (self._draft(self._composer.recipe_for(self._random.choice(polite)), peer, 0).part,)
-            )
+        if (goodbyes := self._goodbyes(peer)) and self._random.random() < 0.4:
+            return self._saying(self._random.choice(goodbyes), peer)
         return Leave(peer.number, "reset" if self._random.random() < 0.5 else "half-close")
+
+    def _goodbyes(self, peer: Peer) -> list[type[Message]]:
+        sendable, moves = self._explorer.sendable[peer.state], self._explorer.moves[peer.state]
+        return [] if peer.is_in_frame else [cls for cls in sendable if cls not in moves]
+
+    def _saying(self, cls: type[Message], peer: Peer) -> Send:
+        return Send(peer.number, (self._draft(self._composer.recipe_for(cls), peer, 0).part,))
 
     def _bad(self, peer: Peer, mutation: Any) -> Part:
         """A message damaged by `mutation`, or with an invalid value. With no `mutation`, a valid one of any class."""
