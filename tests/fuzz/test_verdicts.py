@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from random import Random
 from typing import Annotated
 
 import pytest
@@ -10,6 +11,7 @@ from construct import GreedyBytes, Int8ub, Int16ub, Prefixed
 from wireproto import SAME, Handler, Message, Protocol, Wire
 from wireproto.fuzz.client_campaign import ClientCampaign
 from wireproto.fuzz.mock_servers import InventingMock
+from wireproto.fuzz.variations import Variations
 from wireproto.testing import assert_no_findings
 
 
@@ -48,6 +50,13 @@ def test_each_field_may_have_a_limit_of_its_own():
             self.send(Yes()) if len(put.name) <= 2000 else self.close()
 
     assert_no_findings(Limited, cases=200)
+
+
+@pytest.mark.parametrize("room", [-1, 5, 9])
+def test_a_fields_limits_are_not_those_of_one_crowded_message(room):
+    variations = Variations(Random(0))
+    assert variations.limits(b"hello", "data", lambda value: len(value) <= room)[1] < 10
+    assert variations.limits(b"hello", "data", lambda value: len(value) <= 1000) == (0, 1000)
 
 
 def test_the_limits_of_several_fields_are_tried_together():

@@ -2,6 +2,7 @@
 
 import enum
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from random import Random
 from typing import Any
@@ -25,6 +26,7 @@ class Variations:
         self._words: list[list[bytes]] = [[], []]
         self._numbers: list[list[int]] = [[], []]
         self._limits: dict[Any, tuple[int, int]] = {}
+        self._asked: Counter[Any] = Counter()
         self._queues: dict[Any, list[Any]] = {}
         self.add(WELL_KNOWN, 0)
 
@@ -53,8 +55,12 @@ class Variations:
 
     def limits(self, value: Any, field: Any, fits: Fits) -> tuple[int, int]:
         """The least and the greatest number, or length, that the field can hold."""
-        if (key := (field, type(value))) not in self._limits:
-            self._limits[key] = _range(fits) if type(value) is int else _lengths(value, fits)
+        self._asked[key := (field, type(value))] += 1
+        # What fits depends on the message's other fields, so it is measured again, ever more seldom.
+        if key not in self._limits or (self._asked[key].bit_count() == 1 and fits(value)):
+            low, high = _range(fits) if type(value) is int else _lengths(value, fits)
+            lowest, highest = self._limits.get(key, (low, high))
+            self._limits[key] = min(low, lowest), max(high, highest)
         return self._limits[key]
 
     def wrapping_pair(self) -> tuple[int, int]:
