@@ -16,6 +16,7 @@ from wireproto.fuzz.process import ProcessTarget
 from wireproto.fuzz.program import Program
 from wireproto.fuzz.steps import Connect, Part, Send
 from wireproto.fuzz.targets import CannotFuzz, RemoteTarget
+from wireproto.fuzz.timing import WaitMode
 from wireproto.fuzz.violations import KEEPS_RUNNING, Kind
 from wireproto.fuzz.words import words_of_file
 from wireproto.net.address import Url
@@ -109,3 +110,21 @@ def test_a_fixed_finding_in_a_client_hides_no_other(monkeypatch):
     assert run.still_reproducing(run.findings[:1]) == run.findings[:1]
     monkeypatch.setattr(run, "_fault", lambda run, plain: None)
     assert run.still_reproducing(run.findings[:1]) == []
+
+
+def test_a_crash_is_traced_past_another_that_was_about_to_happen():
+    port = free_port()
+    run = campaign_for(awkward("exits_in_two_ways", port), port)
+    bystander, culprit = ([Connect(0), Send(0, (Part(b"\1\0\1" + number),))] for number in (b"\xff", b"\x80"))
+    try:
+        for case in bystander, culprit:
+            run.target.start()
+            run.triage.remember(conversation := run.triage.trials.play(case, WaitMode.FULL))
+        seen = run.triage.trials.outcome_of(conversation)._replace(steps=bystander)  # whichever case noticed first
+        run.triage.investigate(seen, was_alone=False)
+    finally:
+        run.target.stop()
+    assert {(finding.happened, finding.replayed) for finding in run.findings} == {
+        ("it exited with status 3", True),
+        ("it exited with status 4", True),
+    }

@@ -80,7 +80,7 @@ class Triage:
                 is_repeat = self._key(outcome) in self.confirmed or (
                     self._is_known(outcome) and outcome.kind is not Kind.DIED
                 )
-                if is_repeat or self._record_minimal(outcome):
+                if (is_repeat or self._record_minimal(outcome)) and not _is_another_crash(outcome, seen):
                     self._seen[seen.signature] += TRIAGES
                     return True
                 if monotonic() > give_up_at or self._context.config.referee:
@@ -232,12 +232,16 @@ class Triage:
     def _first_failing(self, seen: Outcome, cases: list[Case]) -> list[Case] | None:
         """As many of `cases` as it takes, on a fresh server, to fail as `seen` did."""
         self.trials.recover(fresh=True)
+        first = 0
         for index, case in enumerate([*cases, self.trials.health_check]):
             outcome = self.trials.outcome_of(conversation := self.trials.play(case))
             if not outcome and conversation.oracle.silences:
                 outcome = self.trials.run(self.trials.health_check)
-            if outcome and (outcome.kind is seen.kind or outcome.kind in CRASHES):
-                return cases[: index + 1]
+            if outcome and _is_another_crash(outcome, seen) and self._is_known(outcome):  # it would hide this one
+                self.trials.recover(fresh=True)
+                first = index + 1
+            elif outcome and (outcome.kind is seen.kind or outcome.kind in CRASHES):
+                return cases[first : index + 1] or None
             if monotonic() > self._give_up_at and len(cases) > RECENT:
                 break
         return None
@@ -340,6 +344,10 @@ class Triage:
         return names_in(messages) - {
             value for login in logins for _, value in values_in(login) if type(value) in (str, bytes)
         }
+
+
+def _is_another_crash(outcome: Outcome, seen: Outcome) -> bool:
+    return outcome.kind in CRASHES and seen.kind in CRASHES and outcome.signature != seen.signature
 
 
 def _is_alike(simpler: Outcome, original: Outcome) -> bool:
