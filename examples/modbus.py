@@ -161,6 +161,14 @@ class Modbus(
         Write: Written | Failed,
     }
     errors = Failed
+    example = (  # the fuzzer starts from these too, and so has writes whose count agrees with their values
+        Write(4, 2, (10, 20)),
+        Written(4, 2),
+        Read(4, 2),
+        Registers((10, 20)),
+        WriteCoils(0, 8, (True, False) * 4),
+        CoilsWritten(0, 8),
+    )
 
 
 class Bank:
