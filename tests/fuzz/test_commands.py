@@ -65,7 +65,9 @@ def test_a_finding_is_saved_replayed_and_accepted(fuzz, tmp_path):
 
 def test_an_accepted_crash_hides_no_other(tmp_path):
     def run(name, **settings):
-        assert_no_findings(Doubling, f":{port}", run=awkward(name, port), cases=150, timeout=0.3, **settings)
+        supply = {"number": [1, 2, 3, 4, 128, 255]}  # so that finding both crashes is not left to chance
+        command = awkward(name, port)
+        assert_no_findings(Doubling, f":{port}", run=command, cases=100, timeout=0.3, supply=supply, **settings)
 
     port, crash = free_port(), [Connect(0), Send(0, (Part(b"\1\0\1\xff"),))]
     site = "after Double, it exited with status 3"
