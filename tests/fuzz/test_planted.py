@@ -89,7 +89,7 @@ def test_a_saved_finding_takes_the_tokens_that_the_server_gives_now(tmp_path, mo
     runs = (first_findings("vault", False, "--flaw", "write_wraps") for _ in range(5))
     found = next(each for run in runs for each in run if each.replayed)  # a busy machine may leave no time to replay
     saved = load_finding(found.save(tmp_path))
-    assert "token from Welcome" in str(saved)  # a handle is a small count, so it may be given as it is
+    assert "token from Welcome" in str(saved) and "handle from Opened" in str(saved)  # in either order
     assert campaign("vault", False, "--flaw", "write_wraps").replay(saved).site == found.site
     assert campaign("vault", False).replay(saved) is None
     with pytest.raises(CannotFuzz, match="another protocol"):
