@@ -21,7 +21,7 @@ from wireproto.fuzz.violations import KEEPS_RUNNING, Kind
 from wireproto.fuzz.words import words_of_file
 from wireproto.net.address import Url
 
-from ..helpers import free_port
+from ..helpers import eventually, free_port
 from .doubling import Doubling
 from .test_commands import awkward
 
@@ -120,6 +120,7 @@ def test_a_crash_is_traced_past_another_that_was_about_to_happen():
         for case in bystander, culprit:
             run.target.start()
             run.triage.remember(conversation := run.triage.trials.play(case, WaitMode.FULL))
+        eventually(run.target.failure)
         seen = run.triage.trials.outcome_of(conversation)._replace(steps=bystander)  # whichever case noticed first
         run.triage.investigate(seen, was_alone=False)
     finally:

@@ -234,17 +234,24 @@ class Triage:
         self.trials.recover(fresh=True)
         first = 0
         for index, case in enumerate([*cases, self.trials.health_check]):
-            outcome = self.trials.outcome_of(conversation := self.trials.play(case))
-            if not outcome and conversation.oracle.silences:
-                outcome = self.trials.run(self.trials.health_check)
-            if outcome and _is_another_crash(outcome, seen) and self._is_known(outcome):  # it would hide this one
-                self.trials.recover(fresh=True)
-                first = index + 1
-            elif outcome and (outcome.kind is seen.kind or outcome.kind in CRASHES):
+            for start in index, index + 1:  # a death may show only in the next case, so this one gets a second try
+                outcome = self._outcome_in_search(seen, case)
+                if not (outcome and _is_another_crash(outcome, seen) and self._is_known(outcome)):
+                    break
+                self.trials.recover(fresh=True)  # a known crash would hide the one that is sought
+                first, outcome = start, None
+            if outcome and (outcome.kind is seen.kind or outcome.kind in CRASHES):
                 return cases[first : index + 1] or None
             if monotonic() > self._give_up_at and len(cases) > RECENT:
                 break
         return None
+
+    def _outcome_in_search(self, seen: Outcome, case: Case) -> Outcome | None:
+        trials, conversation = self.trials, self.trials.play(case)
+        if seen.kind is Kind.DIED and conversation.violation:  # its connections close before its exit can be seen
+            trials.target.failure(is_expected=True)
+        outcome = trials.outcome_of(conversation)
+        return trials.run(trials.health_check) if not outcome and conversation.oracle.silences else outcome
 
     def _attempts(self, case: Case, mode: WaitMode, fresh: bool, tries: int = TRIES) -> Outcome | None:
         deadline = monotonic() + 2 * SHRINKING
