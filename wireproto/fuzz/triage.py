@@ -208,6 +208,10 @@ class Triage:
                 yield from filter(None, [self._search_history(seen, history[-count:])])
         if not trials.restarts_always and (outcome := trials.attempt(merged, fresh=True)):
             yield outcome
+        if trials.target.can_restart and any(_is_another_crash(known, seen) for known in self.confirmed.values()):
+            for case in reversed(history[-RECENT:]):  # together, they may have ended in that other crash first
+                if monotonic() < self._give_up_at:
+                    yield from filter(None, [self._attempts(case, WaitMode.SHORT, fresh=True, tries=TRIES)])
         if seen.kind is Kind.NO_REPLY and not self._unreplayed[seen.signature]:  # it may only be slow
             yield from filter(None, [trials.attempt(seen.steps, WaitMode.FULL, fresh=True)])
 
@@ -232,26 +236,15 @@ class Triage:
     def _first_failing(self, seen: Outcome, cases: list[Case]) -> list[Case] | None:
         """As many of `cases` as it takes, on a fresh server, to fail as `seen` did."""
         self.trials.recover(fresh=True)
-        first = 0
         for index, case in enumerate([*cases, self.trials.health_check]):
-            for start in index, index + 1:  # a death may show only in the next case, so this one gets a second try
-                outcome = self._outcome_in_search(seen, case)
-                if not (outcome and _is_another_crash(outcome, seen) and self._is_known(outcome)):
-                    break
-                self.trials.recover(fresh=True)  # a known crash would hide the one that is sought
-                first, outcome = start, None
+            outcome = self.trials.outcome_of(conversation := self.trials.play(case))
+            if not outcome and conversation.oracle.silences:
+                outcome = self.trials.run(self.trials.health_check)
             if outcome and (outcome.kind is seen.kind or outcome.kind in CRASHES):
-                return cases[first : index + 1] or None
+                return cases[: index + 1]
             if monotonic() > self._give_up_at and len(cases) > RECENT:
                 break
         return None
-
-    def _outcome_in_search(self, seen: Outcome, case: Case) -> Outcome | None:
-        trials, conversation = self.trials, self.trials.play(case)
-        if seen.kind is Kind.DIED and conversation.violation:  # its connections close before its exit can be seen
-            trials.target.failure(is_expected=True)
-        outcome = trials.outcome_of(conversation)
-        return trials.run(trials.health_check) if not outcome and conversation.oracle.silences else outcome
 
     def _attempts(self, case: Case, mode: WaitMode, fresh: bool, tries: int = TRIES) -> Outcome | None:
         deadline = monotonic() + 2 * SHRINKING
